@@ -1,0 +1,1 @@
+"""What maslov reads and writes on disk, whatever it holds."""

@@ -1,0 +1,78 @@
+"""`load` and `convert`: a model from a hub id, a folder, a bundle or a live `transformers` model."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from maslov import defaults
+from maslov.backend import backend_for
+from maslov.errors import InputError
+from maslov.files.flat import BLOB, MANIFEST
+from maslov.files.reading import PathLike
+from maslov.model.bundle import BUNDLE, read_bundle, write_bundle
+from maslov.model.checkpoint import Checkpoint, live_config, live_tokenizer, torch_tensors
+from maslov.model.families import layout_for
+from maslov.model.model import Model, Provenance
+from maslov.model.translate import translate
+from maslov.text.tokenizer import Tokenizer
+
+
+def load(model: Any = defaults.MODEL, tokenizer: Any = None, *, revision: str | None = None, device: str = "cpu") -> Model:
+    """Load a hub id, a checkpoint folder, a bundle, or a live `transformers` model with its `tokenizer`."""
+    backend = backend_for(device)
+    if not isinstance(model, str | os.PathLike):
+        layout = layout_for(live_config(model))
+        arrays = translate(layout, torch_tensors(model.state_dict()))
+        provenance = Provenance(getattr(model, "name_or_path", "") or type(model).__name__)
+        return Model(layout.spec, arrays, live_tokenizer(tokenizer, layout.spec.vocabulary), provenance, backend)
+    if tokenizer is not None:
+        raise InputError("a named model brings its own tokenizer; pass one only with a live model")
+    name = os.fspath(model)
+    if _is_bundle(name, revision):
+        return Model(*read_bundle(name), backend)
+    checkpoint = Checkpoint.find(name, revision)
+    layout = layout_for(checkpoint.config())  # refuses before any weights are downloaded
+    vocabulary = checkpoint.tokenizer(layout.spec.vocabulary)
+    location = checkpoint.repo or str(checkpoint.folder.resolve())
+    provenance = Provenance(name, location, location, checkpoint.commit)
+    return Model(layout.spec, translate(layout, checkpoint.tensors()), vocabulary, provenance, backend)
+
+
+def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = None) -> Tokenizer:
+    """A model's tokenizer, without fetching or reading its weights. Enough for `Store.build`."""
+    name = os.fspath(model)
+    if _is_bundle(name, revision):
+        return read_bundle(name)[2]
+    checkpoint = Checkpoint.find(name, revision)
+    return checkpoint.tokenizer(layout_for(checkpoint.config()).spec.vocabulary)
+
+
+def _is_bundle(name: str, revision: str | None) -> bool:
+    if not name:
+        raise InputError("the model's name is empty; give a hub id, a folder or a bundle")
+    folder = Path(name).expanduser()
+    if revision is not None and folder.is_dir():
+        raise InputError(f"{name} is a folder, which has no revisions; leave out --revision")
+    return not (folder / "config.json").exists() and any((folder / file).exists() for file in (MANIFEST, BLOB))
+
+
+@dataclass(frozen=True)
+class Conversion:
+    model: str
+    path: Path
+    parameters: int
+    bytes: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"model": self.model, "path": str(self.path), "parameters": self.parameters, "bytes": self.bytes}
+
+
+def convert(model: Model | PathLike, out: PathLike, *, revision: str | None = None) -> Conversion:
+    """Write `model` as a bundle, which `load` then opens at once and offline."""
+    path = Path(out)
+    BUNDLE.check_destination(path)
+    loaded = model if isinstance(model, Model) else load(model, revision=revision)
+    write_bundle(loaded, path)
+    parameters = sum(array.size for array in loaded.arrays.values())
+    return Conversion(loaded.name, path, parameters, (path / BLOB).stat().st_size)
