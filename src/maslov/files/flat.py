@@ -41,7 +41,7 @@ class FlatWriter:
 
     def gather(self) -> None:
         """Move the arrays that were growing into the blob."""
-        for name, dtype in self._growing.items():
+        for name, dtype in sorted(self._growing.items()):
             spool = self.folder / name
             self._begin(name, dtype, (spool.stat().st_size // dtype.itemsize,))
             with spool.open("rb") as stream:

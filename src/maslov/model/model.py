@@ -13,7 +13,9 @@ from maslov.errors import InputError
 from maslov.model.kernel import Kernel
 from maslov.model.spec import Spec
 from maslov.model.taps import Tap
+from maslov.model.unembedding import Unembedding
 from maslov.model.weights import Weights, check_arrays
+from maslov.text.contexts import padded
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.text.tokenizer import Tokenizer
 
@@ -53,6 +55,10 @@ class Model:
     @property
     def device(self) -> str:
         return self.backend.device
+
+    @cached_property
+    def unembedding(self) -> Unembedding:
+        return Unembedding(self.backend, self.kernel.weights.unembed)
 
     @cached_property
     def weight_hash(self) -> str | None:
@@ -96,11 +102,3 @@ class Model:
             state = kernel.advance(kernel.embed(padded(rows), tap), tap=tap)
             logits = self.backend.get(kernel.readout(state))
         return [logits[i, : len(row)] for i, row in enumerate(rows)]
-
-
-def padded(rows: Sequence[np.ndarray]) -> np.ndarray:
-    """[rows, longest]. Padding goes on the right, where no real position can see it."""
-    tokens = np.zeros((len(rows), max(map(len, rows))), np.int64)
-    for i, row in enumerate(rows):
-        tokens[i, : len(row)] = row
-    return tokens

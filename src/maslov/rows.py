@@ -1,0 +1,43 @@
+"""A decision's columns. The same names serve Python, JSON and Parquet; docs/measures.md defines them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    document: int
+    position: int
+    context_length: int
+    next_id: int | None
+    token_id: int
+    token: str
+    runner_up_id: int
+
+    logit: float
+    prob: float
+    margin: float
+    normalised_margin: float
+    facet_distance: float
+    facet_id: int
+    coherence: float
+    pr: float
+    pr_signed: float
+    mu: int
+    top_source: str
+    top_dla: float
+    top_pivotality: float
+    top_supports: bool
+    reconstruction_error: float
+    block_pr: float
+    blocks_to_flip: int | None
+
+    # Null without a store.
+    route: str | None = None
+    store_token_id: int | None = None
+    candidates: int | None = None
+    rule: str | None = None
+    rule_rank: int | None = None
+    rules_fired: tuple[str, ...] | None = None
+    any_rule_top1: bool | None = None
+    floor_covered: bool | None = None
+    frequency_covered: bool | None = None
