@@ -1,0 +1,59 @@
+"""For every token that a language model predicts: was it retrieved, selected or composed?
+
+The names below are the public API. Each is imported on first use, so that the command starts fast.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from maslov.errors import InputError as InputError
+from maslov.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from maslov.explanation import Decision as Decision
+    from maslov.explanation import Trace as Trace
+    from maslov.explanation import explain as explain
+    from maslov.intervals import Estimate as Estimate
+    from maslov.intervals import Share as Share
+    from maslov.model.loading import convert as convert
+    from maslov.model.loading import load as load
+    from maslov.model.loading import load_tokenizer as load_tokenizer
+    from maslov.model.model import Model as Model
+    from maslov.model.taps import SiteTap as SiteTap
+    from maslov.model.verification import verify as verify
+    from maslov.reports.report import Report as Report
+    from maslov.reports.report import report as report
+    from maslov.store.evidence import find as find
+    from maslov.store.routing import Caps as Caps
+    from maslov.store.starter import starter_store as starter_store
+    from maslov.store.store import Store as Store
+    from maslov.surveys.result import Survey as Survey
+    from maslov.surveys.runner import survey as survey
+
+_HOMES = {
+    "explanation": ["Decision", "Trace", "explain"],
+    "intervals": ["Estimate", "Share"],
+    "model.loading": ["convert", "load", "load_tokenizer"],
+    "model.model": ["Model"],
+    "model.taps": ["SiteTap"],
+    "model.verification": ["verify"],
+    "reports.report": ["Report", "report"],
+    "store.evidence": ["find"],
+    "store.routing": ["Caps"],
+    "store.starter": ["starter_store"],
+    "store.store": ["Store"],
+    "surveys.result": ["Survey"],
+    "surveys.runner": ["survey"],
+}
+_MODULES = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = ["InputError", *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'maslov' has no attribute {name!r}")
+    return getattr(import_module(f"maslov.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

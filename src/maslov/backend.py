@@ -35,7 +35,6 @@ class Backend:
 
     device = "cpu"
     xp: Any = np
-    batch_bytes = 256 << 20  # what one batch's activations may take
 
     def put(self, array: np.ndarray) -> Array:
         return array
@@ -61,7 +60,7 @@ class Backend:
         """values[i, columns[i, j]]."""
         return np.take_along_axis(values, columns, 1)
 
-    def pieces(self, rows: int, width: int, scale: int = 1) -> Iterator[slice]:
+    def pieces(self, rows: int, width: int, *, scale: int = 1) -> Iterator[slice]:
         """Runs of rows, each as large as suits elementwise work."""
         return row_slices(rows, scale * PIECE // width)
 
@@ -113,6 +112,15 @@ class Backend:
         yield
 
 
+def is_accelerator(device: str) -> bool:
+    return device not in ("cpu", "torch-cpu")
+
+
+def batch_bytes(device: str) -> int:
+    """What one batch's activations may take."""
+    return 2 << 30 if is_accelerator(device) else 256 << 20
+
+
 def row_slices(rows: int, step: int) -> Iterator[slice]:
     step = max(1, step)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
@@ -139,11 +147,15 @@ def _gelu_in_place(x: np.ndarray, polynomial: tuple[float, ...]) -> None:
     x *= gate
 
 
+def check_device(device: str) -> None:
+    if device not in ("cpu", "torch-cpu", "mps") and device.partition(":")[0] != "cuda":
+        raise InputError(f"unknown device {device!r}; choose from cpu, cuda, cuda:N, mps, torch-cpu")
+
+
 def backend_for(device: str) -> Backend:
+    check_device(device)
     if device == "cpu":
         return Backend()
-    if device not in ("torch-cpu", "mps") and device.partition(":")[0] != "cuda":
-        raise InputError(f"unknown device {device!r}; choose from cpu, cuda, cuda:N, mps, torch-cpu")
     try:
         from maslov.backend_torch import TorchBackend
     except ImportError as error:

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from maslov.backend import Array, Backend, Job, Result, row_slices
+from maslov.backend import Array, Backend, Job, Result, is_accelerator, row_slices
 from maslov.errors import InputError, first_line
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "relu": functional.relu,
@@ -32,9 +32,7 @@ class TorchBackend(Backend):
             torch.zeros(1, device=self._device)
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"device {device} is not usable ({first_line(error)}); use cpu") from error
-        self._piece = 1 << (18 if device == "torch-cpu" else 26)
-        if device != "torch-cpu":
-            self.batch_bytes = 2 << 30
+        self._piece = 1 << (26 if is_accelerator(device) else 18)
 
     def put(self, array: np.ndarray) -> Array:
         with warnings.catch_warnings(action="ignore"):  # mapped weights are read-only, and only read
@@ -59,7 +57,7 @@ class TorchBackend(Backend):
     def take(self, values: Array, columns: Array) -> Array:
         return values.gather(1, columns)
 
-    def pieces(self, rows: int, width: int, scale: int = 1) -> Iterator[slice]:
+    def pieces(self, rows: int, width: int, *, scale: int = 1) -> Iterator[slice]:
         return row_slices(rows, min(scale * self._piece, 1 << 26) // width)
 
     def top(self, values: Array, k: int) -> Array:

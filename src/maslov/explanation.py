@@ -103,7 +103,9 @@ class Trace(Sequence[Decision]):
 
     def __repr__(self) -> str:
         last = self[-1]
-        return f"<Trace of {len(self)} decisions by {self.model}; the last is {last.token!r}, {last.route or 'unrouted'}>"
+        return (
+            f"<Trace of {len(self)} decisions by {self.model}; the last is {last.token!r}, {last.route or 'unrouted'}>"
+        )
 
     @property
     def text(self) -> str:
@@ -161,7 +163,7 @@ def explain(
         with progress_bar("Explaining", len(contexts), "decisions", progress) as bar:
             for recording in record(model.kernel, contexts):
                 anatomy = reader.read(recording, own_argmaxes=True)
-                proposals = rules and Proposals(rules, contexts.select(recording.decisions), caps)
+                proposals = Proposals(rules, contexts.select(recording.decisions), caps) if rules else None
                 prompt_length = len(given.ids) - given.added
                 start = recording.decisions.start
                 decisions += _decisions(model, anatomy, proposals, ids[given.added :], start, prompt_length)
@@ -170,7 +172,7 @@ def explain(
                 bar.update(len(anatomy.rivals))
     decisions = [_without_bos(decision, given.added) for decision in decisions]
     texts = tokenizer.texts(ids[given.added :])
-    return Trace(model.name, convention, rules and rules.info(), caps, ids, texts, decisions, contrast)
+    return Trace(model.name, convention, rules.info() if rules else None, caps, ids, texts, decisions, contrast)
 
 
 def _target_ids(tokenizer: Tokenizer, against: str | int) -> list[int]:

@@ -14,13 +14,13 @@ Result = TypeVar("Result")
 MOST_LANES = 4  # each lane holds a batch's activations, so further cores go to BLAS instead
 
 
-def in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], ahead: int) -> Generator[Any, None, None]:
-    """The results of the futures that `submit` makes, with at most `ahead` of them pending."""
+def in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], ahead: Callable[[], int]) -> Generator[Any, None, None]:
+    """The results of the futures that `submit` makes, with at most `ahead()` of them pending."""
     pending: deque[Any] = deque()
     try:
         for job in jobs:
             pending.append(submit(job))
-            if len(pending) >= ahead:
+            while len(pending) >= ahead():
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -40,4 +40,4 @@ def map_on_cores(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generato
         yield from map(work, chain(first, jobs))
         return
     with blas.limit(limits=cores // lanes), ThreadPoolExecutor(lanes) as pool:
-        yield from in_order(lambda job: pool.submit(work, job), chain(first, jobs), 2 * lanes)
+        yield from in_order(lambda job: pool.submit(work, job), chain(first, jobs), lambda: 2 * lanes)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from maslov.errors import InputError
+
+DRAFT = ".maslov-draft-"
+HEADERS = ("manifest.json", "run.json")  # moved last, since they say that a folder is whole
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def _explaining_failure(path: Path) -> Iterator[None]:
 @contextmanager
 def new_file(path: Path) -> Iterator[IO[bytes]]:
     """The draft's name starts with a dot, which hides it from Parquet readers."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    draft = path.with_name(f"{DRAFT}{os.getpid()}-{path.name}")
     with _explaining_failure(path):
         try:
             with draft.open("wb") as stream:
@@ -42,24 +44,30 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def is_vacant(path: Path) -> bool:
-    return not path.exists() or (path.is_dir() and not any(path.iterdir()))
+    return not path.exists() or (path.is_dir() and all(file.name.startswith(DRAFT) for file in path.iterdir()))
 
 
 @contextmanager
 def new_folder(path: Path, replace: bool = False) -> Iterator[Path]:
     """A draft folder that becomes `path` on success. Without `replace`, `path` must be vacant."""
     target = path.resolve()
+    # An empty folder is filled, not replaced: it may be a mount point, or a shell's working directory.
+    fill = target.exists() and is_vacant(target)
     with _explaining_failure(path):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.draft-", dir=target.parent) as scratch:
+        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=target if fill else target.parent) as scratch:
             draft, old = Path(scratch, "new"), Path(scratch, "old")
             draft.mkdir()
             yield draft
-            if replace and not is_vacant(target):
-                target.rename(old)
+            if fill:
+                for file in sorted(draft.iterdir(), key=lambda file: file.name in HEADERS):
+                    file.rename(target / file.name)
+                return
             try:
+                if replace and target.exists():
+                    target.rename(old)
                 draft.rename(target)
             except BaseException:
                 if old.exists() and not target.exists():
-                    shutil.move(old, target)
+                    old.rename(target)
                 raise

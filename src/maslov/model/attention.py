@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.backend import Array, Backend, row_slices
+from maslov.backend import Array, Backend, is_accelerator, row_slices
 from maslov.model.spec import Spec
 from maslov.model.taps import Tap, apply, sites_of
 
@@ -35,7 +35,7 @@ class Attention:
         """
         batch, heads, count, width = queries.shape
         whole = any(site in sites_of(self.tap) for site in ("scores", "pattern"))
-        in_pieces = not whole and (self.backend.device.endswith("cpu") or count > 8 * QUERIES_AT_ONCE)
+        in_pieces = not whole and (not is_accelerator(self.backend.device) or count > 8 * QUERIES_AT_ONCE)
         outputs = self.backend.empty(batch, count, heads, width)
         for rows in row_slices(count, QUERIES_AT_ONCE if in_pieces else count):
             here = positions[rows]

@@ -30,5 +30,7 @@ def read_bundle(name: str) -> tuple[Spec, dict[str, np.ndarray], Tokenizer, Prov
     path = Path(name).expanduser()
     header, arrays = BUNDLE.read(path)
     with reading_fields(path):
-        provenance = Provenance(name, str(path.resolve()), header["checkpoint"], header["commit"], header["weight_hash"])
-        return Spec.from_json(header["spec"]), arrays, Tokenizer.restore(path, header["tokenizer"]), provenance
+        provenance = Provenance(
+            name, str(path.resolve()), header["checkpoint"], header["commit"], header["weight_hash"]
+        )
+        return (Spec.from_json(header["spec"]), arrays, Tokenizer.restore(path, header["tokenizer"]), provenance)

@@ -134,7 +134,10 @@ def live_tokenizer(tokenizer: Any, rows: int) -> Tokenizer:
     engine = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if not hasattr(engine, "to_str"):
         raise InputError(f"{type(tokenizer).__name__} is not a fast tokenizer; load it with AutoTokenizer")
-    config = {**getattr(tokenizer, "special_tokens_map", {}), "chat_template": getattr(tokenizer, "chat_template", None)}
+    config = {
+        **getattr(tokenizer, "special_tokens_map", {}),
+        "chat_template": getattr(tokenizer, "chat_template", None),
+    }
     return Tokenizer(engine.to_str(), rows, chat_settings(config))
 
 

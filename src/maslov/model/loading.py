@@ -18,7 +18,9 @@ from maslov.model.translate import translate
 from maslov.text.tokenizer import Tokenizer
 
 
-def load(model: Any = defaults.MODEL, tokenizer: Any = None, *, revision: str | None = None, device: str = "cpu") -> Model:
+def load(
+    model: Any = defaults.MODEL, tokenizer: Any = None, *, revision: str | None = None, device: str = "cpu"
+) -> Model:
     """Load a hub id, a checkpoint folder, a bundle, or a live `transformers` model with its `tokenizer`."""
     backend = backend_for(device)
     if not isinstance(model, str | os.PathLike):

@@ -10,7 +10,7 @@ class Unembedding:
         self.rows = rows  # [vocabulary, width]
         pieces = [rows[part] for part in backend.pieces(*rows.shape)]
         total = np.sum([backend.get(piece.sum(0)) for piece in pieces], 0, dtype=np.float64)
-        self.mean = backend.put((total / len(rows)).astype(np.float32))  # [width]
+        self.mean = backend.put(np.asarray(total / len(rows), np.float32))  # [width]
         squares = [backend.dots(centred, centred) for centred in (piece - self.mean for piece in pieces)]
         self.centred_norms = backend.xp.concatenate(squares) ** 0.5  # [vocabulary]
 

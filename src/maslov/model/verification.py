@@ -78,12 +78,12 @@ def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = N
         runs = (peer(inputs_embeds=x, use_cache=False).logits[0].numpy() for x in [exact, *nudged])
         theirs = next(runs)
         noise = max(float(np.abs(run - theirs).max()) for run in runs)
-    error = float(np.abs(ours - theirs).max())
-    if not np.isfinite(error + noise):
+    difference = float(np.abs(ours - theirs).max())
+    if not np.isfinite(difference + noise):
         raise InputError("the logits are NaN or infinite, so they cannot be compared; check the weights")
     agreement = float((ours.argmax(1) == theirs.argmax(1)).mean())
     tolerance = max(LEAST_TOLERANCE, NOISE_FACTOR * noise)
-    return Verification(model.name, name, model.device, len(ids), error, noise, tolerance, agreement, same_ids)
+    return Verification(model.name, name, model.device, len(ids), difference, noise, tolerance, agreement, same_ids)
 
 
 def _reference(model: Model, reference: Any) -> tuple[str, Any, Any]:

@@ -37,7 +37,9 @@ def circuit_attributions(kernel: Kernel, recording: Recording, directions: Array
             backend.xp.multiply(table, activations, out=attributions[:, circuits_of(spec, step)])
         else:
             by_head = (count, spec.heads, spec.head_width)
-            attributions[:, circuits_of(spec, step)] = backend.dots(table.reshape(by_head), activations.reshape(by_head))
+            attributions[:, circuits_of(spec, step)] = backend.dots(
+                table.reshape(by_head), activations.reshape(by_head)
+            )
     return attributions
 
 
@@ -59,7 +61,7 @@ def circuit_writes(kernel: Kernel, recording: Recording, circuits: np.ndarray) -
             strengths[backend.put(places)] = strength
             continue
         for head in np.unique(units[places]).tolist():
-            mine, part = places[units[places] == head], slice(head * spec.head_width, (head + 1) * spec.head_width)
+            mine, part = (places[units[places] == head], slice(head * spec.head_width, (head + 1) * spec.head_width))
             writes[backend.put(mine)] = activations[backend.put(mine // k), part] @ weight[:, part].T
     return writes.reshape(count, k, -1), np.sign(backend.get(strengths)).astype(np.int8).reshape(count, k)
 

@@ -9,7 +9,12 @@ CROWDED = 64  # past 1/64 of the vocabulary, one product is cheaper than gatheri
 
 
 def nearest_facets(
-    backend: Backend, unembedding: Unembedding, logits: Array, tokens: np.ndarray, runners_up: np.ndarray, bounds: np.ndarray
+    backend: Backend,
+    unembedding: Unembedding,
+    logits: Array,
+    tokens: np.ndarray,
+    runners_up: np.ndarray,
+    bounds: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distances and tokens, each [decisions]. `bounds` are the distances to the runners-up's facets.
 
@@ -17,7 +22,7 @@ def nearest_facets(
     L_t - L_w <= d (|U_t| + |U_w|), and few tokens pass that.
     """
     count, vocabulary = logits.shape
-    norms, winners, reach = unembedding.centred_norms, backend.put(tokens), backend.put(bounds.astype(np.float32))
+    norms, winners, reach = (unembedding.centred_norms, backend.put(tokens), backend.put(bounds.astype(np.float32)))
     best = logits[backend.put(np.arange(count)), winners]
     reach = reach * 1.001  # slack for rounding, here and on the next line
     floors = best - reach * norms[winners] - abs(best) * 1e-6

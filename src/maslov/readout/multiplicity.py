@@ -22,7 +22,9 @@ class OwnArgmax:
         self._neuron_picks = np.full((3, circuit_count(kernel.spec)), -1, np.int32)
         self._head_picks = np.zeros((head_count(kernel.spec), REMEMBERED), np.int64)
 
-    def of(self, writes: Array, circuits: np.ndarray, signs: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
+    def of(
+        self, writes: Array, circuits: np.ndarray, signs: np.ndarray, wanted: np.ndarray | None = None
+    ) -> np.ndarray:
         """Own argmaxes, [decisions, k], of writes [decisions, k, width]; -1 where not `wanted` and not known."""
         backend = self._kernel.backend
         picks = self._neuron_picks[signs, circuits].astype(np.int64)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.backend import Array, row_slices
+from maslov.backend import Array, batch_bytes, row_slices
 from maslov.model.attention import KeyValueCache
 from maslov.model.kernel import Kernel
+from maslov.model.spec import Spec
 from maslov.model.taps import CIRCUIT_SITES, WRITE_SITES, SiteTap
 from maslov.readout.sources import circuit_count
 from maslov.text.contexts import Contexts
@@ -23,18 +24,17 @@ class Recording:
     cache: KeyValueCache | None
 
 
-def positions_at_once(kernel: Kernel) -> int:
-    """How many positions, each of them a decision, fit in the backend's budget for a batch."""
-    spec = kernel.spec
+def positions_at_once(spec: Spec, device: str) -> int:
+    """How many positions, each of them a decision, fit in the device's budget for a batch."""
     recorded = spec.layers * (spec.query_width + spec.neurons + 2 * spec.width)
     floats = recorded + circuit_count(spec) + spec.vocabulary
-    return int(np.clip(kernel.backend.batch_bytes // (4 * floats), 272, 8192))  # a chunk and its BOS always fit
+    return int(np.clip(batch_bytes(device) // (4 * floats), 272, 8192))  # a chunk and its BOS always fit
 
 
 def record(kernel: Kernel, contexts: Contexts, span: int | None = None, keep_keys: bool = False) -> Iterator[Recording]:
     """Run the contexts. Where they are longer than `span`, they run and are given a span at a time."""
     batch, length = contexts.tokens.shape
-    span = span or positions_at_once(kernel)
+    span = span or positions_at_once(kernel.spec, kernel.backend.device)
     cache = kernel.cache(batch, length) if keep_keys or length > span else None
     pieces = -(-length // span)
     for part in row_slices(length, -(-length // pieces)):
@@ -45,7 +45,9 @@ def record(kernel: Kernel, contexts: Contexts, span: int | None = None, keep_key
             kernel.advance(kernel.embed(contexts.tokens[:, part], cache=cache, start=part.start), last_only=True)
 
 
-def _record(kernel: Kernel, contexts: Contexts, part: slice, inside: np.ndarray, cache: KeyValueCache | None) -> Recording:
+def _record(
+    kernel: Kernel, contexts: Contexts, part: slice, inside: np.ndarray, cache: KeyValueCache | None
+) -> Recording:
     backend, tokens = kernel.backend, contexts.tokens[:, part]
     assert inside[-1] - inside[0] + 1 == len(inside), "long texts that decide throughout come one to a batch"
     from_end = contexts.columns[inside] - part.stop  # which stays right when the last layer keeps one position

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from maslov import defaults
-from maslov.backend import row_slices
+from maslov.backend import batch_bytes, row_slices
 from maslov.model.generation import sample
 from maslov.model.kernel import require_finite
 from maslov.model.model import Model
@@ -25,7 +25,7 @@ def over_samples(model: Model, tokens: int, seed: int, bar: Any) -> Iterator[Obs
     length = min(SAMPLE_LENGTH, spec.context - len(tokenizer.bos))
     texts = -(-tokens // length)
     cache_bytes = 8 * spec.layers * spec.key_width * length
-    at_once = min(MOST_SAMPLES_AT_ONCE, 2 * model.backend.batch_bytes // cache_bytes, -(-texts // 2))
+    at_once = min(MOST_SAMPLES_AT_ONCE, 2 * batch_bytes(model.device) // cache_bytes, -(-texts // 2))
     starts = np.arange(spec.vocabulary)
     if tokenizer.definition:
         starts = np.array([tokenizer.encode(word)[0] for word in OPENINGS.split()])

@@ -74,7 +74,9 @@ def _in_context(proposals: Proposals, decision: int, rule: str, span: int, token
     return Evidence(rule, span, token, tokenizer.label(token), len(places), len(followers), passage)
 
 
-def _passage(tokenizer: Tokenizer, name: str | None, ids: np.ndarray, end: int, span: int, token: int | None) -> Passage:
+def _passage(
+    tokenizer: Tokenizer, name: str | None, ids: np.ndarray, end: int, span: int, token: int | None
+) -> Passage:
     start = max(0, end + 1 - span - SURROUNDINGS)
     following = ids[end + 1 : end + 2 + SURROUNDINGS].tolist()
     if token is not None and following[:1] != [token]:

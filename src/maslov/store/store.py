@@ -20,7 +20,7 @@ from maslov.store.keys import TABLES, closed_mask
 from maslov.store.table import COLUMNS, Table
 from maslov.store.writing import STORE, Observed, write_store
 from maslov.text.corpus import Corpus
-from maslov.text.documents import read_documents
+from maslov.text.documents import first_tokens
 from maslov.text.sources import Files, list_files
 from maslov.text.tokenizer import Tokenizer
 
@@ -97,7 +97,7 @@ class Store:
 
         def observations() -> Iterator[Observed]:
             with progress_bar("Counting", tokens, "tokens", progress) as bar:
-                for document in read_documents(tokenizer, paths, field, tokens):
+                for document in first_tokens(tokenizer, paths, field, tokens):
                     yield Observed(document, document.ids[1:])
                     bar.update(len(document.ids))
 
@@ -122,7 +122,7 @@ class Store:
         require_at_least("--tokens", tokens, 1)
         require_at_least("--seed", seed, 0)
         tokenizer = model.tokenizer
-        paths, closed_class = None if files is None else list_files(files), closed_ids(tokenizer, closed, grammar)
+        paths, closed_class = (None if files is None else list_files(files), closed_ids(tokenizer, closed, grammar))
 
         def observations() -> Iterator[Observed]:
             sampled = tokens or defaults.STARTER_TOKENS
@@ -131,7 +131,7 @@ class Store:
                 if paths is None:
                     yield from over_samples(model, sampled, seed, bar)
                 else:
-                    yield from over_corpus(model, read_documents(tokenizer, paths, field, tokens), bar)
+                    yield from over_corpus(model, first_tokens(tokenizer, paths, field, tokens), bar)
 
         origin = {"kind": "captured", "model": model.name, "seed": seed if paths is None else None}
         return cls._written(out, lambda path: write_store(path, tokenizer, observations(), closed_class, origin))

@@ -16,7 +16,8 @@ BUFFERED_TOKENS = 1 << 18
 class CorpusWriter:
     """Empty documents are counted but take no number, so a blank row changes no result."""
 
-    def __init__(self, flat: FlatWriter) -> None:
+    def __init__(self, flat: FlatWriter | None) -> None:
+        """Without `flat`, it only counts and fingerprints."""
         self._flat = flat
         self.tokens = self.documents = self.empty = self.one_token = 0
         self._name_bytes = self._flushed = 0
@@ -54,7 +55,8 @@ class CorpusWriter:
 
     def _flush(self) -> None:
         for name, buffer in self._buffers.items():
-            self._flat.extend(name, np.concatenate(buffer) if buffer else [], ARRAYS[name])
+            if self._flat:
+                self._flat.extend(name, np.concatenate(buffer) if buffer else [], ARRAYS[name])
             buffer.clear()
         self._flushed = self.tokens
 

@@ -6,7 +6,7 @@ character and one core a text, so long texts are cut, where a cut is seen to cha
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
 import numpy as np
@@ -37,21 +37,30 @@ class _Piece:
     repeated: int = 0  # leading tokens that the piece before it already gave
 
 
-def read_documents(tokenizer: Tokenizer, files: Files, field: str = "text", tokens: int | None = None) -> Iterator[Document]:
-    """Every document, empty ones too; with `tokens`, only that many tokens from the start."""
+def read_documents(
+    tokenizer: Tokenizer, files: Files, field: str = "text", longest: int | None = None
+) -> Iterator[Document]:
+    """Every document, empty ones too. One of over `longest` tokens is cut there, and is the last."""
     sources = read_sources(list_files(files), field)
     pieces = (piece for number, source in enumerate(sources) for piece in _pieces(tokenizer, number, source))
-    left = tokens
     for _, group in groupby(_encode(tokenizer, pieces), lambda encoded: encoded[0].number):
-        parts = []
+        parts, length = [], 0
         for piece, ids in group:
             source = piece.source
-            parts.append(ids[:left].astype(np.int32))
-            left = None if left is None else left - len(parts[-1])
-            if left == 0:
+            parts.append(ids.astype(np.int32))
+            length += len(ids)
+            if longest is not None and length > longest:
                 break
-        yield Document(source.name, np.concatenate(parts), isinstance(source.content, str))
-        if left == 0:
+        yield Document(source.name, np.concatenate(parts)[:longest], isinstance(source.content, str))
+        if longest is not None and length > longest:
+            return
+
+
+def first_tokens(tokenizer: Tokenizer, files: Files, field: str, tokens: int | None) -> Iterator[Document]:
+    """The documents, up to `tokens` tokens in all."""
+    for document in read_documents(tokenizer, files, field, tokens):
+        yield replace(document, ids=document.ids[:tokens])
+        if tokens is not None and (tokens := tokens - len(document.ids)) <= 0:
             return
 
 

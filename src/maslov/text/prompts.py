@@ -37,7 +37,6 @@ def read_prompt(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: bo
         raise InputError("the prompt has no tokens; give some text or ids")
     if len(prompt) > context:
         raise InputError(
-            f"the prompt has {len(prompt):,} tokens and the model's context is {context:,}; "
-            "shorten it, or use survey"
+            f"the prompt has {len(prompt):,} tokens and the model's context is {context:,}; shorten it, or use survey"
         )
     return Prompt(tokenizer.checked(prompt, "the prompt"), added)

@@ -50,11 +50,7 @@ def _windows(config: dict[str, Any], window: int | None, first_sliding: int) -> 
 
 
 def _layout(
-    config: dict[str, Any],
-    windows: list[Any],
-    in_bias: bool = False,
-    out_bias: bool = False,
-    mlp_bias: bool = False,
+    config: dict[str, Any], windows: list[Any], in_bias: bool = False, out_bias: bool = False, mlp_bias: bool = False
 ) -> Layout:
     layers, width, heads = config["num_hidden_layers"], config["hidden_size"], config["num_attention_heads"]
     head_width = config.get("head_dim") or width // heads

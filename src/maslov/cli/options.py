@@ -1,0 +1,92 @@
+"""The options that commands share, so that each is spelled and explained once."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
+
+from typer import Argument, Option
+
+from maslov.errors import InputError
+from maslov.files.reading import MOST_CHARACTERS, decoding, read_text, within_limit
+
+if TYPE_CHECKING:
+    from maslov.store.routing import Caps
+    from maslov.views.terminal import Screen
+
+SCHEMA = 1
+
+ModelName = Annotated[str, Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder or a bundle.")]
+Revision = Annotated[str | None, Option(metavar="REV", help="A branch, tag or commit on the hub.")]
+Device = Annotated[str, Option(metavar="DEVICE", help="cpu (NumPy), or on PyTorch cuda, cuda:N, mps or torch-cpu.")]
+Convention = Annotated[str, Option(metavar="NAME", help="centred, or paper for the one behind the published numbers.")]
+StoreName = Annotated[
+    str | None,
+    Option(
+        "--store",
+        metavar="STORE",
+        help="A store, or none. By default the model's starter store, captured on first use.",
+    ),
+]
+CapsText = Annotated[
+    str | None,
+    Option(
+        "--caps",
+        metavar="CAPS",
+        help="Candidates from each rule. The defaults are recent=64,induction=4,ngram=8,uni=128.",
+    ),
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Seed = Annotated[int, Option(metavar="N", help="The seed of any random choice.")]
+
+PromptText = Annotated[str | None, Argument(metavar="PROMPT", help="The text.", show_default=False)]
+PromptFile = Annotated[str | None, Option("--file", metavar="FILE", help="Read the prompt from a file; - is stdin.")]
+PromptIds = Annotated[str | None, Option("--ids", metavar="IDS", help="The prompt as token ids, such as 464,3139,286.")]
+Chat = Annotated[bool, Option("--chat", help="Wrap the prompt in the model's chat template.")]
+
+FILES_HELP = "Text, JSON Lines or Parquet files, gzipped text, folders of those, or JSON token ids."
+InputFiles = Annotated[list[Path], Argument(metavar="FILES...", help=FILES_HELP, show_default=False)]
+Field = Annotated[str, Option(metavar="NAME", help="Which field of a JSON Lines or Parquet row holds the text.")]
+
+
+def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | list[int]:
+    if [text, file, ids].count(None) != 2:
+        raise InputError("give one prompt: as text, with --file, or with --ids")
+    if ids is not None:
+        try:
+            return [int(part) for part in ids.strip("[] ").replace(",", " ").split()]
+        except ValueError as error:
+            raise InputError(f"--ids {ids!r:.60} is not a list of ids; write it as 464,3139,286") from error
+    if file == "-":
+        with decoding(sys.stdin.buffer, "stdin") as stream:
+            return within_limit(stream.read(MOST_CHARACTERS + 1), "stdin")
+    return read_text(Path(file)) if file is not None else text or ""
+
+
+def caps_from(text: str | None) -> "Caps":
+    from maslov.store.routing import Caps
+
+    try:
+        pairs = (part.split("=") for part in (text or "").replace(",", " ").split())
+        return Caps(**{name: int(cap) for name, cap in pairs})
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot read --caps {text!r}; write it as recent=64,induction=4,ngram=8,uni=128") from error
+
+
+class _Result(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
+Result = TypeVar("Result", bound=_Result)
+
+
+def present(result: Result, as_json: bool, view: Callable[["Screen", Result], None], **further: Any) -> None:
+    from maslov.views.terminal import Screen
+
+    if as_json:
+        print(json.dumps({"schema": SCHEMA, **further, **result.to_json()}, allow_nan=False))
+    else:
+        view(Screen(), result)

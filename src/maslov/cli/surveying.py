@@ -1,0 +1,90 @@
+"""`survey` and `report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import maslov
+from maslov import defaults
+from maslov.cli import options as o
+
+
+def survey(
+    files: o.InputFiles,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The survey's folder. If it holds part of this survey, go on from there.")
+    ],
+    chunk: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help=f"Cut documents into chunks of N tokens, and take every position. By default {defaults.CHUNK}.",
+        ),
+    ] = None,
+    window: Annotated[
+        int | None, Option(metavar="N", help="Give each decision its own window of N tokens, as the paper does.")
+    ] = None,
+    stride: Annotated[int, Option(metavar="N", help="Tokens between windows.")] = 1,
+    limit: Annotated[int | None, Option(metavar="N", help="Take exactly the first N decisions.")] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="Spread about N decisions over the corpus.")] = None,
+    seed: o.Seed = 0,
+    field: o.Field = "text",
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Run on a local Dask cluster of N one-thread workers.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
+    ] = None,
+    shard_size: Annotated[
+        int | None, Option(metavar="N", help="Decisions in each file. By default a few seconds' worth.")
+    ] = None,
+    model: o.ModelName = defaults.MODEL,
+    revision: o.Revision = None,
+    device: o.Device = "cpu",
+    convention: o.Convention = "centred",
+    store: o.StoreName = None,
+    caps: o.CapsText = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Measure every decision over a corpus, and print the split into routes.
+
+    Example: maslov survey book.txt --model EleutherAI/pythia-160m --store novels --out run
+    """
+    from maslov.views.surveys import show_survey
+
+    distributed = workers is not None or scheduler is not None  # then only the workers need the device
+    result = maslov.survey(
+        maslov.load(model, revision=revision, device="cpu" if distributed else device),
+        files,
+        out=out,
+        store=store,
+        convention=convention,
+        chunk=chunk,
+        window=window,
+        stride=stride,
+        limit=limit,
+        sample=sample,
+        seed=seed,
+        field=field,
+        caps=o.caps_from(caps),
+        workers=workers,
+        scheduler=scheduler,
+        worker_device=device,
+        shard_size=shard_size,
+    )
+    o.present(result, as_json, show_survey)
+
+
+def report(
+    surveys: Annotated[list[Path], Argument(metavar="DIR...", help="Survey folders.", show_default=False)],
+    store: Annotated[str | None, Option(metavar="STORE", help="Route the same decisions against this store.")] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Make the paper's tables from one survey, or several side by side. It needs no model.
+
+    Example: maslov report run-70m run-160m
+    """
+    from maslov.views.surveys import show_report
+
+    o.present(maslov.report(surveys, store=store), as_json, show_report)

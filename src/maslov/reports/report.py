@@ -1,0 +1,122 @@
+"""`report`: every table, for one survey or several."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from maslov.errors import InputError
+from maslov.files.reading import PathLike
+from maslov.intervals import Estimate, Share
+from maslov.reports import anatomy, routes
+from maslov.reports.anatomy import NearMiss
+from maslov.reports.sample import Sample
+from maslov.reports.table import ReportTable
+from maslov.store.routing import ROUTES
+from maslov.store.store import Store, StoreInfo
+from maslov.surveys.result import CONTROLS, Survey
+
+
+@dataclass(frozen=True)
+class _Entry:
+    make: Callable[[Sample], ReportTable]
+    routed: bool = False  # whether it needs a store
+    column: str = "token_id"  # that the survey must have
+
+
+TABLES = {
+    "split": _Entry(routes.split, routed=True),
+    "coverage_by_rule": _Entry(routes.coverage_by_rule, routed=True),
+    "coverage_by_candidates": _Entry(routes.coverage_by_candidates, routed=True),
+    "selection_probe": _Entry(routes.selection_probe, routed=True),
+    "split_by_context": _Entry(routes.split_by_context, routed=True),
+    "accuracy": _Entry(routes.accuracy),
+    "participation": _Entry(anatomy.participation),
+    "separation": _Entry(anatomy.separation),
+    "correlation": _Entry(anatomy.correlation),
+    "matched_gap": _Entry(anatomy.matched_gap, routed=True),
+    "nearest_facet": _Entry(anatomy.nearest_facet),
+    "blocks": _Entry(anatomy.blocks),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class SurveyReport:
+    survey: Survey
+    store: StoreInfo | None  # that the routes are relative to
+    passages: int
+    tables: dict[str, ReportTable]
+    near_misses: dict[str, list[NearMiss]]
+
+    @property
+    def routes(self) -> dict[str, Share]:
+        return self._shares(ROUTES)
+
+    @property
+    def controls(self) -> dict[str, Share]:
+        return self._shares(CONTROLS)
+
+    def _shares(self, names: tuple[str, ...]) -> dict[str, Share]:
+        split = self.tables.get("split")
+        return {name: Share.of(split.rows[name]["share"] if split else Estimate(None, None, None, 0)) for name in names}
+
+    def to_json(self) -> dict[str, Any]:
+        return self.survey.describe() | {
+            "store": self.store and self.store.to_json(),
+            "passages": self.passages,
+            "routes": {name: asdict(share) for name, share in self.routes.items()},
+            "controls": {name: asdict(share) for name, share in self.controls.items()},
+            "tables": {name: asdict(table) for name, table in self.tables.items()},
+            "near_misses": {route: [asdict(pair) for pair in pairs] for route, pairs in self.near_misses.items()},
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    surveys: list[SurveyReport]
+
+    def __repr__(self) -> str:
+        return f"<Report on {', '.join(str(part.survey.path) for part in self.surveys)}>"
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one line for each figure of each table."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {"survey": str(part.survey.path), "model": part.survey.model, "table": name, "row": row, "column": column}
+            | asdict(estimate)
+            for part in self.surveys
+            for name, table in part.tables.items()
+            for row, cells in table.rows.items()
+            for column, estimate in cells.items()
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """`surveys` has each in full. The first one's headline figures also stand at the top."""
+        parts = [part.to_json() for part in self.surveys]
+        headline = {key: parts[0][key] for key in ("model", "convention", "store", "n", "routes", "controls")}
+        return headline | {"surveys": parts}
+
+
+def report(
+    surveys: Survey | PathLike | Iterable[Survey | PathLike], *, store: Store | PathLike | None = None
+) -> Report:
+    """The paper's tables for one survey or several. `store` routes the same decisions against another store."""
+    given = [surveys] if isinstance(surveys, Survey | str | os.PathLike) else list(surveys)
+    if not given:
+        raise InputError("no survey was given; name at least one survey folder")
+    opened = [survey if isinstance(survey, Survey) else Survey.load(survey) for survey in given]
+    if store == "none":
+        raise InputError("a report routes against the survey's own store, or another; leave out --store none")
+    rules = store if store is None or isinstance(store, Store) else Store.load(store)
+    return Report([_report_on(Sample(survey, rules)) for survey in opened])
+
+
+def _report_on(sample: Sample) -> SurveyReport:
+    tables = {
+        name: entry.make(sample)
+        for name, entry in TABLES.items()
+        if entry.column in sample and (sample.store or not entry.routed)
+    }
+    passages = len(set(sample["passage"].tolist()))
+    return SurveyReport(sample.survey, sample.store, passages, tables, anatomy.near_misses(sample))

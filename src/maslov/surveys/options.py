@@ -1,0 +1,54 @@
+"""All that decides a survey's rows, apart from the model, the store and the text."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from maslov import defaults
+from maslov.errors import InputError, require_at_least, require_choice
+from maslov.readout.conventions import CONVENTIONS
+from maslov.store.routing import DEFAULT_CAPS, Caps
+
+
+@dataclass(frozen=True)
+class SurveyOptions:
+    chunk: int | None = None
+    window: int | None = None
+    stride: int = 1
+    limit: int | None = None
+    sample: int | None = None
+    seed: int = 0
+    convention: str = "centred"
+    caps: Caps = DEFAULT_CAPS
+
+    def __post_init__(self) -> None:
+        for name in ("chunk", "window", "stride", "limit", "sample"):
+            require_at_least(f"--{name}", getattr(self, name), 1)
+        require_at_least("--seed", self.seed, 0)
+        require_choice("convention", self.convention, CONVENTIONS)
+        if self.chunk and self.window:
+            raise InputError("--chunk and --window are two ways to cut the text; give one or the other")
+        if self.stride != 1 and not self.window:
+            raise InputError("--stride steps between windows; give --window too")
+        if self.limit and self.sample:
+            raise InputError("--limit takes the first decisions and --sample spreads them; give one or the other")
+
+    @property
+    def length(self) -> int:
+        """Of a chunk or window."""
+        return self.window or self.chunk or defaults.CHUNK
+
+    def fitted(self, room: int) -> "SurveyOptions":
+        """With the default chunk filled in, for a model that can read `room` tokens of text."""
+        if not (self.window or self.chunk):
+            return replace(self, chunk=min(defaults.CHUNK, room))
+        if self.length > room:
+            name = "--window" if self.window else "--chunk"
+            raise InputError(f"{name} {self.length} is longer than the model's context; use at most {room}")
+        return self
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "SurveyOptions":
+        return cls(**{**fields, "caps": Caps(**fields["caps"])})

@@ -1,0 +1,120 @@
+"""`survey`: run the shards that a folder still lacks."""
+
+from contextlib import ExitStack, closing
+from itertools import tee
+from pathlib import Path
+
+import numpy as np
+
+from maslov.backend import check_device, is_accelerator
+from maslov.errors import InputError, require_at_least
+from maslov.files.reading import PathLike
+from maslov.model.model import Model
+from maslov.progress import progress_bar
+from maslov.readout.reader import Columns
+from maslov.store.routing import DEFAULT_CAPS, Caps, Proposals
+from maslov.store.starter import StoreLike, resolve_store
+from maslov.store.store import Store
+from maslov.surveys import setup
+from maslov.surveys.cluster import Executor, on_cluster
+from maslov.surveys.folder import SurveyFolder, survey_schema
+from maslov.surveys.measuring import Measurer, batch_positions, joined
+from maslov.surveys.options import SurveyOptions
+from maslov.surveys.result import Survey
+from maslov.tables import table_of
+from maslov.text.sources import Files, list_files
+
+SHARD_PRODUCTS = 200e9  # a few seconds on two cores
+LARGEST_SHARD = 4096  # decisions
+ACCELERATOR_SHARDS = 16  # times larger
+
+
+def survey(
+    model: Model,
+    files: Files,
+    *,
+    out: PathLike,
+    store: StoreLike = None,
+    convention: str = "centred",
+    chunk: int | None = None,
+    window: int | None = None,
+    stride: int = 1,
+    limit: int | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    field: str = "text",
+    caps: Caps = DEFAULT_CAPS,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    worker_device: str | None = None,
+    shard_size: int | None = None,
+    progress: bool = True,
+) -> Survey:
+    """Every decision over `files`, written to the folder `out`. If `out` holds part of it, go on from there.
+
+    `store` is a store or its path, "none", or by default the model's starter store. `workers` starts a
+    local Dask cluster and `scheduler` joins one; its workers use `worker_device`, by default the model's.
+    """
+    options = SurveyOptions(chunk, window, stride, limit, sample, seed, convention, caps)
+    options = options.fitted(model.spec.context - len(model.tokenizer.bos))
+    require_at_least("--workers", workers, 1)
+    require_at_least("--shard-size", shard_size, 1)
+    if workers and scheduler:
+        raise InputError("--workers starts a cluster and --scheduler joins one; give one or the other")
+    distributed = workers is not None or scheduler is not None
+    device = worker_device if distributed and worker_device else model.device
+    check_device(device)
+    path, paths = Path(out), list_files(files)
+
+    with ExitStack() as stack:
+        folder = setup.existing_survey(path)
+        if folder:
+            stack.enter_context(folder.locked())
+        rules = resolve_store(model, store, progress)
+        if folder:
+            setup.check_same(folder, model, rules, paths, field, options, progress)
+            if len(folder.done()) == folder.plan.shards:
+                return Survey(folder)
+        if distributed:
+            execute = stack.enter_context(on_cluster(model, options, device, workers, scheduler))
+        else:
+            execute = _here(model, options)
+        if folder is None:
+            size = shard_size or _shard_size(model, options, device)
+            folder = setup.create(path, model, rules, paths, field, options, size, progress)
+            stack.enter_context(folder.locked())
+        _run(folder, model, rules, execute, batch_positions(model, options, device), progress)
+        return Survey(folder)
+
+
+def _here(model: Model, options: SurveyOptions) -> Executor:
+    measurer = Measurer(model, options)
+    return lambda batches: model.backend.map(measurer, batches)
+
+
+def _shard_size(model: Model, options: SurveyOptions, device: str) -> int:
+    size = min(LARGEST_SHARD, SHARD_PRODUCTS / (model.spec.products * (options.window or 1)))
+    return max(16, int(size)) * (ACCELERATOR_SHARDS if is_accelerator(device) else 1)
+
+
+def _run(
+    folder: SurveyFolder, model: Model, store: Store | None, execute: Executor, positions: int, progress: bool
+) -> None:
+    plan, schema, done = folder.plan, survey_schema(folder.options), set(folder.done())
+    waiting = (shard for shard in range(plan.shards) if shard not in done)
+    sent, expected = tee((shard, batch) for shard in waiting for batch in plan.batches(shard, positions))
+    finished = sum(len(plan.decisions_of(shard)) for shard in done)
+    parts: list[Columns] = []
+    with (
+        progress_bar("Surveying", plan.decisions, "decisions", progress, finished) as bar,
+        closing(execute(batch.contexts for _, batch in sent)) as results,
+    ):
+        for measured, (shard, batch) in zip(results, expected):
+            tokens = measured["token_id"]
+            routed = Proposals(store, batch.contexts, folder.options.caps).route(tokens) if store else {}
+            labels = np.array([model.tokenizer.label(token) for token in tokens.tolist()], object)
+            parts.append({**batch.columns, **measured, **routed, "token": labels, "number": batch.decisions})
+            if sum(len(part["number"]) for part in parts) == len(plan.decisions_of(shard)):
+                columns, parts = joined(parts), []
+                folder.write(shard, table_of(columns, schema).take(np.argsort(columns["number"])))
+            bar.update(len(tokens))

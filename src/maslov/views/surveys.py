@@ -1,0 +1,129 @@
+"""Surveys and reports in the terminal."""
+
+from maslov.intervals import Estimate, Share
+from maslov.reports.report import Report, SurveyReport
+from maslov.reports.table import ReportTable
+from maslov.store.store import StoreInfo
+from maslov.surveys.result import Survey
+from maslov.views.terminal import ROUTE_MEANINGS, ROUTE_STYLES, Cell, Screen, counted, quoted, route_text
+
+CONTROL_MEANINGS = {
+    "floor_covered": "the recent tokens and the most frequent ones alone",
+    "frequency_covered": "as many frequent tokens as the store has candidates",
+}
+INTERVALS = "Brackets hold 95% intervals, from a bootstrap over passages (chunks, or runs of windows)."
+
+
+def figure(estimate: Estimate, share: bool) -> str:
+    if estimate.value is None:
+        return "no decisions" if estimate.n == 0 else "undefined"
+    size = abs(estimate.value)
+    form = ".1f" if share else ",.0f" if size >= 100 else ".1f" if size >= 10 else ".1e" if 0 < size < 1e-3 else ".2f"
+    value, low, high = (
+        None if number is None else format(number * (100 if share else 1), form)
+        for number in (estimate.value, estimate.low, estimate.high)
+    )
+    return f"{value}{'%' if share else ''} " + ("[one passage]" if low is None else f"[{low}, {high}]")
+
+
+def _describe(screen: Screen, survey: Survey, store: StoreInfo | None) -> None:
+    options, text = survey.options, survey.text
+    cut = (
+        f"{options.window}-token windows at stride {options.stride}"
+        if options.window
+        else f"{options.chunk}-token chunks"
+    )
+    part = f", sampled with seed {options.seed}" if options.sample else ""
+    unfinished = "" if survey.complete else f" (unfinished: {survey.planned:,} are planned)"
+    screen.say(f"Survey: {survey.path}, {counted(survey.n, 'decision')}{unfinished} in {cut}{part}", style="bold")
+    screen.say(f"Model: {survey.model}, {survey.convention} convention")
+    screen.say(f"Store: {store or 'none, so there are no routes'}")
+    odd = {
+        "empty, and skipped": text["empty_documents"],
+        "of one token": text["one_token_documents"],
+        "shorter than the window": text["short_documents"],
+    }
+    remarks = "".join(f"; {count:,} {kind}" for kind, count in odd.items() if count)
+    screen.say(f"Text: {counted(text['tokens'], 'token')} read from {counted(text['documents'], 'document')}{remarks}")
+
+
+def show_survey(screen: Screen, survey: Survey) -> None:
+    def cell(share: Share) -> str:
+        return figure(Estimate(share.share, share.low, share.high, share.n), share=True)
+
+    _describe(screen, survey, survey.store)
+    if survey.store:
+        screen.heading("The split")
+        screen.table(
+            ["", ">", ""],
+            ([route_text(name), cell(share), ROUTE_MEANINGS[name]] for name, share in survey.routes.items()),
+        )
+        screen.heading("Controls: how much of retrieved plus selected needs no rule at all")
+        screen.table(
+            ["", ">", ""], ([name, cell(share), CONTROL_MEANINGS[name]] for name, share in survey.controls.items())
+        )
+        screen.console.print()
+        screen.note(INTERVALS)
+    screen.note(f"The rows are in {survey.path / 'decisions'}, and `maslov report` makes tables of them.")
+
+
+def show_report(screen: Screen, report: Report) -> None:
+    for part in report.surveys:
+        _describe(screen, part.survey, part.store)
+        screen.console.print()
+    screen.note(INTERVALS)
+    if len({part.survey.convention for part in report.surveys}) > 1:
+        screen.say("These surveys use different conventions, so their PR and mu cannot be compared.")
+    if len({part.store and part.store.fingerprint for part in report.surveys}) > 1:
+        screen.say("These surveys use different stores, so their routes cannot be compared; --store gives them one.")
+    labels = _labels(report.surveys)
+    for name in dict.fromkeys(name for part in report.surveys for name in part.tables):
+        _table(
+            screen, [(label, part.tables[name]) for label, part in zip(labels, report.surveys) if name in part.tables]
+        )
+        if name == "nearest_facet":
+            _near_misses(screen, report.surveys, labels)
+
+
+def _labels(parts: list[SurveyReport]) -> list[str]:
+    models = [part.survey.model.rstrip("/").rpartition("/")[2] for part in parts]
+    if len(parts) == 1:
+        return [""]
+    return models if len(set(models)) == len(parts) else [str(part.survey.path) for part in parts]
+
+
+def _table(screen: Screen, tables: list[tuple[str, ReportTable]]) -> None:
+    """With several surveys, each row has a line for each."""
+    first, several = tables[0][1], bool(tables[0][0])
+    columns = list(dict.fromkeys(column for _, table in tables for cells in table.rows.values() for column in cells))
+    lines: list[list[Cell]] = []
+    for row in dict.fromkeys(row for _, table in tables for row in table.rows):
+        name: Cell = route_text(row) if row in ROUTE_STYLES else row
+        for label, table in tables:
+            if cells := table.rows.get(row):
+                counts = [f"{cell.n:,}" for cell in cells.values()]
+                figures = [
+                    figure(cells[column], column in table.shares) if column in cells else "" for column in columns
+                ]
+                lines.append(
+                    [
+                        name,
+                        *([label] if several else []),
+                        *figures,
+                        counts[0] if len(set(counts)) == 1 else " / ".join(counts),
+                    ]
+                )
+                name = ""
+    screen.heading(first.title)
+    screen.note(first.note)
+    screen.table(["", *([""] if several else []), *(f">{column}" for column in columns), ">n"], lines)
+
+
+def _near_misses(screen: Screen, parts: list[SurveyReport], labels: list[str]) -> None:
+    for label, part in zip(labels, parts):
+        for route, pairs in part.near_misses.items():
+            listed = ", ".join(
+                f"{quoted(pair.token)} for {quoted(pair.store_token)} ({pair.count:,})" for pair in pairs
+            )
+            where = f" in {label}" if label else ""
+            screen.say(f"Commonest {route} near misses{where}, the model's token for the store's: {listed or 'none'}")

@@ -1,0 +1,94 @@
+"""What all terminal views share. Users' text is never read as markup or sent as a control code."""
+
+import os
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Okabe and Ito's blue, orange and reddish purple, which colour-blind readers can tell apart.
+ROUTE_STYLES = {"retrieved": "#3a9ad9", "selected": "#e69f00", "composed": "bold #cc79a7"}
+ROUTE_MEANINGS = {
+    "retrieved": "the store's own prediction",
+    "selected": "among the store's candidates, but not its prediction",
+    "composed": "proposed by no rule",
+}
+PROSE_WIDTH = 100
+PIPE_WIDTH = 160
+JOINERS = "\u200c\u200d"  # part of ordinary spelling in several scripts
+
+Cell = str | Text
+
+
+def visible(text: str) -> str:
+    """With controls, bidirectional overrides and unusual spaces written as escapes."""
+
+    def shown(character: str) -> str:
+        hidden = unicodedata.category(character)[0] in "CZ" and character != " " and character not in JOINERS
+        return character.encode("unicode_escape").decode() if hidden else character
+
+    return text if text.isascii() and text.isprintable() else "".join(map(shown, text))
+
+
+def quoted(token: str) -> str:
+    """In quotes, so that a leading space shows."""
+    return f"'{visible(token)}'" if '"' in token else f'"{visible(token)}"'
+
+
+def route_text(route: str | None) -> Text:
+    return Text(route or "", ROUTE_STYLES.get(route or "", ""))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Screen:
+    def __init__(self) -> None:
+        width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
+        self.console = Console(markup=False, highlight=False, emoji=False, width=width)
+        self.width = min(self.console.width, PROSE_WIDTH)
+
+    def say(self, *parts: Cell, style: str = "") -> None:
+        line = Text.assemble(*(visible(part) if isinstance(part, str) else part for part in parts), style=style)
+        for wrapped in line.wrap(self.console, self.width):
+            wrapped.rstrip()
+            self.console.print(wrapped, soft_wrap=True)
+
+    def note(self, text: str) -> None:
+        self.say(text, style="dim")
+
+    def heading(self, text: str) -> None:
+        self.console.print()
+        self.say(text, style="bold")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+        """A header that starts with > marks a column of numbers."""
+        names = [name.removeprefix(">") for name in header]
+        lines = [[Text(visible(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows]
+        if any(names):
+            lines.insert(0, [Text(visible(name), "dim") for name in names])
+        widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines)]
+        if sum(widths) + 2 * len(widths) > self.console.width:
+            self._folded(header, lines)
+            return
+        for line in lines:  # far quicker than rich's tables, which matters for a thousand tokens
+            for cell, width, name in zip(line, widths, header):
+                gap = width - cell_len(cell.plain)
+                cell.pad_left(2 + gap * name.startswith(">"))
+                cell.pad_right(gap * (not name.startswith(">")))
+            joined = Text.assemble(*line)
+            joined.rstrip()
+            self.console.print(joined, soft_wrap=True)
+
+    def _folded(self, header: Sequence[str], lines: list[list[Text]]) -> None:
+        table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
+        for name in header:
+            table.add_column(justify="right" if name.startswith(">") else "left", overflow="fold")
+        for line in lines:
+            table.add_row(*line)
+        self.console.print(table)
