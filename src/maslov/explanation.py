@@ -102,10 +102,7 @@ class Trace(Sequence[Decision]):
         return len(self.decisions)
 
     def __repr__(self) -> str:
-        last = self[-1]
-        return (
-            f"<Trace of {len(self)} decisions by {self.model}; the last is {last.token!r}, {last.route or 'unrouted'}>"
-        )
+        return f"<Trace of {len(self)} decisions by {self.model}, ending in {self[-1].token!r} ({self[-1].route})>"
 
     @property
     def text(self) -> str:

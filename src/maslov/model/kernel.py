@@ -1,6 +1,8 @@
 """The one forward pass: `embed`, `advance`, `readout`."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from maslov.errors import InputError
 from maslov.model.attention import Attention, KeyValueCache, Memory
 from maslov.model.rope import angles, rotate
 from maslov.model.spec import Spec
-from maslov.model.taps import WRITE_SITES, Tap, apply
+from maslov.model.taps import WRITE_SITES, Tap, apply, sites_of
 from maslov.model.weights import Block, Norm, Weights
 
 
@@ -22,6 +24,7 @@ class State:
     step: int = 0  # 2 * layer before a layer's attention, one more before its MLP
     layer_input: Array | None = None  # between the two, what a parallel MLP will read
     memory: Memory = field(default_factory=Memory)
+    tokens: np.ndarray | None = None  # [batch, positions], while the residual depends on nothing else
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,9 @@ class Kernel:
         write = self.weights.embed[self.backend.put(tokens.astype(np.int64))]
         if self.weights.positions is not None:
             write += self.weights.positions[start : start + len(positions)]
-        return State(apply(tap, "embed", 0, write), positions, memory=cache or Memory())
+        plain = self.weights.positions is None and "embed" not in sites_of(tap)
+        residual = apply(tap, "embed", 0, write)
+        return State(residual, positions, memory=cache or Memory(), tokens=tokens if plain else None)
 
     def advance(self, state: State, stop: int | None = None, tap: Tap | None = None, last_only: bool = False) -> State:
         """Run the sublayers before `stop`. With `last_only`, the last layer works at the last position alone."""
@@ -50,20 +55,22 @@ class Kernel:
         residual, layer_input, positions = state.residual, state.layer_input, state.positions
         turn = tuple(map(self.backend.put, angles(spec.rope, positions))) if spec.rope else None
         for step in range(state.step, stop):
-            layer, is_mlp = divmod(step, 2)
+            block, (layer, is_mlp) = blocks[step], divmod(step, 2)
             kept = slice(-1 if last_only and layer == spec.layers - 1 else 0, None)
+            source = layer_input if is_mlp and spec.parallel else residual
+            tokens = state.tokens if source is state.residual and state.step == 0 else None
             if is_mlp:
-                read = layer_input if spec.parallel else residual
-                assert read is not None
-                circuits = self._neurons(blocks[step], read[:, kept], layer, tap)
-                layer_input = None
+                neurons = self._by_token(partial(self._neurons, block), source, tokens, kept)
+                circuits = apply(tap, "neurons", layer, neurons)
             else:
-                circuits = self._heads(blocks[step], residual, layer, tap, state, turn, kept)
-                layer_input = residual[:, kept] if spec.parallel else None
+                attention = Attention(self.backend, layer, spec.windows[layer], tap)
+                parts = self._attention_inputs(block, layer, source, tokens, kept, turn)
+                circuits = apply(tap, "heads", layer, state.memory.attend(attention, *parts, state.positions))
+            layer_input = residual if spec.parallel and not is_mlp else None
             residual, positions = residual[:, kept], positions[kept]
-            write = blocks[step].out(circuits).reshape(residual.shape)
+            write = block.out(circuits.reshape(-1, block.out.weight.shape[1])).reshape(residual.shape)
             residual = residual + apply(tap, WRITE_SITES[is_mlp], layer, write)
-        return replace(state, residual=residual, positions=positions, step=stop, layer_input=layer_input)
+        return State(residual, positions, stop, layer_input, state.memory)
 
     def readout(self, state: State) -> Array:
         """The logits: [batch, positions, vocabulary]."""
@@ -88,43 +95,45 @@ class Kernel:
         """The part of the norm that is linear and comes before its scale."""
         return x - x.mean(axis=-1, keepdims=True) if self.spec.norm == "layer" else x
 
-    def _heads(
-        self,
-        block: Block,
-        residual: Array,
-        layer: int,
-        tap: Tap | None,
-        state: State,
-        turn: tuple[Array, ...] | None,
-        kept: slice,
-    ) -> Array:
-        """Value outputs at the `kept` positions: [rows, heads * head_width]."""
-        spec = self.spec
-        batch, count, width = residual.shape
-        x, _ = self.normalise(block.norm, residual)
-        asking = x.reshape(batch, count, width)[:, kept].reshape(-1, width)
-        queries = block.into.outputs(slice(spec.query_width))(asking)
-        queries = queries.reshape(batch, -1, spec.heads, spec.head_width)
-        pairs = block.into.outputs(slice(spec.query_width, None))(x)
+    def _by_token(self, compute: Callable[[Array], Array], x: Array, tokens: np.ndarray | None, kept: slice) -> Array:
+        """`compute` on each kept position of `x`. Where the token alone decides it, once for each token."""
+        x = x[:, kept]
+        rows = x.reshape(-1, self.spec.width)
+        if tokens is None:
+            return compute(rows).reshape(*x.shape[:2], -1)
+        _, first, which = np.unique(tokens[:, kept], return_index=True, return_inverse=True)
+        return compute(rows[self.backend.put(first)])[self.backend.put(which)]
+
+    def _attention_inputs(
+        self, block: Block, layer: int, x: Array, tokens: np.ndarray | None, kept: slice, turn: tuple[Array, ...] | None
+    ) -> tuple[Array, Array, Array]:
+        """Queries at the `kept` positions, and all keys and values: each [batch, its heads, positions, head_width]."""
+        spec, (batch, count, _) = self.spec, x.shape
+
+        def project(outputs: slice, at: slice) -> Array:
+            linear = block.into.outputs(outputs)
+            return self._by_token(lambda rows: linear(self.normalise(block.norm, rows)[0]), x, tokens, at)
+
+        if kept.start:
+            queries, pairs = project(slice(spec.query_width), kept), project(slice(spec.query_width, None), slice(None))
+        else:
+            fused = project(slice(None), kept)
+            queries, pairs = fused[..., : spec.query_width], fused[..., spec.query_width :]
+        queries = queries.reshape(batch, -1, spec.heads, spec.head_width) * spec.score_scales[layer]
         pairs = pairs.reshape(batch, count, 2, spec.key_heads, spec.head_width)
         keys, values = pairs[:, :, 0], pairs[:, :, 1]
         if turn:
             rotate(queries, turn[0][kept], turn[1][kept])
             rotate(keys, *turn)
-        queries *= spec.score_scales[layer]
-        attention = Attention(self.backend, layer, spec.windows[layer], tap)
-        queries, keys, values = (part.swapaxes(1, 2) for part in (queries, keys, values))
-        heads = state.memory.attend(attention, queries, keys, values, state.positions)
-        return apply(tap, "heads", layer, heads).reshape(-1, spec.query_width)
+        return queries.swapaxes(1, 2), keys.swapaxes(1, 2), values.swapaxes(1, 2)
 
-    def _neurons(self, block: Block, residual: Array, layer: int, tap: Tap | None) -> Array:
-        """Activations: [rows, neurons]."""
-        x, _ = self.normalise(block.norm, residual)
+    def _neurons(self, block: Block, x: Array) -> Array:
+        """[rows, width] to [rows, neurons]."""
+        x, _ = self.normalise(block.norm, x)
         neurons = self.backend.activate(self.spec.activation, (block.gate or block.into)(x))
         if block.gate is not None:
             neurons *= block.into(x)
-        neurons = neurons.reshape(*residual.shape[:2], -1)
-        return apply(tap, "neurons", layer, neurons).reshape(-1, self.spec.neurons)
+        return neurons
 
 
 def require_finite(values: np.ndarray) -> None:

@@ -15,7 +15,7 @@ from maslov.readout.multiplicity import OwnArgmax
 from maslov.readout.recording import Recording
 from maslov.readout.sources import circuit_names
 
-RIVALS = 32  # highest logits that are tried as refuters
+RIVALS = 16  # highest logits that are tried as refuters
 
 Columns = dict[str, np.ndarray]  # each [decisions]; a masked array, or None in an object array, is null
 

@@ -61,8 +61,9 @@ def _record(
     def keep(site: str, layer: int, value: Array) -> None:
         (activations if site in CIRCUIT_SITES else writes).append(deciding(value))
 
-    tap = SiteTap(("embed", *CIRCUIT_SITES, *WRITE_SITES), keep)
-    state = kernel.embed(tokens, tap, cache, part.start)
+    state = kernel.embed(tokens, cache=cache, start=part.start)
+    writes.append(deciding(state.residual))
+    tap = SiteTap((*CIRCUIT_SITES, *WRITE_SITES), keep)
     state = kernel.advance(state, tap=tap, last_only=bool((from_end == -1).all()))
     final, scale = kernel.normalise(kernel.weights.norm, deciding(state.residual))
     return Recording(slice(int(inside[0]), int(inside[-1]) + 1), activations, writes, final, scale, cache)

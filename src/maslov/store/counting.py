@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from maslov.store.keys import BITS
 from maslov.store.table import Table
 
 RUN = 1 << 20  # entries sorted at once
@@ -33,30 +32,50 @@ class Entries:
         """Sorted by key, with each pair of key and successor once."""
         if not len(self.keys):
             return self
-        if self.keys.max() < 1 << 2 * BITS:
-            pairs = self.keys << BITS | self.successors
-            order = np.argsort(pairs)
-            pairs = pairs[order]
-        else:  # three tokens fill the integer, so their rank stands in for them
-            order = np.argsort(self.keys)
-            pairs = np.cumsum(_changes(self.keys[order])) << BITS | self.successors[order]
-            again = np.argsort(pairs)
-            order, pairs = order[again], pairs[again]
-        starts = np.flatnonzero(_changes(pairs))
+        order = _sorting_order(self.successors, self.keys)
+        keys, successors = self.keys[order], self.successors[order]
+        starts = np.flatnonzero(_changes(keys) | _changes(successors))
         counts = np.add.reduceat(self.counts[order], starts, dtype=np.uint32)
         firsts = np.minimum.reduceat(self.firsts[order], starts)
-        return Entries(self.keys[order[starts]], self.successors[order[starts]], counts, firsts)
+        return Entries(keys[starts], successors[starts], counts, firsts)
 
     def ranked(self) -> Table:
         """Of tallied entries: each key's by count, ties to the one seen first."""
         new_key = _changes(self.keys)
-        merit = (~self.counts).astype(np.uint64) << np.uint64(32) | self.firsts
-        by_merit = np.argsort(merit)
-        places = np.cumsum(new_key)[by_merit] << 32 | np.arange(len(merit))
-        order = by_merit[np.sort(places) & 0xFFFFFFFF]
+        order = np.arange(len(new_key))
+        shared = np.flatnonzero(~(new_key & np.append(new_key[1:], True)))  # most long keys have one successor
+        counts = self.counts[shared]
+        rarity = counts.max(initial=0) - counts
+        order[shared] = shared[_sorting_order(self.firsts[shared], rarity, np.cumsum(new_key[shared]))]
         starts = np.flatnonzero(new_key)
         ends = np.append(starts[1:], len(order))[: len(starts)]
         return Table(self.keys[starts], ends, self.successors[order], self.counts[order], self.firsts[order])
+
+
+def _sorting_order(*columns: np.ndarray) -> np.ndarray:
+    """`np.lexsort` for non-negative integers, several times faster.
+
+    NumPy sorts values far faster than it sorts indices. So each pass sorts integers that hold
+    the next bits of the columns above each entry's present place.
+    """
+    places = np.arange(len(columns[0]), dtype=np.uint64)
+    low = len(places).bit_length()
+    digits, free = [np.zeros_like(places)], 64 - low
+    for column in columns:
+        rest, width = column.astype(np.uint64), int(column.max(initial=0)).bit_length()
+        while width:
+            if not free:
+                digits.append(np.zeros_like(places))
+                free = 64 - low
+            digits[-1] |= rest << (64 - free)
+            taken = min(width, free)
+            rest, width, free = rest >> taken, width - taken, free - taken
+    order = None
+    for digit in digits:
+        moved = (np.sort((digit if order is None else digit[order]) | places) & ((1 << low) - 1)).view(np.int64)
+        order = moved if order is None else order[moved]
+    assert order is not None
+    return order
 
 
 def _changes(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,141 @@
+"""Measure maslov beside transformers and TransformerLens, as ratios taken in one run.
+
+    python benchmarks/run.py --train novels/ --holdout book.txt
+
+Run it on a quiet machine, with maslov's `test` extra installed. TransformerLens gets a virtual
+environment of its own, made on first use unless --peer-python names one.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from harness import HERE, Ratios, job, maslov, measure
+
+SMALL, LARGE = "EleutherAI/pythia-70m", "EleutherAI/pythia-160m"
+PROMPT = "The capital of France is"
+
+
+class Bench:
+    def __init__(self, arguments, scratch):
+        self.arguments, self.scratch, self.ratios = arguments, scratch, Ratios()
+        self.store = scratch / "store"
+        job("build", model=SMALL, files=arguments.train, out=self.store)
+
+    def peer(self, model, name, n):
+        python = self.arguments.peer_python or peer_python()
+        script = HERE / "transformer_lens_baseline.py"
+        return measure(python, script, "--model", model, "--text", self.arguments.holdout, "--job", name, "--n", n)
+
+    def survey(self, model, files=None, **options):
+        return job("survey", model=model, files=files or self.arguments.holdout, store=self.store, **options)
+
+    def faster(self, what, ours, theirs, least):
+        basis = f"{ours.rate:.3g} against {theirs.rate:.3g} decisions a second"
+        self.ratios.add(what, ours.rate / theirs.rate, f"at least {least}", basis)
+
+    def slower(self, what, ours, forward, most):
+        basis = f"{ours.rate:.3g} against {forward.rate:.3g} decisions a second"
+        self.ratios.add(what, forward.rate / ours.rate, f"at most {most}", basis)
+
+    def memory(self, what, ours, most):
+        basis = f"{ours.peak / 1e9:.2f} GB in all"
+        self.ratios.add(what, (ours.peak - ours.result["weights"]) / 1e9, f"at most {most}", basis)
+
+    def longer(self, what, slow, quick, most):
+        self.ratios.add(what, slow / quick, f"at most {most}", f"{slow:.3g} s against {quick:.3g} s")
+
+
+def peer_python():
+    home = HERE.parent / ".venv-peer"
+    if not (home / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin/pip", "install", "-q", "torch==2.13.0", "transformer-lens==4.5.*"], check=True)
+        (home / "ready").touch()
+    return home / "bin/python"
+
+
+def speed(bench):
+    """`survey`, `explain` and `store build`."""
+    for model, decisions, stream, window in ((SMALL, 8192, 5, 1.3), (LARGE, 4096, 3.3, 1.05)):
+        name = model.rpartition("/")[2]
+        forward, ours = bench.peer(model, "forward", decisions // 2), bench.survey(model, chunk=256, limit=decisions)
+        bench.slower(f"{name}: chunked survey, time over the bare forward pass", ours, forward, 1.6)
+        bench.faster(f"{name}: chunked survey, over TransformerLens", ours, bench.peer(model, "stream", 512), stream)
+        bench.memory(f"{name}: survey's peak memory over the weights, GB", ours, 1)
+        ours, theirs = bench.survey(model, window=64, limit=decisions // 24), bench.peer(model, "window", 96)
+        bench.faster(f"{name}: windowed survey, over TransformerLens", ours, theirs, window)
+        ours, theirs = (
+            maslov("explain", PROMPT, "--model", model, "--store", bench.store),
+            bench.peer(model, "stream", 5),
+        )
+        bench.longer(f"{name}: launch to explain, over TransformerLens", ours.wall, theirs.wall, 0.25)
+    train = {"model": SMALL, "files": bench.arguments.train}
+    built, tokenised = job("build", out=bench.scratch / "timed", **train), job("tokenise", **train)
+    bench.longer("store build, over tokenising", built.seconds, tokenised.seconds, 2)
+
+
+def scale(bench):
+    """Ten times the work, and `report` on a million rows."""
+    train, folder, large = bench.arguments.train, bench.scratch / "long", bench.scratch / "million"
+    short, long = bench.survey(SMALL, train, limit=10_000), bench.survey(SMALL, train, limit=100_000, out=folder)
+    bench.longer("survey of ten times the tokens: time", long.seconds, short.seconds, 11)
+    basis = f"{long.peak / 1e9:.2f} against {short.peak / 1e9:.2f} GB"
+    bench.ratios.add("survey of ten times the tokens: peak memory", long.peak / short.peak, "at most 1.1", basis)
+    job("enlarge", folder=folder, files=train, out=large, model=SMALL, store=bench.store, rows=1_000_000)
+    bench.longer("report on 1M rows, over surveying 100k", job("report", folder=large).wall, long.seconds, 0.1)
+    for path in (folder, large):
+        shutil.rmtree(path)
+
+
+def stores(bench):
+    """A store of 22M tokens against one of 2.2M, from the installed packages' source code."""
+    sources = bench.scratch / "sources"
+    if not sources.exists():
+        sources.mkdir()
+        texts = (path.read_text(errors="ignore") for path in sorted(Path(sysconfig.get_path("purelib")).rglob("*.py")))
+        for number, text in enumerate(dict.fromkeys(texts)):
+            (sources / f"{number:06}.txt").write_text(text)
+    paths = {tokens: bench.scratch / f"store-{tokens}" for tokens in (2_200_000, 22_000_000)}
+    small, large = (job("build", model=SMALL, files=sources, out=out, tokens=n) for n, out in paths.items())
+    if large.result["n"] < max(paths):
+        sys.exit("the installed packages hold too little source code; install the test extra")
+    keys = f"{large.result['quads']:,} against {small.result['quads']:,} quad keys"
+    bench.longer("store of 22M tokens against 2.2M: time", large.seconds, small.seconds, 13)
+    bench.ratios.add("store of 22M tokens: peak memory, GB", large.peak / 1e9, "at most 2", keys)
+    small, large = (job("look_up", store=path) for path in paths.values())
+    bench.ratios.add("store of 22M tokens: seconds to open", large.result["opening"], "at most 0.2")
+    bench.longer("store of 22M tokens against 2.2M: look-ups", large.seconds, small.seconds, 2)
+
+
+def workers(bench):
+    """Starting the cluster and loading on its workers are inside the time."""
+    one, two = (bench.survey(SMALL, limit=32768, workers=count) for count in (1, 2))
+    bench.faster("two one-thread workers, over one", two, one, 1.7)
+
+
+SUITES = {suite.__name__: suite for suite in (speed, scale, stores, workers)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--train", type=Path, required=True, help="a folder of text files, 1M tokens or more")
+    parser.add_argument("--holdout", type=Path, required=True, help="a text file, 40k tokens or more")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peer-python", type=Path, help="a Python that has TransformerLens 4.5")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments, Path(scratch))
+        for _ in range(arguments.rounds):
+            for suite in arguments.suites:
+                SUITES[suite](bench)
+        bench.ratios.show()
+
+
+if __name__ == "__main__":
+    main()
