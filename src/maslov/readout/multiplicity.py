@@ -51,17 +51,15 @@ class OwnArgmax:
         return supports
 
     def _unbeaten(self, writes: Array, tokens: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """For writes [claims, width] that give `tokens` these `scores`: is each the argmax? Ties go to the lowest id."""
+        """Writes [claims, width] give `tokens` these `scores`. Is each the argmax? Ties go to the lowest id."""
         backend, alive = self._backend, np.arange(len(tokens))
         for stretch in _stretches(len(self._unembed)):
             if not len(alive):
                 break
             product = writes[backend.put(alive)] @ self._unembed[stretch].T
             column = product.argmax(1)
-            best, winner = (
-                backend.get(backend.take(product, column[:, None]))[:, 0],
-                backend.get(column) + stretch.start,
-            )
+            best = backend.get(backend.take(product, column[:, None]))[:, 0]
+            winner = backend.get(column) + stretch.start
             own, token = scores[alive], tokens[alive]
             holds_token = (token >= stretch.start) & (token < stretch.stop)
             alive = alive[np.where(holds_token, winner == token, (best < own) | ((best == own) & (token < winner)))]

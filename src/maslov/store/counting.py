@@ -70,7 +70,7 @@ def _sorting_order(*columns: np.ndarray) -> np.ndarray:
             digits[-1] |= rest << (64 - free)
             taken = min(width, free)
             rest, width, free = rest >> taken, width - taken, free - taken
-    order = None
+    order: np.ndarray | None = None
     for digit in digits:
         moved = (np.sort((digit if order is None else digit[order]) | places) & ((1 << low) - 1)).view(np.int64)
         order = moved if order is None else order[moved]
