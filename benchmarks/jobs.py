@@ -25,6 +25,15 @@ def survey(model, files, store, out=None, **options):
     return {"n": done.n, "seconds": seconds, "weights": sum(array.nbytes for array in loaded.arrays.values())}
 
 
+def sweep(model, file, windows, scope):
+    """Every head in turn on each of the first 64-token windows, with the static prediction beside it."""
+    loaded, ablate = maslov.load(model), maslov.ablate
+    ids = loaded.tokenizer.encode(Path(file).read_text(encoding="utf-8"))
+    prompts = [ids[start : start + 64] for start in range(windows)]
+    _, seconds = timed(lambda: [ablate(loaded, ids, each="head", scope=scope, progress=False) for ids in prompts])
+    return {"n": windows, "seconds": seconds}
+
+
 def tokenise(model, files):
     """The library's fastest way: whole files, side by side, without offsets."""
     engine = maslov.load_tokenizer(model).engine

@@ -79,6 +79,20 @@ def speed(bench):
     bench.longer("store build, over tokenising", built.seconds, tokenised.seconds, 2)
 
 
+def probes(bench):
+    """Head sweeps, and a survey that ablates."""
+    for model, windows, decisions, least in ((SMALL, 8, 4096, 1.7), (LARGE, 2, 2048, 1.2)):
+        name, theirs = model.rpartition("/")[2], bench.peer(model, "sweep", windows)
+        sweeping = {"model": model, "file": bench.arguments.holdout}
+        ours = job("sweep", windows=2 * windows, scope="all", **sweeping)
+        bench.faster(f"{name}: every head, scope all, over TransformerLens", ours, theirs, least)
+        ours = job("sweep", windows=8 * windows, scope="position", **sweeping)
+        bench.faster(f"{name}: every head, scope position (a narrower question), over the same", ours, theirs, 10)
+        forward, ours = bench.peer(model, "forward", decisions), bench.survey(model, limit=decisions, ablate=True)
+        bench.slower(f"{name}: chunked survey with --ablate, time over the bare forward pass", ours, forward, 5.5)
+        bench.memory(f"{name}: its peak memory over the weights, GB", ours, 2)
+
+
 def scale(bench):
     """Ten times the work, and `report` on a million rows."""
     train, folder, large = bench.arguments.train, bench.scratch / "long", bench.scratch / "million"
@@ -118,7 +132,7 @@ def workers(bench):
     bench.faster("two one-thread workers, over one", two, one, 1.7)
 
 
-SUITES = {suite.__name__: suite for suite in (speed, scale, stores, workers)}
+SUITES = {suite.__name__: suite for suite in (speed, probes, scale, stores, workers)}
 
 
 def main():

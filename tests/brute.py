@@ -46,6 +46,34 @@ class Hooked:
                 hooks.enter_context(self.layers[0].register_forward_pre_hook(before("embed", write)))
             return self.model(torch.tensor(np.array([ids])), use_cache=False).logits[0, -1].double().numpy()
 
+    def activations(self, ids):
+        """Each block's circuits, and the embedding: [positions, units]."""
+        found = {}
+        self.run(ids, found.__setitem__, lambda name, value: found.update({name: value} if name == "embed" else {}))
+        return found
+
+    def means(self, texts):
+        found = [self.activations(ids) for ids in texts]
+        return {name: torch.cat([one[name] for one in found]).mean(0, keepdim=True) for name in found[0]}
+
+    def ablated(self, ids, sources, scope, fills=None):
+        """The last logits, with the named heads, neurons and blocks set to zero or to `fills`."""
+        at = slice(-1 if scope == "position" else 0, None)
+
+        def edit(block, value):
+            for source in sources:
+                layer, _, part = source.partition(".")
+                if source == block:
+                    units = slice(None)
+                elif block == f"{layer}.{ {'H': 'attn', 'N': 'mlp'}.get(part[:1]) }":
+                    width = value.shape[1] // self.heads if part[0] == "H" else 1
+                    units = slice(int(part[1:]) * width, (int(part[1:]) + 1) * width)
+                else:
+                    continue
+                value[at, units] = fills[block][at, units] if fills else 0
+
+        return self.run(ids, edit, lambda block, value: edit(block, value) if block == "embed" else None)
+
     def sources(self, ids):
         """At the last position: the logits, each block's and circuit's write after the norm, and circuits' sizes."""
         inputs, writes, circuits, sizes = {}, {}, {}, {}

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from functools import cache
 
 import pytest
+import torch
 
 import maslov
 import tiny
 from maslov.cli.main import run
+
+torch.set_num_threads(1)  # on tiny models, threads only wait for each other
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -49,6 +49,11 @@ def test_the_logit_is_raw_and_the_attributions_centred(real):
     assert sum(decision.blocks.values()) + decision.bias == pytest.approx(1075.60 - 1055.31, abs=0.03)
 
 
+def test_a_head_is_zeroed_before_the_output_projection(real):
+    done = maslov.ablate(real(GPT2), PETS, "L9.H9", against=" dog")
+    assert (done.gap, done.results[0].gap) == pytest.approx((1.431, 1.582), abs=2e-3)
+
+
 def test_the_future_does_not_leak(real):
     model = real(PYTHIA)
     ids = model.tokenizer.encode(PETS)

@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from maslov.model.model import Model as Model
     from maslov.model.taps import SiteTap as SiteTap
     from maslov.model.verification import verify as verify
+    from maslov.precision.costing import PlanCost as PlanCost
+    from maslov.precision.costing import evaluate_plan as evaluate_plan
+    from maslov.precision.plan import PrecisionPlan as PrecisionPlan
+    from maslov.precision.planning import quantize as quantize
+    from maslov.probes.ablation import Ablation as Ablation
+    from maslov.probes.ablation import ablate as ablate
     from maslov.reports.report import Report as Report
     from maslov.reports.report import report as report
     from maslov.store.evidence import find as find
@@ -37,6 +43,10 @@ _HOMES = {
     "model.model": ["Model"],
     "model.taps": ["SiteTap"],
     "model.verification": ["verify"],
+    "precision.costing": ["PlanCost", "evaluate_plan"],
+    "precision.plan": ["PrecisionPlan"],
+    "precision.planning": ["quantize"],
+    "probes.ablation": ["Ablation", "ablate"],
     "reports.report": ["Report", "report"],
     "store.evidence": ["find"],
     "store.routing": ["Caps"],

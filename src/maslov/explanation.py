@@ -20,8 +20,7 @@ from maslov.store.routing import DEFAULT_CAPS, Caps, Proposals
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
 from maslov.text.contexts import Contexts
-from maslov.text.prompts import PromptLike, read_prompt
-from maslov.text.tokenizer import Tokenizer
+from maslov.text.prompts import PromptLike, read_prompt, read_target
 
 RIVALS_KEPT = 5
 
@@ -144,7 +143,7 @@ def explain(
             f"{len(given.ids):,} tokens of prompt and {generate:,} generated exceed the model's context of "
             f"{context:,}; lower --generate"
         )
-    target = None if against is None else _target_ids(tokenizer, against)
+    target = None if against is None else read_target(tokenizer, against)
     reader = Reader(model, convention)
     rules = resolve_store(model, store, progress)
 
@@ -170,13 +169,6 @@ def explain(
     decisions = [_without_bos(decision, given.added) for decision in decisions]
     texts = tokenizer.texts(ids[given.added :])
     return Trace(model.name, convention, rules.info() if rules else None, caps, ids, texts, decisions, contrast)
-
-
-def _target_ids(tokenizer: Tokenizer, against: str | int) -> list[int]:
-    ids = tokenizer.encode_as_typed(against) if isinstance(against, str) else [against]
-    if not ids:
-        raise InputError('--against is empty; give a token\'s text, such as " Paris"')
-    return tokenizer.checked(ids, "--against").tolist()
 
 
 def _without_bos(decision: Decision, added: int) -> Decision:

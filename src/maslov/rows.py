@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+DEPTHS = (1, 2, 3, 5)  # how many top circuits a survey ablates together
+
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
@@ -41,3 +43,31 @@ class Row:
     any_rule_top1: bool | None = None
     floor_covered: bool | None = None
     frequency_covered: bool | None = None
+
+
+@dataclass(frozen=True)
+class AblationColumns:
+    flip_1: bool
+    flip_2: bool
+    flip_3: bool
+    flip_5: bool
+    pivotality_1: float
+    pivotality_2: float
+    pivotality_3: float
+    pivotality_5: float
+    ablated_token_id: int
+    rescued: bool
+
+
+@dataclass(frozen=True)
+class RepairColumns:
+    """Null unless `rescued`, and for a probe that was not asked for."""
+
+    undoing_blocks: int | None
+    undoing_heads: int | None
+    undoing_sources: tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class QuantColumns:
+    quant_flip_rate: float

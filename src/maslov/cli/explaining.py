@@ -15,9 +15,7 @@ def explain(
     ids: o.PromptIds = None,
     chat: o.Chat = False,
     generate: Annotated[int, Option(metavar="N", help="Continue the prompt greedily by N tokens.")] = 0,
-    against: Annotated[
-        str | None, Option(metavar="TOKEN", help="Compare the last decision with this token. A leading space counts.")
-    ] = None,
+    against: o.Against = None,
     model: o.ModelName = defaults.MODEL,
     revision: o.Revision = None,
     device: o.Device = "cpu",

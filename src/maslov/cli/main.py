@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from maslov.cli import explaining, models, stores, surveying
+from maslov.cli import explaining, models, probing, stores, surveying
+from maslov.cli.spreading import SpreadingCommand
 from maslov.errors import InputError
 from maslov.version import __version__
 
@@ -31,8 +32,11 @@ def maslov(
         raise typer.Exit
 
 
-for command in (explaining.explain, surveying.survey, surveying.report, models.convert, models.verify):
-    app.command()(command)
+for command in (
+    *(explaining.explain, surveying.survey, surveying.report, probing.ablate, probing.quantize),
+    *(models.convert, models.verify),
+):
+    app.command(cls=SpreadingCommand)(command)
 for store_command in (stores.build, stores.capture, stores.info, stores.find):
     store_app.command()(store_command)
 app.add_typer(store_app, name="store")

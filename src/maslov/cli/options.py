@@ -3,11 +3,13 @@
 import json
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
 
 from typer import Argument, Option
 
+from maslov import defaults
 from maslov.errors import InputError
 from maslov.files.reading import MOST_CHARACTERS, decoding, read_text, within_limit
 
@@ -29,6 +31,7 @@ StoreName = Annotated[
         help="A store, or none. By default the model's starter store, captured on first use.",
     ),
 ]
+UnusedStore = Annotated[str | None, Option("--store", hidden=True)]  # so that scripts can pass the same options to all
 CapsText = Annotated[
     str | None,
     Option(
@@ -44,10 +47,16 @@ PromptText = Annotated[str | None, Argument(metavar="PROMPT", help="The text.", 
 PromptFile = Annotated[str | None, Option("--file", metavar="FILE", help="Read the prompt from a file; - is stdin.")]
 PromptIds = Annotated[str | None, Option("--ids", metavar="IDS", help="The prompt as token ids, such as 464,3139,286.")]
 Chat = Annotated[bool, Option("--chat", help="Wrap the prompt in the model's chat template.")]
+Against = Annotated[
+    str | None, Option(metavar="TOKEN", help="Compare the last decision with this token. A leading space counts.")
+]
 
 FILES_HELP = "Text, JSON Lines or Parquet files, gzipped text, folders of those, or JSON token ids."
 InputFiles = Annotated[list[Path], Argument(metavar="FILES...", help=FILES_HELP, show_default=False)]
 Field = Annotated[str, Option(metavar="NAME", help="Which field of a JSON Lines or Parquet row holds the text.")]
+SampledChunk = Annotated[
+    int | None, Option("--chunk", metavar="N", help=f"Tokens in each chunk. By default {defaults.SAMPLED_CHUNK}.")
+]
 
 
 def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | list[int]:
@@ -67,13 +76,19 @@ def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | li
 def caps_from(text: str | None) -> "Caps":
     from maslov.store.routing import Caps
 
-    try:
-        pairs = (part.split("=") for part in (text or "").replace(",", " ").split())
-        return Caps(**{name: int(cap) for name, cap in pairs})
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError(f"cannot read --caps {text!r}; write it as recent=64,induction=4,ngram=8,uni=128") from error
+    return Caps(**pairs_from(text, int, "--caps", "recent=64,induction=4,ngram=8,uni=128"))
+
+
+def pairs_from(text: str | None, number: Callable[[str], Any], flag: str, example: str) -> dict[str, Any]:
+    """name=value,name=value, with some of the names that `example` has."""
+
+    def read(pairs: str) -> dict[str, Any]:
+        return {name: number(value) for name, value in (part.split("=") for part in pairs.replace(",", " ").split())}
+
+    with suppress(ValueError):
+        if (found := read(text or "")).keys() <= read(example).keys():
+            return found
+    raise InputError(f"cannot read {flag} {text!r:.60}; write it as {example}")
 
 
 class _Result(Protocol):

@@ -30,6 +30,16 @@ def survey(
     sample: Annotated[int | None, Option(metavar="N", help="Spread about N decisions over the corpus.")] = None,
     seed: o.Seed = 0,
     field: o.Field = "text",
+    ablate: Annotated[bool, Option("--ablate", help="Ablate each decision's top 1, 2, 3 and 5 circuits.")] = False,
+    repair: Annotated[bool, Option("--repair", help="Also find the later blocks that undo a rescue.")] = False,
+    head_sweep: Annotated[bool, Option("--head-sweep", help="Also find the later heads that undo a rescue.")] = False,
+    quant: Annotated[
+        int | None, Option(metavar="BITS", help="Round each block's write in turn to this width, 2 to 8.")
+    ] = None,
+    scope: Annotated[
+        str | None,
+        Option(metavar="SCOPE", help="Ablate at all positions (with --window, the default), or at the one position."),
+    ] = None,
     workers: Annotated[
         int | None, Option(metavar="N", help="Run on a local Dask cluster of N one-thread workers.")
     ] = None,
@@ -68,6 +78,11 @@ def survey(
         seed=seed,
         field=field,
         caps=o.caps_from(caps),
+        ablate=ablate,
+        repair=repair,
+        head_sweep=head_sweep,
+        quant=quant,
+        scope=scope,
         workers=workers,
         scheduler=scheduler,
         worker_device=device,

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -41,6 +41,18 @@ def new_file(path: Path) -> Iterator[IO[bytes]]:
 def write_json(path: Path, value: Any) -> None:
     with new_file(path) as stream:
         stream.write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
+
+
+def check_replaceable(path: Path, kind: str, is_of_kind: Callable[[], bool]) -> None:
+    """Before the work starts: a file can be written here, and would replace nothing but an older one of its kind."""
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"cannot write {path}: {path.parent} is no folder that can be written; choose another place")
+    try:
+        replaceable = not path.exists() or (path.is_file() and (not path.stat().st_size or is_of_kind()))
+    except InputError:
+        replaceable = False
+    if not replaceable:
+        raise InputError(f"{path} holds something other than a {kind}; choose another name")
 
 
 def is_vacant(path: Path) -> bool:

@@ -21,6 +21,7 @@ def write_bundle(model: Model, path: Path) -> None:
             checkpoint=model.provenance.checkpoint,
             commit=model.provenance.commit,
             weight_hash=model.weight_hash,
+            weight_names=model.provenance.weight_names,
             spec=model.spec.to_json(),
             tokenizer=model.tokenizer.save(flat.folder),
         )
@@ -30,7 +31,6 @@ def read_bundle(name: str) -> tuple[Spec, dict[str, np.ndarray], Tokenizer, Prov
     path = Path(name).expanduser()
     header, arrays = BUNDLE.read(path)
     with reading_fields(path):
-        provenance = Provenance(
-            name, str(path.resolve()), header["checkpoint"], header["commit"], header["weight_hash"]
-        )
+        origin = (header[key] for key in ("checkpoint", "commit", "weight_hash", "weight_names"))
+        provenance = Provenance(name, str(path.resolve()), *origin)
         return (Spec.from_json(header["spec"]), arrays, Tokenizer.restore(path, header["tokenizer"]), provenance)

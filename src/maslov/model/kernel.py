@@ -68,9 +68,13 @@ class Kernel:
                 circuits = apply(tap, "heads", layer, state.memory.attend(attention, *parts, state.positions))
             layer_input = residual if spec.parallel and not is_mlp else None
             residual, positions = residual[:, kept], positions[kept]
-            write = block.out(circuits.reshape(-1, block.out.weight.shape[1])).reshape(residual.shape)
-            residual = residual + apply(tap, WRITE_SITES[is_mlp], layer, write)
+            residual = residual + apply(tap, WRITE_SITES[is_mlp], layer, self.write(step, circuits))
         return State(residual, positions, stop, layer_input, state.memory)
+
+    def write(self, step: int, circuits: Array) -> Array:
+        """A sublayer's heads or neurons, [batch, positions, ...], to its write: [batch, positions, width]."""
+        out = self.weights.blocks[step].out
+        return out(circuits.reshape(-1, out.weight.shape[1])).reshape(*circuits.shape[:2], -1)
 
     def readout(self, state: State) -> Array:
         """The logits: [batch, positions, vocabulary]."""

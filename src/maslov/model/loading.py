@@ -14,7 +14,7 @@ from maslov.model.bundle import BUNDLE, read_bundle, write_bundle
 from maslov.model.checkpoint import Checkpoint, live_config, live_tokenizer, torch_tensors
 from maslov.model.families import layout_for
 from maslov.model.model import Model, Provenance
-from maslov.model.translate import translate
+from maslov.model.translate import own_names, translate
 from maslov.text.tokenizer import Tokenizer
 
 
@@ -24,10 +24,11 @@ def load(
     """Load a hub id, a checkpoint folder, a bundle, or a live `transformers` model with its `tokenizer`."""
     backend = backend_for(device)
     if not isinstance(model, str | os.PathLike):
-        layout = layout_for(live_config(model))
-        arrays = translate(layout, torch_tensors(model.state_dict()))
-        provenance = Provenance(getattr(model, "name_or_path", "") or type(model).__name__)
-        return Model(layout.spec, arrays, live_tokenizer(tokenizer, layout.spec.vocabulary), provenance, backend)
+        layout, tensors = layout_for(live_config(model)), torch_tensors(model.state_dict())
+        name = getattr(model, "name_or_path", "") or type(model).__name__
+        provenance = Provenance(name, weight_names=own_names(layout, tensors))
+        vocabulary = live_tokenizer(tokenizer, layout.spec.vocabulary)
+        return Model(layout.spec, translate(layout, tensors), vocabulary, provenance, backend)
     if tokenizer is not None:
         raise InputError("a named model brings its own tokenizer; pass one only with a live model")
     name = os.fspath(model)
@@ -37,8 +38,9 @@ def load(
     layout = layout_for(checkpoint.config())  # refuses before any weights are downloaded
     vocabulary = checkpoint.tokenizer(layout.spec.vocabulary)
     location = checkpoint.repo or str(checkpoint.folder.resolve())
-    provenance = Provenance(name, location, location, checkpoint.commit)
-    return Model(layout.spec, translate(layout, checkpoint.tensors()), vocabulary, provenance, backend)
+    tensors = checkpoint.tensors()
+    provenance = Provenance(name, location, location, checkpoint.commit, weight_names=own_names(layout, tensors))
+    return Model(layout.spec, translate(layout, tensors), vocabulary, provenance, backend)
 
 
 def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = None) -> Tokenizer:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,7 @@ class Provenance:
     checkpoint: str | None = None  # the same, for the checkpoint that a bundle was made from
     commit: str | None = None
     weight_hash: str | None = None  # where it is already known
+    weight_names: dict[str, list[str]] = field(default_factory=dict)  # for each of maslov's, the checkpoint's own
 
 
 class Model:

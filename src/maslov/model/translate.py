@@ -13,6 +13,12 @@ from maslov.model.families.layout import Layout, Origin
 BUFFER = re.compile(r"\.(attn|attention)\.(masked_)?bias$|rotary_emb\.(original_)?inv_freq$")
 
 
+def own_names(layout: Layout, tensors: Tensors) -> dict[str, list[str]]:
+    """For each of maslov's weights, the names that this checkpoint gives its parts."""
+    spelled = {name.removeprefix(layout.prefix): name for name in tensors}
+    return {ours: [spelled.get(name, name) for name in origin.names] for ours, origin in layout.origins.items()}
+
+
 def translate(layout: Layout, tensors: Tensors) -> dict[str, np.ndarray]:
     tensors = {name.removeprefix(layout.prefix): read for name, read in tensors.items()}
     origins = dict(layout.origins)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.reports.sample import Sample
+from maslov.reports.sample import MATCHING_BINS, Sample
 from maslov.reports.table import Cells, ReportTable
 
-MATCHING_BINS = 10
 PAIRS = 10
 
 

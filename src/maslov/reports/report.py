@@ -8,7 +8,7 @@ from typing import Any
 from maslov.errors import InputError
 from maslov.files.reading import PathLike
 from maslov.intervals import Estimate, Share
-from maslov.reports import anatomy, routes
+from maslov.reports import anatomy, flips, repair, routes
 from maslov.reports.anatomy import NearMiss
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
@@ -21,7 +21,7 @@ from maslov.surveys.result import CONTROLS, Survey
 class _Entry:
     make: Callable[[Sample], ReportTable]
     routed: bool = False  # whether it needs a store
-    column: str = "token_id"  # that the survey must have
+    option: str | None = None  # that the survey must have been run with
 
 
 TABLES = {
@@ -37,6 +37,20 @@ TABLES = {
     "matched_gap": _Entry(anatomy.matched_gap, routed=True),
     "nearest_facet": _Entry(anatomy.nearest_facet),
     "blocks": _Entry(anatomy.blocks),
+    "flips_by_route": _Entry(flips.by_route, option="ablate"),
+    "flips_by_margin": _Entry(flips.by_margin, option="ablate"),
+    "flips_matched": _Entry(flips.ablation_matched, routed=True, option="ablate"),
+    "backups": _Entry(flips.backups, option="ablate"),
+    "flip_identity": _Entry(flips.identity, option="ablate"),
+    "flip_logistic": _Entry(flips.logistic, option="ablate"),
+    "coherence": _Entry(flips.coherence, option="ablate"),
+    "additivity": _Entry(flips.additivity, option="ablate"),
+    "rescue": _Entry(repair.rescue, option="ablate"),
+    "repair_by_blocks": _Entry(repair.by_blocks, option="repair"),
+    "repair_by_heads": _Entry(repair.by_heads, option="head_sweep"),
+    "repair_clustering": _Entry(repair.clustering, option="head_sweep"),
+    "quantisation": _Entry(flips.quantisation, option="quant"),
+    "quantisation_matched": _Entry(flips.quantisation_matched, routed=True, option="quant"),
 }
 
 
@@ -116,7 +130,7 @@ def _report_on(sample: Sample) -> SurveyReport:
     tables = {
         name: entry.make(sample)
         for name, entry in TABLES.items()
-        if entry.column in sample and (sample.store or not entry.routed)
+        if (entry.option is None or getattr(sample.survey.options, entry.option)) and (sample.store or not entry.routed)
     }
     passages = len(set(sample["passage"].tolist()))
     return SurveyReport(sample.survey, sample.store, passages, tables, anatomy.near_misses(sample))

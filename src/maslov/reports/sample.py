@@ -16,6 +16,8 @@ from maslov.tables import table_of
 
 ROUTED_AT_ONCE = 1 << 16  # tokens
 TERCILES = ("low", "middle", "high")
+QUARTILES = ("lowest", "second", "third", "highest")
+MATCHING_BINS = 10  # of margin, where like is compared with like
 
 
 class Sample:
@@ -33,9 +35,6 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self._table)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._table.column_names
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._arrays:
@@ -75,8 +74,14 @@ class Sample:
         return np.searchsorted(edges, values, "left")
 
     def terciles(self, name: str, where: np.ndarray | None = None) -> dict[str, np.ndarray]:
-        bins = self.quantiles(self[name], 3, where)
-        return {label: (bins == i) & (True if where is None else where) for i, label in enumerate(TERCILES)}
+        return self._bands(name, TERCILES, where)
+
+    def quartiles(self, name: str, where: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        return self._bands(name, QUARTILES, where)
+
+    def _bands(self, name: str, labels: tuple[str, ...], where: np.ndarray | None) -> dict[str, np.ndarray]:
+        bins = self.quantiles(self[name], len(labels), where)
+        return {label: (bins == i) & (True if where is None else where) for i, label in enumerate(labels)}
 
     def _reroute(self, store: Store) -> None:
         plan, tokens = self.survey.folder.plan, self["token_id"]

@@ -69,7 +69,8 @@ def _sorting_order(*columns: np.ndarray) -> np.ndarray:
                 free = 64 - low
             digits[-1] |= rest << (64 - free)
             taken = min(width, free)
-            rest, width, free = rest >> taken, width - taken, free - taken
+            rest >>= taken
+            width, free = width - taken, free - taken
     order: np.ndarray | None = None
     for digit in digits:
         moved = (np.sort((digit if order is None else digit[order]) | places) & ((1 << low) - 1)).view(np.int64)

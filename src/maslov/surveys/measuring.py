@@ -1,14 +1,17 @@
 """The model's part of a survey: from a batch of contexts to columns. The same here and on a worker."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from maslov.backend import row_slices
 from maslov.errors import InputError
 from maslov.model.model import Model
+from maslov.probes import scope_all, scope_position
+from maslov.probes.columns import Ablator, quant_flip_rate
 from maslov.readout.reader import Columns, Reader
-from maslov.readout.recording import positions_at_once, record
+from maslov.readout.recording import Recording, positions_at_once, record
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
 
@@ -41,13 +44,38 @@ class Measurer:
 
     def _measure(self, contexts: Contexts) -> Columns:
         texts, length = contexts.tokens.shape
-        parts = []
-        for rows in row_slices(texts, self.positions // length):
-            some = contexts.select((contexts.rows >= rows.start) & (contexts.rows < rows.stop))
-            for recording in record(self._model.kernel, some, self.positions):
-                parts.append(self._reader.read(recording).columns)
-                del recording  # before the next one is made
-        return joined(parts)
+        groups = row_slices(texts, self.positions // length)
+        masks = ((contexts.rows >= rows.start) & (contexts.rows < rows.stop) for rows in groups)
+        return joined([self._measure_texts(contexts.select(mask)) for mask in masks])
+
+    def _measure_texts(self, contexts: Contexts) -> Columns:
+        kernel, options, parts = self._model.kernel, self._options, []
+        for recording in record(kernel, contexts, self.positions, keep_keys=options.scope == "position"):
+            parts.append(self._read(contexts.only(recording.decisions), recording))
+            del recording  # before the next one is made
+        columns = joined(parts)
+        if options.quant:
+            tokens = columns["token_id"]
+            columns["quant_flip_rate"] = quant_flip_rate(kernel, contexts, tokens, options.quant, self._logit_rows)
+        return columns
+
+    def _read(self, contexts: Contexts, recording: Recording) -> Columns:
+        kernel, options = self._model.kernel, self._options
+        anatomy = self._reader.read(recording)
+        columns, circuits, pivotalities = anatomy.columns, anatomy.circuits, anatomy.circuit_pivotalities
+        del anatomy  # its logits are the largest thing held
+        if options.ablate:
+            on_position = partial(scope_position.run, kernel, contexts, recording, positions=self.positions)
+            on_all = partial(scope_all.run, kernel, contexts, positions=self.positions)
+            ablator = Ablator(kernel, on_all if options.scope == "all" else on_position, circuits, self._logit_rows)
+            columns |= ablator.flips(columns, pivotalities)
+            if options.suspects:
+                columns |= ablator.repair(columns, options.suspects)
+        return columns
+
+    @property
+    def _logit_rows(self) -> int:
+        return min(self.positions, positions_at_once(self._model.spec, self._model.device))
 
 
 def joined(parts: Sequence[Columns]) -> Columns:

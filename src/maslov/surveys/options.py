@@ -5,6 +5,8 @@ from typing import Any
 
 from maslov import defaults
 from maslov.errors import InputError, require_at_least, require_choice
+from maslov.probes.experiments import SCOPES
+from maslov.probes.rounding import require_width
 from maslov.readout.conventions import CONVENTIONS
 from maslov.store.routing import DEFAULT_CAPS, Caps
 
@@ -19,6 +21,11 @@ class SurveyOptions:
     seed: int = 0
     convention: str = "centred"
     caps: Caps = DEFAULT_CAPS
+    ablate: bool = False
+    repair: bool = False
+    head_sweep: bool = False
+    quant: int | None = None
+    scope: str | None = None  # of ablations
 
     def __post_init__(self) -> None:
         for name in ("chunk", "window", "stride", "limit", "sample"):
@@ -31,6 +38,15 @@ class SurveyOptions:
             raise InputError("--stride steps between windows; give --window too")
         if self.limit and self.sample:
             raise InputError("--limit takes the first decisions and --sample spreads them; give one or the other")
+        if self.quant is not None:
+            require_width("--quant", self.quant)
+        if self.scope is not None:
+            require_choice("scope", self.scope, SCOPES)
+
+    @property
+    def suspects(self) -> list[str]:
+        """The kinds of source that are tried for undoing a rescue."""
+        return ["block"] * self.repair + ["head"] * self.head_sweep
 
     @property
     def length(self) -> int:
@@ -38,13 +54,15 @@ class SurveyOptions:
         return self.window or self.chunk or defaults.CHUNK
 
     def fitted(self, room: int) -> "SurveyOptions":
-        """With the default chunk filled in, for a model that can read `room` tokens of text."""
-        if not (self.window or self.chunk):
-            return replace(self, chunk=min(defaults.CHUNK, room))
-        if self.length > room:
+        """With the defaults filled in, for a model that can read `room` tokens of text."""
+        if (self.window or self.chunk or 0) > room:
             name = "--window" if self.window else "--chunk"
             raise InputError(f"{name} {self.length} is longer than the model's context; use at most {room}")
-        return self
+        ablate = self.ablate or bool(self.suspects)
+        if self.scope == "position" and self.quant and not ablate:
+            raise InputError("--scope is for ablations, and --quant rounds at every position; leave out --scope")
+        scope = (self.scope or ("all" if self.window else "position")) if ablate else None
+        return replace(self, chunk=None if self.window else min(self.length, room), ablate=ablate, scope=scope)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -26,6 +26,7 @@ class Survey:
         with reading_fields(folder.path):
             run = folder.run
             self.model: str = run["model"]["name"]
+            self.layers, self.heads = int(run["model"]["layers"]), int(run["model"]["heads"])
             self.convention: str = run["convention"]
             self.store = StoreInfo(**run["store"]) if run["store"] else None
             kinds = ("tokens", "documents", "empty_documents", "one_token_documents", "short_documents")

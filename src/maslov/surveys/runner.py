@@ -44,6 +44,11 @@ def survey(
     seed: int = 0,
     field: str = "text",
     caps: Caps = DEFAULT_CAPS,
+    ablate: bool = False,
+    repair: bool = False,
+    head_sweep: bool = False,
+    quant: int | None = None,
+    scope: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     worker_device: str | None = None,
@@ -54,8 +59,10 @@ def survey(
 
     `store` is a store or its path, "none", or by default the model's starter store. `workers` starts a
     local Dask cluster and `scheduler` joins one; its workers use `worker_device`, by default the model's.
+    `ablate`, `repair`, `head_sweep` and `quant` add the interventions' columns.
     """
-    options = SurveyOptions(chunk, window, stride, limit, sample, seed, convention, caps)
+    probes = (ablate, repair, head_sweep, quant, scope)
+    options = SurveyOptions(chunk, window, stride, limit, sample, seed, convention, caps, *probes)
     options = options.fitted(model.spec.context - len(model.tokenizer.bos))
     require_at_least("--workers", workers, 1)
     require_at_least("--shard-size", shard_size, 1)
@@ -93,8 +100,14 @@ def _here(model: Model, options: SurveyOptions) -> Executor:
 
 
 def _shard_size(model: Model, options: SurveyOptions, device: str) -> int:
-    size = min(LARGEST_SHARD, SHARD_PRODUCTS / (model.spec.products * (options.window or 1)))
-    return max(16, int(size)) * (ACCELERATOR_SHARDS if is_accelerator(device) else 1)
+    spec, context = model.spec, options.window or 1
+    # Roughly, in whole passes: a rerun is half of one, and a tenth of the decisions are rescued.
+    reruns = 4 * options.ablate + (2 * options.repair + spec.heads * options.head_sweep) * spec.layers / 20
+    tokens = context + reruns * (options.length / 2 if options.scope == "all" else 1)
+    tokens += context * spec.layers * bool(options.quant)
+    size = min(LARGEST_SHARD, SHARD_PRODUCTS / (spec.products * tokens))
+    least = 4 if options.ablate or options.quant else 16
+    return max(least, int(size)) * (ACCELERATOR_SHARDS if is_accelerator(device) else 1)
 
 
 def _run(

@@ -24,6 +24,10 @@ class Contexts:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def only(self, decisions: slice) -> "Contexts":
+        """Some of the decisions, among the same texts."""
+        return Contexts(self.tokens, self.rows[decisions], self.columns[decisions])
+
     def select(self, decisions: slice | np.ndarray) -> "Contexts":
         """Some of the decisions, with only the tokens that they need."""
         kept, rows = np.unique(self.rows[decisions], return_inverse=True)

@@ -40,3 +40,11 @@ def read_prompt(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: bo
             f"the prompt has {len(prompt):,} tokens and the model's context is {context:,}; shorten it, or use survey"
         )
     return Prompt(tokenizer.checked(prompt, "the prompt"), added)
+
+
+def read_target(tokenizer: Tokenizer, against: str | int) -> list[int]:
+    """The ids of a token to compare with: more than one where its text splits."""
+    ids = tokenizer.encode_as_typed(against) if isinstance(against, str) else [against]
+    if not ids:
+        raise InputError('--against is empty; give a token\'s text, such as " Paris"')
+    return tokenizer.checked(ids, "--against").tolist()

@@ -5,20 +5,30 @@ from maslov.reports.report import Report, SurveyReport
 from maslov.reports.table import ReportTable
 from maslov.store.store import StoreInfo
 from maslov.surveys.result import Survey
-from maslov.views.terminal import ROUTE_MEANINGS, ROUTE_STYLES, Cell, Screen, counted, quoted, route_text
+from maslov.views.terminal import (
+    ROUTE_MEANINGS,
+    ROUTE_STYLES,
+    SCOPE_MEANINGS,
+    Cell,
+    Screen,
+    counted,
+    quoted,
+    route_text,
+)
 
 CONTROL_MEANINGS = {
     "floor_covered": "the recent tokens and the most frequent ones alone",
     "frequency_covered": "as many frequent tokens as the store has candidates",
 }
+FORMS = {100: ",.0f", 10: ".1f", 0.5: ".2f", 0.05: ".3f", 0.001: ".4f"}  # by the least size that each serves
 INTERVALS = "Brackets hold 95% intervals, from a bootstrap over passages (chunks, or runs of windows)."
 
 
 def figure(estimate: Estimate, share: bool) -> str:
     if estimate.value is None:
         return "no decisions" if estimate.n == 0 else "undefined"
-    size = abs(estimate.value)
-    form = ".1f" if share else ",.0f" if size >= 100 else ".1f" if size >= 10 else ".1e" if 0 < size < 1e-3 else ".2f"
+    size = max(abs(number or 0) for number in (estimate.value, estimate.low, estimate.high))
+    form = ".1f" if share else next((form for least, form in FORMS.items() if size >= least), ".1e" if size else ".2f")
     value, low, high = (
         None if number is None else format(number * (100 if share else 1), form)
         for number in (estimate.value, estimate.low, estimate.high)
@@ -38,6 +48,10 @@ def _describe(screen: Screen, survey: Survey, store: StoreInfo | None) -> None:
     screen.say(f"Survey: {survey.path}, {counted(survey.n, 'decision')}{unfinished} in {cut}{part}", style="bold")
     screen.say(f"Model: {survey.model}, {survey.convention} convention")
     screen.say(f"Store: {store or 'none, so there are no routes'}")
+    if options.scope:
+        screen.say(f"Ablations: zeroed {SCOPE_MEANINGS[options.scope]} (scope {options.scope})")
+    if options.quant:
+        screen.say(f"Write quantisation: {options.quant} bits")
     odd = {
         "empty, and skipped": text["empty_documents"],
         "of one token": text["one_token_documents"],
@@ -76,6 +90,9 @@ def show_report(screen: Screen, report: Report) -> None:
         screen.say("These surveys use different conventions, so their PR and mu cannot be compared.")
     if len({part.store and part.store.fingerprint for part in report.surveys}) > 1:
         screen.say("These surveys use different stores, so their routes cannot be compared; --store gives them one.")
+    for option, what in (("scope", "scopes"), ("quant", "widths")):
+        if len({getattr(part.survey.options, option) for part in report.surveys} - {None}) > 1:
+            screen.say(f"These surveys use different {what}, so their flips answer different questions.")
     labels = _labels(report.surveys)
     for name in dict.fromkeys(name for part in report.surveys for name in part.tables):
         _table(

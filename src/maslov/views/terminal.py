@@ -17,6 +17,7 @@ ROUTE_MEANINGS = {
     "selected": "among the store's candidates, but not its prediction",
     "composed": "proposed by no rule",
 }
+SCOPE_MEANINGS = {"all": "at every position", "position": "at the deciding position alone"}
 PROSE_WIDTH = 100
 PIPE_WIDTH = 160
 JOINERS = "\u200c\u200d"  # part of ordinary spelling in several scripts

@@ -1,0 +1,1 @@
+"""Weight quantisation: each block's sensitivity, a plan of widths, and what a plan costs."""

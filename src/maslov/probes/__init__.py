@@ -1,0 +1,1 @@
+"""Interventions: what happens to a decision when the model is edited and run again."""

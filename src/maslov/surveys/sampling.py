@@ -1,0 +1,28 @@
+"""Chunks spread over a corpus, for jobs that read a sample of it and keep no survey folder."""
+
+import tempfile
+from pathlib import Path
+
+from maslov import defaults
+from maslov.model.model import Model
+from maslov.surveys.folder import CORPUS
+from maslov.surveys.options import SurveyOptions
+from maslov.surveys.plan import Batch, Plan
+from maslov.surveys.setup import read_text
+from maslov.text.corpus import Corpus
+from maslov.text.sources import Files, list_files
+
+
+def sampled_chunks(
+    model: Model, files: Files, field: str, sample: int, chunk: int | None, seed: int, positions: int, progress: bool
+) -> list[Batch]:
+    """About `sample` decisions, in batches of at most `positions` tokens."""
+    tokenizer, paths = model.tokenizer, list_files(files)
+    room = model.spec.context - len(tokenizer.bos)
+    chunk = min(defaults.SAMPLED_CHUNK, room) if chunk is None else chunk
+    options = SurveyOptions(chunk=chunk, sample=sample, seed=seed).fitted(room)
+    with tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True) as scratch:
+        with CORPUS.write(Path(scratch)) as flat:
+            read_text(tokenizer, paths, field, options, flat, progress)
+        plan = Plan(Corpus.of(CORPUS.read(Path(scratch))[1]), tokenizer.bos, options, sample + options.length)
+        return [batch for shard in range(plan.shards) for batch in plan.batches(shard, positions)]
