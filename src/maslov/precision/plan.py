@@ -66,8 +66,8 @@ class PrecisionPlan:
         if saved["group_size"] != GROUP:
             raise InputError(f"{file} has a group_size other than {GROUP}, which is not supported; restore it")
         with reading_fields(file):
-            blocks = [_block_from_json(block) for block in saved.get("blocks", [])]
-            return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved} | {"blocks": blocks})
+            saved["blocks"] = [_block_from_json(block) for block in saved.get("blocks", [])]
+            return cls(**{name: saved[name] for name in cls.__dataclass_fields__ if name in saved})
 
     def widths(self, model: Model) -> tuple[int, ...]:
         """For each of the model's sublayers."""
