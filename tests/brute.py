@@ -148,7 +148,7 @@ def measures(model, ids, convention):
         "top_pivotality": circuits[top[0]] @ (raw[t] - raw[v]),
         "top_supports": own[0] == t,
         "block_pr": participation(lead for lead in leads if lead > 0),
-        "blocks_to_flip": next((k for k in range(1, len(leads) + 1) if sum(leads[:k]) > margin), None),
+        "blocks_to_flip": next((k for k in range(1, len(leads) + 1) if sum(leads[:k]) > margin + 1e-5), None),
     }
     tops = [(name, attributions[name], circuits[name] @ (raw[t] - raw[v]), pick) for name, pick in zip(top, own)]
     return row, {name: write @ rows[t] for name, write in blocks.items()}, tops

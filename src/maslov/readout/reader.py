@@ -62,7 +62,7 @@ class Reader:
         pivotalities = attribution.block_attributions(kernel, recording, between)
         shift = backend.get(recording.final @ self.unembedding.mean) if centred else 0
         columns["reconstruction_error"] = abs(blocks.sum(1) - (columns["logit"] - shift))
-        columns |= _block_sparsity(pivotalities[:, :-1], columns["margin"])
+        columns |= _block_sparsity(pivotalities[:, :-1], pivotalities[:, -1])
 
         distinct, which = np.unique(rivals[:, 0], return_inverse=True)
         directions = self.unembedding.directions(backend.put(distinct), centred)
@@ -118,9 +118,11 @@ class Reader:
         return rivals, host_values[:, 0] + np.log(total), columns
 
 
-def _block_sparsity(pivotalities: np.ndarray, margins: np.ndarray) -> Columns:
+def _block_sparsity(pivotalities: np.ndarray, bias: np.ndarray) -> Columns:
     positive = pivotalities.clip(min=0)
-    enough = np.cumsum(-np.sort(-positive, 1), 1) > margins[:, None]
+    # By what is left, not against the margin: where all blocks help, their sum is the margin, and noise would decide.
+    smaller = np.pad(np.sort(positive, 1)[:, :-1].cumsum(1), ((0, 0), (1, 0)))[:, ::-1]
+    enough = smaller + (pivotalities.clip(max=0).sum(1) + bias)[:, None] < 0
     return {
         "block_pr": ratio(positive.sum(1) ** 2, (positive**2).sum(1)),
         "blocks_to_flip": np.ma.masked_array(enough.argmax(1) + 1, ~enough.any(1)),
