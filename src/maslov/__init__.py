@@ -10,11 +10,19 @@ from maslov.errors import InputError as InputError
 from maslov.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from maslov import algebra as algebra
+    from maslov.certificates.certifying import Certification as Certification
+    from maslov.certificates.certifying import certify as certify
+    from maslov.certificates.checking import check_certificate as check_certificate
     from maslov.explanation import Decision as Decision
     from maslov.explanation import Trace as Trace
     from maslov.explanation import explain as explain
     from maslov.intervals import Estimate as Estimate
     from maslov.intervals import Share as Share
+    from maslov.logic.evaluation import Evaluation as Evaluation
+    from maslov.logic.evaluation import evaluate as evaluate
+    from maslov.logic.exporting import export as export
+    from maslov.logic.retrieval import export_store as export_store
     from maslov.model.loading import convert as convert
     from maslov.model.loading import load as load
     from maslov.model.loading import load_tokenizer as load_tokenizer
@@ -37,8 +45,13 @@ if TYPE_CHECKING:
     from maslov.surveys.runner import survey as survey
 
 _HOMES = {
+    "certificates.certifying": ["Certification", "certify"],
+    "certificates.checking": ["check_certificate"],
     "explanation": ["Decision", "Trace", "explain"],
     "intervals": ["Estimate", "Share"],
+    "logic.evaluation": ["Evaluation", "evaluate"],
+    "logic.exporting": ["export"],
+    "logic.retrieval": ["export_store"],
     "model.loading": ["convert", "load", "load_tokenizer"],
     "model.model": ["Model"],
     "model.taps": ["SiteTap"],
@@ -60,10 +73,12 @@ __all__ = ["InputError", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "algebra":
+        return import_module("maslov.algebra")
     if name not in _MODULES:
         raise AttributeError(f"module 'maslov' has no attribute {name!r}")
     return getattr(import_module(f"maslov.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "__version__", "algebra"]

@@ -6,3 +6,6 @@ STARTER_TOKENS = 16384
 SAMPLED_CHUNK = 128  # shorter than a survey's, so that a small sample has enough passages for its intervals
 PLANNING_SAMPLE, COSTING_SAMPLE = 2048, 4096
 RANDOM_PLANS = 10
+MOST_FACTS, MOST_ROUNDS = 2_000_000, 200_000  # that a Datalog program may derive, and a recursion take
+EXPORTED_TOKENS = 24
+CERTIFY_SECONDS, SURVEY_CERTIFY_SECONDS = 30.0, 2.0

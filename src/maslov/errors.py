@@ -17,6 +17,11 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
 
 
+def require_seconds(time_limit: float) -> None:
+    if not 0 < time_limit < float("inf"):
+        raise InputError(f"--time-limit cannot be {time_limit}; give a number of seconds above 0")
+
+
 def missing_extra(job: str, package: str, extra: str) -> InputError:
     return InputError(f"{job} needs {package}; in maslov's checkout, run: pip install '.[{extra}]'")
 

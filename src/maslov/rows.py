@@ -71,3 +71,19 @@ class RepairColumns:
 @dataclass(frozen=True)
 class QuantColumns:
     quant_flip_rate: float
+
+
+@dataclass(frozen=True)
+class SupportColumns:
+    """A sigma is the size of the smallest set found, or null; its `_low` is a lower bound."""
+
+    flip_number: int
+    reducibility: str
+    sigma: int | None
+    sigma_low: int
+    robust_sigma: int | None
+    robust_sigma_low: int
+    runner_up_sigma: int | None
+    runner_up_sigma_low: int
+    random_sigma: int | None
+    random_sigma_low: int

@@ -59,6 +59,12 @@ SampledChunk = Annotated[
 ]
 
 
+FactFiles = Annotated[
+    bool | None,
+    Option("--facts/--inline", help="Facts in files beside the program, or in it. By default, files past 3,000."),
+]
+
+
 def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | list[int]:
     if [text, file, ids].count(None) != 2:
         raise InputError("give one prompt: as text, with --file, or with --ids")

@@ -9,7 +9,7 @@ from typer.core import TyperCommand
 
 # By an option's metavar: whether a further word is one more value, rather than the prompt.
 BELONGS: dict[str | None, Callable[[str], object]] = {
-    "NAME...": re.compile(r"(?i)(L\d+\.|embed\b)\S*").fullmatch,
+    "NAME...": re.compile(r"(?i)(L\d+\.|embed\b|bias$)\S*").fullmatch,
     "FILES...": os.path.exists,
 }
 

@@ -98,3 +98,22 @@ def find(
     from maslov.views.stores import show_finding
 
     o.present(maslov.find(maslov.Store.load(store), text, top), as_json, show_finding)
+
+
+def export(
+    store: StorePath,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write it. An older export there is replaced.")],
+    format: Annotated[str, Option(metavar="FORMAT", help="datalog.")] = "datalog",
+    context: Annotated[str | None, Option(metavar="TEXT", help="Write in this context, to run the rules on.")] = None,
+    facts: o.FactFiles = None,
+    caps: o.CapsText = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write a store's rules as a program that derives its prediction and candidates for any context.
+
+    Example: maslov store export novels-store --format datalog --context "It was a" --out rules.dl
+    """
+    from maslov.views.logic import show_store_export
+
+    done = maslov.export_store(store, out, format=format, context=context, caps=o.caps_from(caps), facts=facts)
+    o.present(done, as_json, show_store_export)

@@ -40,6 +40,15 @@ def survey(
         str | None,
         Option(metavar="SCOPE", help="Ablate at all positions (with --window, the default), or at the one position."),
     ] = None,
+    certify: Annotated[
+        str | None, Option(metavar="LEVEL", help="Find support and flip numbers, among each block, head or neuron.")
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS", help=f"Of --certify, for each decision. By default {defaults.SURVEY_CERTIFY_SECONDS:g}."
+        ),
+    ] = None,
     workers: Annotated[
         int | None, Option(metavar="N", help="Run on a local Dask cluster of N one-thread workers.")
     ] = None,
@@ -83,6 +92,8 @@ def survey(
         head_sweep=head_sweep,
         quant=quant,
         scope=scope,
+        certify=certify,
+        time_limit=time_limit,
         workers=workers,
         scheduler=scheduler,
         worker_device=device,

@@ -8,7 +8,7 @@ from typing import Any
 from maslov.errors import InputError
 from maslov.files.reading import PathLike
 from maslov.intervals import Estimate, Share
-from maslov.reports import anatomy, flips, repair, routes
+from maslov.reports import anatomy, flips, repair, routes, support
 from maslov.reports.anatomy import NearMiss
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
@@ -51,6 +51,10 @@ TABLES = {
     "repair_clustering": _Entry(repair.clustering, option="head_sweep"),
     "quantisation": _Entry(flips.quantisation, option="quant"),
     "quantisation_matched": _Entry(flips.quantisation_matched, routed=True, option="quant"),
+    "support": _Entry(support.numbers, option="certify"),
+    "support_against_pr": _Entry(support.against_participation, option="certify"),
+    "support_controls": _Entry(support.controls, option="certify"),
+    "reducibility": _Entry(support.reducibility, option="certify"),
 }
 
 

@@ -14,7 +14,7 @@ from maslov.errors import InputError, first_line
 from maslov.files.atomic import DRAFT, new_file
 from maslov.files.flat import FlatFormat
 from maslov.files.reading import check_format, read_object, reading_fields
-from maslov.rows import AblationColumns, QuantColumns, RepairColumns, Row
+from maslov.rows import AblationColumns, QuantColumns, RepairColumns, Row, SupportColumns
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.plan import Plan
 from maslov.tables import schema_of
@@ -34,7 +34,12 @@ class _Passage:
 
 
 def survey_schema(options: SurveyOptions) -> Any:
-    probes = {AblationColumns: options.ablate, RepairColumns: options.suspects, QuantColumns: options.quant}
+    probes = {
+        AblationColumns: options.ablate,
+        RepairColumns: options.suspects,
+        QuantColumns: options.quant,
+        SupportColumns: options.certify,
+    }
     return schema_of(Row, _Passage, *(columns for columns, asked in probes.items() if asked))
 
 

@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 
 from maslov.backend import row_slices
+from maslov.certificates.solving import survey_columns
 from maslov.errors import InputError
 from maslov.model.model import Model
 from maslov.probes import scope_all, scope_position
 from maslov.probes.columns import Ablator, quant_flip_rate
+from maslov.readout.decomposition import Activity
 from maslov.readout.reader import Columns, Reader
 from maslov.readout.recording import Recording, positions_at_once, record
 from maslov.surveys.options import SurveyOptions
@@ -71,6 +73,9 @@ class Measurer:
             columns |= ablator.flips(columns, pivotalities)
             if options.suspects:
                 columns |= ablator.repair(columns, options.suspects)
+        if options.certify and options.time_limit:
+            activity, level = Activity.of(self._model, recording), options.certify
+            columns |= survey_columns(self._model, activity, columns, level, options.time_limit, options.seed)
         return columns
 
     @property

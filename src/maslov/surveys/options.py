@@ -4,10 +4,11 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from maslov import defaults
-from maslov.errors import InputError, require_at_least, require_choice
+from maslov.errors import InputError, require_at_least, require_choice, require_seconds
 from maslov.probes.experiments import SCOPES
 from maslov.probes.rounding import require_width
 from maslov.readout.conventions import CONVENTIONS
+from maslov.readout.decomposition import LEVELS
 from maslov.store.routing import DEFAULT_CAPS, Caps
 
 
@@ -26,6 +27,8 @@ class SurveyOptions:
     head_sweep: bool = False
     quant: int | None = None
     scope: str | None = None  # of ablations
+    certify: str | None = None  # a level
+    time_limit: float | None = None  # for certifying one decision
 
     def __post_init__(self) -> None:
         for name in ("chunk", "window", "stride", "limit", "sample"):
@@ -42,6 +45,12 @@ class SurveyOptions:
             require_width("--quant", self.quant)
         if self.scope is not None:
             require_choice("scope", self.scope, SCOPES)
+        if self.certify is not None:
+            require_choice("level", self.certify, LEVELS)
+        if self.time_limit is not None:
+            require_seconds(self.time_limit)
+            if self.certify is None:
+                raise InputError("--time-limit is the time to certify one decision; give --certify too")
 
     @property
     def suspects(self) -> list[str]:
@@ -62,7 +71,9 @@ class SurveyOptions:
         if self.scope == "position" and self.quant and not ablate:
             raise InputError("--scope is for ablations, and --quant rounds at every position; leave out --scope")
         scope = (self.scope or ("all" if self.window else "position")) if ablate else None
-        return replace(self, chunk=None if self.window else min(self.length, room), ablate=ablate, scope=scope)
+        time_limit = (self.time_limit or defaults.SURVEY_CERTIFY_SECONDS) if self.certify else None
+        chunk = None if self.window else min(self.length, room)
+        return replace(self, chunk=chunk, ablate=ablate, scope=scope, time_limit=time_limit)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -26,6 +26,7 @@ from maslov.text.sources import Files, list_files
 
 SHARD_PRODUCTS = 200e9  # a few seconds on two cores
 LARGEST_SHARD = 4096  # decisions
+CERTIFIED_SHARD = 8
 ACCELERATOR_SHARDS = 16  # times larger
 
 
@@ -49,6 +50,8 @@ def survey(
     head_sweep: bool = False,
     quant: int | None = None,
     scope: str | None = None,
+    certify: str | None = None,
+    time_limit: float | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     worker_device: str | None = None,
@@ -59,9 +62,10 @@ def survey(
 
     `store` is a store or its path, "none", or by default the model's starter store. `workers` starts a
     local Dask cluster and `scheduler` joins one; its workers use `worker_device`, by default the model's.
-    `ablate`, `repair`, `head_sweep` and `quant` add the interventions' columns.
+    `ablate`, `repair`, `head_sweep` and `quant` add the interventions' columns, and `certify`, a level,
+    adds support numbers, with `time_limit` seconds for each decision.
     """
-    probes = (ablate, repair, head_sweep, quant, scope)
+    probes = (ablate, repair, head_sweep, quant, scope, certify, time_limit)
     options = SurveyOptions(chunk, window, stride, limit, sample, seed, convention, caps, *probes)
     options = options.fitted(model.spec.context - len(model.tokenizer.bos))
     require_at_least("--workers", workers, 1)
@@ -100,6 +104,8 @@ def _here(model: Model, options: SurveyOptions) -> Executor:
 
 
 def _shard_size(model: Model, options: SurveyOptions, device: str) -> int:
+    if options.certify:  # the solver takes most of the time, on any device
+        return CERTIFIED_SHARD
     spec, context = model.spec, options.window or 1
     # Roughly, in whole passes: a rerun is half of one, and a tenth of the decisions are rescued.
     reruns = 4 * options.ablate + (2 * options.repair + spec.heads * options.head_sweep) * spec.layers / 20

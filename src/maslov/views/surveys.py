@@ -52,6 +52,8 @@ def _describe(screen: Screen, survey: Survey, store: StoreInfo | None) -> None:
         screen.say(f"Ablations: zeroed {SCOPE_MEANINGS[options.scope]} (scope {options.scope})")
     if options.quant:
         screen.say(f"Write quantisation: {options.quant} bits")
+    if options.certify:
+        screen.say(f"Support numbers: at level {options.certify}, with {options.time_limit:g} s for each decision")
     odd = {
         "empty, and skipped": text["empty_documents"],
         "of one token": text["one_token_documents"],
@@ -93,6 +95,8 @@ def show_report(screen: Screen, report: Report) -> None:
     for option, what in (("scope", "scopes"), ("quant", "widths")):
         if len({getattr(part.survey.options, option) for part in report.surveys} - {None}) > 1:
             screen.say(f"These surveys use different {what}, so their flips answer different questions.")
+    if len({part.survey.options.certify for part in report.surveys} - {None}) > 1:
+        screen.say("These surveys certify at different levels, so their support numbers count different things.")
     labels = _labels(report.surveys)
     for name in dict.fromkeys(name for part in report.surveys for name in part.tables):
         _table(

@@ -1,0 +1,1 @@
+"""Decisions and stores as Datalog programs, and what those programs evaluate to."""
