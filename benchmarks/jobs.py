@@ -88,5 +88,24 @@ def enlarge(folder, files, out, model, store, rows):
     return {}
 
 
+def closure(facts, engine="maslov"):
+    """Reachability along a chain just long enough to derive so many facts. Parsing is inside the time."""
+    import clingo
+
+    edges = " ".join(f"edge({node}, {node + 1})." for node in range(int((2 * facts) ** 0.5)))
+    rules = f"{edges} path(X, Y) :- edge(X, Y). path(X, Z) :- path(X, Y), edge(Y, Z)."
+    declared, evaluate = ".decl edge(a:number, b:number) .decl path(a:number, b:number) .output path", maslov.evaluate
+    evaluate(text=declared)
+
+    def by_clingo():
+        control = clingo.Control()
+        control.add(rules)
+        control.ground()
+        return control
+
+    _, seconds = timed(by_clingo if engine == "clingo" else lambda: evaluate(text=f"{declared} {rules}"))
+    return {"n": facts, "seconds": seconds}
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -132,7 +132,19 @@ def workers(bench):
     bench.faster("two one-thread workers, over one", two, one, 1.7)
 
 
-SUITES = {suite.__name__: suite for suite in (speed, probes, scale, stores, workers)}
+def logic(bench):
+    """Exports, the Datalog engine and certificates. The commands are timed from launch to exit."""
+    common, program = (PROMPT, "--model", LARGE, "--store", bench.store), bench.scratch / "decision.dl"
+    both = maslov("export", *common, "--out", program).wall + maslov("eval", program, "--semiring", "log").wall
+    bench.longer("export and eval, over explain", both, maslov("explain", *common).wall, 2)
+    ours, theirs = job("closure", facts=100_000), job("closure", facts=100_000, engine="clingo")
+    bench.longer("transitive closure of 100k facts, over clingo", ours.seconds, theirs.seconds, 10)
+    bench.longer("transitive closure of 1M facts, over 100k", job("closure", facts=1_000_000).seconds, ours.seconds, 15)
+    certified = maslov("certify", *common, "--level", "head")
+    bench.ratios.add("certify --level head on pythia-160m, seconds", certified.wall, "at most 30")
+
+
+SUITES = {suite.__name__: suite for suite in (speed, probes, scale, stores, workers, logic)}
 
 
 def main():

@@ -112,14 +112,16 @@ def test_the_language(text, expected):
 
 
 def test_whole_constants_are_floats_where_floats_are_wanted():
-    text = ".decl r(x:float) r(1 / 2). r(3). r(X) :- X = 1 / 4. r(2.0 ^ -3). r(mean X : n(X)). .decl n(x:number) n(1). n(2)."
+    text = ".decl r(x:float) r(1 / 2). r(3). r(X) :- X = 1 / 4. r(2.0 ^ -3). r(mean X : n(X))."
+    text += " .decl n(x:number) n(1). n(2)."
     assert rows(text) == [(0.125,), (0.25,), (0.5,), (1.5,), (3.0,)]
 
 
 def test_input_and_output_files(cli, tmp_path):
     program = tmp_path / "p.dl"
     program.write_bytes(
-        b"\xef\xbb\xbf.decl a(s:symbol, x:float)\r\n.input a\r\n.decl b(s:symbol)\r\nb(S) :- a(S, X), X < 1.\r\n.output b"
+        b"\xef\xbb\xbf.decl a(s:symbol, x:float)\r\n.input a\r\n.decl b(s:symbol)\r\n"
+        b"b(S) :- a(S, X), X < 1.\r\n.output b"
     )
     assert "a.facts is missing" in cli.refusal("eval", program)
     (tmp_path / "a.facts").write_bytes(b"\xef\xbb\xbfone two\t1e-5\r\n\r\nthree\t3\r\n")

@@ -117,12 +117,11 @@ class _Checker:
         fresh.append(np.array([((residual**2).mean() + model.spec.norm_epsilon) ** -0.5]))
         claimed = [*claimed, np.array([float(self.saved["measurements"]["scale"])])]
         _require([len(x) for x in fresh] == [len(x) for x in claimed], "it is for a model of another shape")
-        drift = float(np.max([np.linalg.norm(a - b) / max(np.linalg.norm(a), 1e-30) for a, b in zip(fresh, claimed)]))
+        drift = float(np.max([np.linalg.norm(a - b) / (np.linalg.norm(a) + 1e-30) for a, b in zip(fresh, claimed)]))
         self.drift = drift if math.isfinite(drift) else None
         _require(drift <= DRIFT_ALLOWED, "its activations are not those of this model on its context")
-        logits = self.rows @ (residual * fresh[-1] * model.arrays["norm"] + model.arrays.get("norm.bias", 0)).astype(
-            "f"
-        )
+        final = residual * fresh[-1] * model.arrays["norm"] + model.arrays.get("norm.bias", 0)
+        logits = self.rows @ final.astype(np.float32)
         near_top = logits[self._token(self.saved["token_id"])] >= logits.max() - DRIFT_ALLOWED * logits.std()
         _require(near_top, "its token is not the model's")
 

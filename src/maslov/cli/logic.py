@@ -83,7 +83,7 @@ def evaluate(
         program,
         semiring,
         temperature=temperature,
-        facts=None if ids is None else {"ctx": list(enumerate(o.prompt_from(None, None, ids)))},
+        facts=None if ids is None else {"ctx": list(enumerate(o.ids_from(ids)))},
         facts_folder=facts,
         max_facts=max_facts,
         max_rounds=max_rounds,

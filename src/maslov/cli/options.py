@@ -69,14 +69,18 @@ def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | li
     if [text, file, ids].count(None) != 2:
         raise InputError("give one prompt: as text, with --file, or with --ids")
     if ids is not None:
-        try:
-            return [int(part) for part in ids.strip("[] ").replace(",", " ").split()]
-        except ValueError as error:
-            raise InputError(f"--ids {ids!r:.60} is not a list of ids; write it as 464,3139,286") from error
+        return ids_from(ids)
     if file == "-":
         with decoding(sys.stdin.buffer, "stdin") as stream:
             return within_limit(stream.read(MOST_CHARACTERS + 1), "stdin")
     return read_text(Path(file)) if file is not None else text or ""
+
+
+def ids_from(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.strip("[] ").replace(",", " ").split()]
+    except ValueError as error:
+        raise InputError(f"--ids {text!r:.60} is not a list of ids; write it as 464,3139,286") from error
 
 
 def caps_from(text: str | None) -> "Caps":

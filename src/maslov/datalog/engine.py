@@ -148,7 +148,7 @@ class _Engine:
             relation.add(found)
             relation.changes = found
             return bool(found)
-        new = {}
+        new: dict[Row, Any] = {}
         for key, change in found.items():
             old = relation.rows.get(key)
             total = change if old is None else ring.plus(old, change)

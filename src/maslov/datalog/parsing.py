@@ -164,7 +164,7 @@ def _statements(text: str, name: str) -> Any:
                 raise s.RuleError(f"brackets are nested over {MOST_NESTING} deep; flatten them")
             if length > MOST_TOKENS:
                 raise s.RuleError(f"this statement has over {MOST_TOKENS:,} words and signs; split it")
-        return parser.feed_eof(token)
+        return parser.feed_eof(token)  # type: ignore[no-untyped-call]
     except s.RuleError as error:
         raise InputError(f"{name} line {token.line}, column {token.column}: {error}") from None
     except UnexpectedInput as error:

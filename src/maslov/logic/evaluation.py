@@ -159,13 +159,14 @@ def _as_decision(result: Evaluation, ring: Semiring[Any], value: Any) -> Evaluat
     def rows(name: str, *types: str) -> list[Row]:
         return result[name] if _has(result.program, name, *types) else []
 
-    logits = dict(sorted(result["logit"], key=lambda row: -row[1]))
+    logits: dict[int, float] = dict(sorted(result["logit"], key=lambda row: -row[1]))
     winners = [token for (token,) in result["decide"]]
     if ring is MIN_PLUS:  # its witness is the least likely of the listed tokens
         winners = sorted(token for token, logit in logits.items() if logit == value)
     if not winners or value is None:
         return replace(result, warnings=["The program decides no token."])
-    token, labels, warnings = winners[0], dict(rows("label", "number", "symbol")), []
+    labels: dict[int, str] = dict(rows("label", "number", "symbol"))
+    token, warnings = winners[0], []
     result = replace(result, token_id=token, token=labels.get(token), logit=logits.get(token), value=value)
     result = replace(result, logits=logits, labels=labels, route=dict(rows("route", "number", "symbol")).get(token))
     rest = None
