@@ -43,6 +43,13 @@ if TYPE_CHECKING:
     from maslov.store.store import Store as Store
     from maslov.surveys.result import Survey as Survey
     from maslov.surveys.runner import survey as survey
+    from maslov.tropical.attention import AttentionStudy as AttentionStudy
+    from maslov.tropical.attention import attention as attention
+    from maslov.tropical.cutting import random_paths as random_paths
+    from maslov.tropical.geometry import Geometry as Geometry
+    from maslov.tropical.geometry import geometry as geometry
+    from maslov.tropical.paths import Paths as Paths
+    from maslov.tropical.paths import paths as paths
 
 _HOMES = {
     "certificates.certifying": ["Certification", "certify"],
@@ -67,6 +74,10 @@ _HOMES = {
     "store.store": ["Store"],
     "surveys.result": ["Survey"],
     "surveys.runner": ["survey"],
+    "tropical.attention": ["AttentionStudy", "attention"],
+    "tropical.cutting": ["random_paths"],
+    "tropical.geometry": ["Geometry", "geometry"],
+    "tropical.paths": ["Paths", "paths"],
 }
 _MODULES = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = ["InputError", *_MODULES]

@@ -12,6 +12,11 @@ def require_at_least(name: str, value: int | None, least: int) -> None:
         raise InputError(f"{name} must be at least {least}, not {value}")
 
 
+def require_within(name: str, value: float, least: float, most: float) -> None:
+    if not least <= value <= most:
+        raise InputError(f"{name} cannot be {value}; give {least:,} to {most:,}")
+
+
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")

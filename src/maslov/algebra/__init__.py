@@ -1,9 +1,13 @@
-"""Semirings, incidence calculus and coalitions of sources. Nothing here knows a model."""
+"""Semirings, tropical algebra, incidence calculus and coalitions of sources. Nothing here knows a model."""
 
 from maslov.algebra.coalitions import Bound, Flip, coalition_bound, flip_number, isolated_bound
 from maslov.algebra.contest import Contest
+from maslov.algebra.dequantization import Approach, dequantize, hard_attention, log_attention, soft_attention
 from maslov.algebra.geometric import GEOMETRIC, Vectors
+from maslov.algebra.hull import Hull, hull_vertices
 from maslov.algebra.incidence import Frame, Incidence, Worlds, participation_ratio, product_of_experts
+from maslov.algebra.polynomials import Cell, TropicalPolynomial
+from maslov.algebra.ranks import RankBounds, Spectrum, rank_bounds
 from maslov.algebra.semirings import (
     BOOLEAN,
     COUNTING,
@@ -15,6 +19,17 @@ from maslov.algebra.semirings import (
     semiring_named,
 )
 from maslov.algebra.support import Support, robust_support_number, support_number
+from maslov.algebra.treewidth import treewidth_bounds
+from maslov.algebra.tropical import (
+    BestPaths,
+    Closure,
+    Product,
+    Walks,
+    bellman_ford,
+    closure,
+    tropical_power,
+    tropical_product,
+)
 
 __all__ = [
     "BOOLEAN",
@@ -23,22 +38,43 @@ __all__ = [
     "MAX_PLUS",
     "MIN_PLUS",
     "REAL",
+    "Approach",
+    "BestPaths",
     "Bound",
+    "Cell",
+    "Closure",
     "Contest",
     "Flip",
     "Frame",
+    "Hull",
     "Incidence",
+    "Product",
+    "RankBounds",
     "Semiring",
+    "Spectrum",
     "Support",
+    "TropicalPolynomial",
     "Vectors",
+    "Walks",
     "Worlds",
+    "bellman_ford",
+    "closure",
     "coalition_bound",
+    "dequantize",
     "flip_number",
+    "hard_attention",
+    "hull_vertices",
     "isolated_bound",
+    "log_attention",
     "log_semiring",
     "participation_ratio",
     "product_of_experts",
+    "rank_bounds",
     "robust_support_number",
     "semiring_named",
+    "soft_attention",
     "support_number",
+    "treewidth_bounds",
+    "tropical_power",
+    "tropical_product",
 ]

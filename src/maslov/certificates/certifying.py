@@ -12,7 +12,7 @@ import numpy as np
 from maslov import defaults
 from maslov.algebra import Contest, Support, coalition_bound, isolated_bound
 from maslov.certificates import document
-from maslov.certificates.solving import control_tokens, solve, unembedding
+from maslov.certificates.solving import control_tokens, solve
 from maslov.errors import InputError, require_at_least, require_choice, require_seconds
 from maslov.files.reading import PathLike
 from maslov.model.model import Model
@@ -114,7 +114,7 @@ def certify(
     activity, logits = last_decision(model, ids)
     token, runner_up = np.argsort(-logits, kind="stable")[:2].tolist()
     vectors = next(source_vectors(model, activity, level))
-    contest = Contest.of_vectors(vectors, unembedding(model), token)
+    contest = Contest.of_vectors(vectors, model.host_unembedding, token)
     if contest.margins.min() <= 0:
         log.warning("The decision is a tie within float32's rounding, so all its sources together do not decide it.")
     others = control_tokens(contest.tokens, token, runner_up, controls, seed)
@@ -180,7 +180,7 @@ def _rule(model: Model, names: list[str], contest: Contest, support: Support, ki
 
 
 def _coalition(model: Model, names: list[str], contest: Contest, vectors: np.ndarray, kept: list[int]) -> Coalition:
-    rows, mask = unembedding(model), contest.mask(kept)
+    rows, mask = model.host_unembedding, contest.mask(kept)
     bound, leads = coalition_bound(contest, mask), contest.leads(mask)
     parts = np.array_split(rows, -(-len(rows) // 1024))
     lengths = np.concatenate([np.linalg.norm(part - rows[contest.token], axis=1) for part in parts])

@@ -79,7 +79,7 @@ def check_certificate(
 class _Checker:
     def __init__(self, model: Model, saved: dict[str, Any], time_limit: float, progress: bool) -> None:
         self.model, self.saved, self.time_limit, self.progress = model, saved, time_limit, progress
-        self.rows = model.arrays.get("unembed", model.arrays["embed"])
+        self.rows = model.host_unembedding
         self.verified: list[str] = []
         self.unconfirmed: list[str] = []
         self.drift: float | None = None

@@ -22,10 +22,6 @@ class Answers:
     controls: dict[int, Support]  # sigma for other tokens, the runner-up first
 
 
-def unembedding(model: Model) -> np.ndarray:
-    return model.arrays.get("unembed", model.arrays["embed"])
-
-
 def control_tokens(vocabulary: int, token: int, runner_up: int, count: int, seed: int) -> list[int]:
     """The random ones depend on the decision, so that a survey does not ask about the same token throughout."""
     drawn = np.random.default_rng([seed, token, runner_up]).choice(vocabulary, min(count + 2, vocabulary), False)
@@ -53,7 +49,7 @@ def solve(
 def survey_columns(model: Model, activity: Activity, measured: Columns, level: str, limit: float, seed: int) -> Columns:
     rows, decisions = [], zip(measured["token_id"].tolist(), measured["runner_up_id"].tolist())
     for (token, runner_up), vectors in zip(decisions, source_vectors(model, activity, level)):
-        contest = Contest.of_vectors(vectors, unembedding(model), token)
+        contest = Contest.of_vectors(vectors, model.host_unembedding, token)
         found = solve(contest, control_tokens(contest.tokens, token, runner_up, 1, seed), time.monotonic(), limit)
         controls = list(found.controls.values())
         row: dict[str, object] = {"flip_number": found.flip.number, "reducibility": found.sigma.reducibility}

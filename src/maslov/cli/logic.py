@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 import maslov
 from maslov import defaults
 from maslov.cli import options as o
-from maslov.errors import InputError, require_choice
+from maslov.errors import InputError
 
 
 def export(
@@ -123,10 +123,8 @@ def certify(
 
     Example: maslov certify "The capital of France is" --level head --out c.json; maslov certify --check c.json
     """
-    from maslov.readout.conventions import CONVENTIONS
     from maslov.views.certificates import show_certification, show_check
 
-    require_choice("convention", convention, CONVENTIONS)
     load = partial(maslov.load, defaults.MODEL if model is None else model, revision=revision, device=device)
     if check is not None:
         if (prompt, file, ids, out) != (None,) * 4 or keep or (revision and not model):

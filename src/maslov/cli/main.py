@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from maslov.cli import explaining, logic, models, probing, stores, surveying
+from maslov.cli import explaining, logic, models, probing, stores, surveying, tropical
 from maslov.cli.spreading import SpreadingCommand
 from maslov.errors import InputError
 from maslov.version import __version__
@@ -34,7 +34,8 @@ def maslov(
 
 for command in (
     *(explaining.explain, surveying.survey, surveying.report, probing.ablate, probing.quantize),
-    *(logic.export, logic.evaluate, logic.certify, models.convert, models.verify),
+    *(logic.export, logic.evaluate, logic.certify, tropical.attention, tropical.paths, tropical.geometry),
+    *(models.convert, models.verify),
 ):
     app.command("eval" if command is logic.evaluate else None, cls=SpreadingCommand)(command)
 for store_command in (stores.build, stores.capture, stores.info, stores.find, stores.export):

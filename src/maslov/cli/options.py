@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
 from typer import Argument, Option
 
 from maslov import defaults
-from maslov.errors import InputError
+from maslov.errors import InputError, require_choice
 from maslov.files.reading import MOST_CHARACTERS, decoding, read_text, within_limit
 
 if TYPE_CHECKING:
@@ -19,10 +19,19 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 
+
+def _convention(name: str) -> str:
+    require_choice("convention", name, defaults.CONVENTIONS)
+    return name
+
+
 ModelName = Annotated[str, Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder or a bundle.")]
 Revision = Annotated[str | None, Option(metavar="REV", help="A branch, tag or commit on the hub.")]
 Device = Annotated[str, Option(metavar="DEVICE", help="cpu (NumPy), or on PyTorch cuda, cuda:N, mps or torch-cpu.")]
-Convention = Annotated[str, Option(metavar="NAME", help="centred, or paper for the one behind the published numbers.")]
+Convention = Annotated[
+    str,
+    Option(metavar="NAME", callback=_convention, help="centred, or paper for the one behind the published numbers."),
+]
 StoreName = Annotated[
     str | None,
     Option(

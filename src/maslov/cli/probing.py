@@ -9,7 +9,7 @@ from typer import Option
 import maslov
 from maslov import defaults
 from maslov.cli import options as o
-from maslov.errors import InputError, require_choice
+from maslov.errors import InputError
 
 
 def ablate(
@@ -44,10 +44,8 @@ def ablate(
 
     Example: maslov ablate "The capital of France is" --each head
     """
-    from maslov.readout.conventions import CONVENTIONS
     from maslov.views.ablation import show_ablation
 
-    require_choice("convention", convention, CONVENTIONS)
     given = o.prompt_from(prompt, file, ids)
     result = maslov.ablate(
         maslov.load(model, revision=revision, device=device),
@@ -99,10 +97,8 @@ def quantize(
     Example: maslov quantize train/ --bits 4.5 --out plan.json; maslov quantize holdout.txt --plan plan.json
     """
     from maslov.probes.rounding import require_width
-    from maslov.readout.conventions import CONVENTIONS
     from maslov.views.precision import show_cost, show_plan
 
-    require_choice("convention", convention, CONVENTIONS)
     if (bits is None) == (plan is None) or (plan and (out or route_weights)):
         raise InputError("give either --bits and --out, to make a plan, or --plan, to measure one")
     options: dict[str, Any] = {"store": store, "chunk": chunk, "seed": seed, "field": field, "caps": o.caps_from(caps)}

@@ -10,12 +10,12 @@ import numpy as np
 from maslov import defaults
 from maslov.datalog.engine import run
 from maslov.datalog.parsing import parse
+from maslov.defaults import CONVENTIONS
 from maslov.errors import InputError, require_at_least, require_choice
 from maslov.files.reading import PathLike
 from maslov.logic.retrieval import context_facts, store_facts
 from maslov.logic.writing import SIGNATURE, Draft, Facts, check_destination, remark, rules
 from maslov.model.model import Model
-from maslov.readout.conventions import CONVENTIONS
 from maslov.readout.decomposition import last_decision, source_names, source_vectors
 from maslov.store.routing import DEFAULT_CAPS, Caps, Proposals
 from maslov.store.starter import StoreLike, resolve_store
@@ -98,7 +98,7 @@ def export(
     activity, logits = last_decision(model, ids)
     order = np.argsort(-logits, kind="stable")
     tokens, token = order[:count], int(order[0])
-    rows = model.arrays.get("unembed", model.arrays["embed"])[tokens].astype(np.float64)
+    rows = model.host_unembedding[tokens].astype(np.float64)
     mean = model.backend.get(model.unembedding.mean).astype(np.float64) if convention == "centred" else None
     contributions, rounding = _contributions(
         names, next(source_vectors(model, activity, level)), rows, mean, logits, tokens

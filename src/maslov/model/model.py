@@ -57,6 +57,11 @@ class Model:
     def device(self) -> str:
         return self.backend.device
 
+    @property
+    def host_unembedding(self) -> np.ndarray:
+        """[vocabulary, width]."""
+        return self.arrays.get("unembed", self.arrays["embed"])
+
     @cached_property
     def unembedding(self) -> Unembedding:
         return Unembedding(self.backend, self.kernel.weights.unembed)

@@ -13,7 +13,8 @@ from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
 from maslov.precision.allocation import at_random, cheapest, mean_bits, neighbours
 from maslov.precision.plan import PrecisionPlan, block_sizes, predicted_costs
-from maslov.precision.trials import Trials, batch_positions, route_masks, run_trials
+from maslov.precision.trials import Rounding
+from maslov.probes.trials import Trials, batch_positions, route_masks, run_trials
 from maslov.store.routing import DEFAULT_CAPS, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
@@ -109,7 +110,7 @@ def evaluate_plan(
 
     plans = {"plan": widths} | _baselines(plan, sizes, mean_bits(sizes, widths), random_plans, seed)
     distinct = list(dict.fromkeys(plans.values()))
-    trials = run_trials(model, batches, distinct, "Applying plans", progress)
+    trials = run_trials(model, batches, list(map(Rounding, distinct)), "Applying plans", progress)
     rows = {"unrounded": 0} | {name: 1 + distinct.index(chosen) for name, chosen in plans.items()}
     routes = route_masks(rules, batches, trials.tokens[0], caps)
     groups = routes | {"all": np.ones(trials.kl.shape[1], bool)}

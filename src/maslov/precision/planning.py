@@ -19,8 +19,9 @@ from maslov.precision.plan import (
     checkpoint_names,
     predicted_costs,
 )
-from maslov.precision.trials import batch_positions, route_masks, run_trials
+from maslov.precision.trials import Rounding
 from maslov.probes.rounding import require_width
+from maslov.probes.trials import batch_positions, route_masks, run_trials
 from maslov.store.routing import DEFAULT_CAPS, ROUTES, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.surveys.sampling import sampled_chunks
@@ -60,7 +61,7 @@ def quantize(
     wanted, label = [(step, first) for step in range(len(sizes))], "Rounding each block"
     while wanted:
         alone = [tuple(width if other == step else None for other in range(len(sizes))) for step, width in wanted]
-        trials = run_trials(model, batches, alone, label, progress)
+        trials = run_trials(model, batches, list(map(Rounding, alone)), label, progress)
         for (step, width), kl in zip(wanted, trials.kl[1:]):
             tried[step][width] = kl
         routes = route_masks(rules, batches, trials.tokens[0], caps)

@@ -9,7 +9,6 @@ from maslov.model.kernel import Kernel
 from maslov.readout.recording import Recording
 from maslov.readout.sources import circuits_of
 
-CONVENTIONS = ("centred", "paper")
 TOP = 12
 PAPER_HEADS, PAPER_NEURONS_A_LAYER = 64, 16
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.backend import Array
+from maslov.defaults import CONVENTIONS
 from maslov.errors import require_choice
 from maslov.model.kernel import require_finite
 from maslov.model.model import Model
 from maslov.readout import attribution
-from maslov.readout.conventions import CONVENTIONS, ratio, score
+from maslov.readout.conventions import ratio, score
 from maslov.readout.facets import distances_to, nearest_facets
 from maslov.readout.multiplicity import OwnArgmax
 from maslov.readout.recording import Recording

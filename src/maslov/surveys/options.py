@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from maslov import defaults
+from maslov.defaults import CONVENTIONS
 from maslov.errors import InputError, require_at_least, require_choice, require_seconds
 from maslov.probes.experiments import SCOPES
 from maslov.probes.rounding import require_width
-from maslov.readout.conventions import CONVENTIONS
 from maslov.readout.decomposition import LEVELS
 from maslov.store.routing import DEFAULT_CAPS, Caps
 

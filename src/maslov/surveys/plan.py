@@ -26,6 +26,10 @@ class Batch:
     contexts: Contexts
     columns: dict[str, np.ndarray]  # where each decision is in the text
 
+    def select(self, kept: np.ndarray) -> "Batch":
+        columns = {name: column[kept] for name, column in self.columns.items()}
+        return Batch(self.decisions[kept], self.contexts.select(kept), columns)
+
 
 def decisions_in(lengths: Any, options: SurveyOptions) -> Any:
     """For documents of these lengths."""

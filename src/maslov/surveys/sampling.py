@@ -3,13 +3,17 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from maslov import defaults
 from maslov.model.model import Model
 from maslov.surveys.folder import CORPUS
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.plan import Batch, Plan
 from maslov.surveys.setup import read_text
+from maslov.text.contexts import Contexts
 from maslov.text.corpus import Corpus
+from maslov.text.prompts import Prompt
 from maslov.text.sources import Files, list_files
 
 
@@ -26,3 +30,16 @@ def sampled_chunks(
             read_text(tokenizer, paths, field, options, flat, progress)
         plan = Plan(Corpus.of(CORPUS.read(Path(scratch))[1]), tokenizer.bos, options, sample + options.length)
         return [batch for shard in range(plan.shards) for batch in plan.batches(shard, positions)]
+
+
+def prompt_batch(prompt: Prompt) -> Batch:
+    """A prompt as one passage."""
+    count = len(prompt.ids) - prompt.added
+    following = np.ma.masked_equal(np.append(prompt.ids[prompt.added + 1 :], -1), -1)
+    columns = {"next_id": following, "passage": np.zeros(count, np.int64)}
+    return Batch(np.arange(count), Contexts.of([prompt.ids], [prompt.added]), columns)
+
+
+def held_out(passages: np.ndarray, every: int) -> np.ndarray:
+    """For each decision, whether it is in one of every so many passages, which nothing is fitted on."""
+    return np.unique(passages, return_inverse=True)[1] % every == 1

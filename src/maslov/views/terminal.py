@@ -63,6 +63,11 @@ class Screen:
     def note(self, text: str) -> None:
         self.say(text, style="dim")
 
+    def notes(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.console.print()
+            self.note(text)
+
     def heading(self, text: str) -> None:
         self.console.print()
         self.say(text, style="bold")

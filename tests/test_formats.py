@@ -1,0 +1,52 @@
+"""Files written by each released format version. Never rewrite them: a new version gets a new folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import maslov
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("formats/*/")), ids=lambda folder: folder.name)
+def saved(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "saved"))
+    return maslov.load("bundle")
+
+
+def test_bundle(saved):
+    reference = json.loads(Path("transformers.json").read_text())
+    assert saved.logits(reference["ids"])[-1] == pytest.approx(reference["logits"], abs=1e-4)
+    assert saved.tokenizer.encode("the cat sat") == reference["ids"]
+
+
+def test_store(saved):
+    old, new = maslov.Store.load("store"), maslov.Store.build(saved, "text.txt")
+    assert old.info().keys == new.info().keys
+    assert maslov.find(old, "cat sat").occurrences == 2
+    explained = [maslov.explain(saved, Path("text.txt").read_text(), store=store) for store in (old, new)]
+    assert explained[0].decisions == explained[1].decisions
+
+
+def test_survey(saved):
+    old, new = maslov.Survey.load("survey"), maslov.survey(saved, "text.txt", store="store", chunk=8, out="new")
+    rows = old.to_frame()
+    pd.testing.assert_frame_equal(rows, new.to_frame()[rows.columns], atol=1e-4)
+    assert maslov.report("survey", store="store").to_json()["n"] == 22
+
+
+def test_an_unfinished_survey_goes_on(saved):
+    next(Path("survey/decisions").glob("shard-*")).unlink()
+    assert maslov.survey(saved, "text.txt", store="store", chunk=8, out="survey").n == 22
+
+
+def test_plan(saved):
+    cost = maslov.evaluate_plan(saved, "text.txt", "plan.json", store="store", chunk=8)
+    assert cost.plan.mean_bits == maslov.PrecisionPlan.load("plan.json").mean_bits == 4.5
+
+
+def test_certificate(saved):
+    check = maslov.check_certificate("certificate.json", saved)
+    assert check.valid and not check.unconfirmed
