@@ -49,15 +49,17 @@ def show_paths(screen: Screen, found: Paths) -> None:
     if tested:
         screen.heading("Cut in the live model, beside random paths through the same sublayers")
     for path in tested.values():
-        if result := path.validation:
-            screen.say(spelled(found, path))
-            screen.say(
-                f"  The margin drops by {result.drop:.3f}{', and the rival leads' if result.flip else ''}. "
-                + (
-                    f"That ranks {result.rank} of {len(result.random_drops) + 1}; "
-                    f"the random paths' median is {median(result.random_drops):.3f}."
-                    if result.distinct
-                    else "No other path has its shape, so it has no rank."
-                )
-            )
+        screen.say(spelled(found, path))
+        screen.say("  ", verdict(path))
     screen.notes(found.notes)
+
+
+def verdict(path: Path) -> str:
+    if not (cut := path.validation):
+        return ""
+    effect = f"Cutting it {'lowers' if cut.drop >= 0 else 'raises'} the margin by {abs(cut.drop):.3f}"
+    effect += ", and the rival leads." if cut.flip else "."
+    if not cut.distinct:
+        return f"{effect} No other path has its shape, so it has no rank."
+    others = cut.random_drops
+    return f"{effect} By harm it ranks {cut.rank} of {len(others) + 1}; the median drop is {median(others):.3f}."
