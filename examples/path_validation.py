@@ -1,6 +1,6 @@
 """Do best paths matter causally? Cut each window's best path, and rank it among 99 random ones.
 
-    python examples/path_validation.py gpt2 book.txt
+python examples/path_validation.py gpt2 book.txt
 """
 
 import sys

@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from maslov.details import Detail, details_of
 from maslov.errors import InputError, require_at_least
 from maslov.model.generation import continue_greedily
 from maslov.model.model import Model
@@ -15,6 +16,7 @@ from maslov.readout.reader import Anatomy, Columns, Reader
 from maslov.readout.recording import Recording, record
 from maslov.readout.sources import block_names, circuit_names
 from maslov.rows import Row
+from maslov.showing import Showable
 from maslov.store.evidence import Evidence, evidence_for
 from maslov.store.routing import DEFAULT_CAPS, Caps, Proposals
 from maslov.store.starter import StoreLike, resolve_store
@@ -78,7 +80,7 @@ class Contrast:
 
 
 @dataclass(frozen=True, repr=False)
-class Trace(Sequence[Decision]):
+class Trace(Showable, Sequence[Decision]):
     """A prompt's decisions: `trace[i]` is the one made after the token at position i."""
 
     model: str
@@ -89,6 +91,7 @@ class Trace(Sequence[Decision]):
     texts: list[str]  # for each position, its share of the whole text
     decisions: list[Decision]
     against: Contrast | None
+    details: list[Detail] | None = None  # for the explorer, one a decision
 
     @overload
     def __getitem__(self, index: int) -> Decision: ...
@@ -115,7 +118,10 @@ class Trace(Sequence[Decision]):
         return table_of(columns, schema_of(Row)).to_pandas()
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(replace(self, details=None)).items() if name != "details"}
+
+    def _repr_html_(self) -> str | None:
+        return super()._repr_html_() if self.details else None
 
 
 def explain(
@@ -128,12 +134,13 @@ def explain(
     against: str | int | None = None,
     chat: bool = False,
     caps: Caps = DEFAULT_CAPS,
+    detail: bool = True,
     progress: bool = True,
 ) -> Trace:
     """One decision for every position of `prompt` (text or ids), and of `generate` greedy tokens after it.
 
     `store` is a store or its path, "none", or by default the model's starter store. With `chat`,
-    generation stops at the end of the model's turn.
+    generation stops at the end of the model's turn. `detail=False` saves the time that only the explorer needs.
     """
     tokenizer, context = model.tokenizer, model.spec.context
     require_at_least("--generate", generate, 0)
@@ -155,6 +162,7 @@ def explain(
                 bar.update()
         contexts = Contexts.of([np.array(ids)], [given.added])
         decisions: list[Decision] = []
+        details: list[Detail] = []
         contrast = None
         with progress_bar("Explaining", len(contexts), "decisions", progress) as bar:
             for recording in record(model.kernel, contexts):
@@ -163,12 +171,14 @@ def explain(
                 prompt_length = len(given.ids) - given.added
                 start = recording.decisions.start
                 decisions += _decisions(model, anatomy, proposals, ids[given.added :], start, prompt_length)
+                details += details_of(model, recording, anatomy, proposals, RIVALS_KEPT) if detail else ()
                 if target and len(decisions) == len(contexts):
                     contrast = _contrast(model, recording, anatomy, target)
                 bar.update(len(anatomy.rivals))
     decisions = [_without_bos(decision, given.added) for decision in decisions]
     texts = tokenizer.texts(ids[given.added :])
-    return Trace(model.name, convention, rules.info() if rules else None, caps, ids, texts, decisions, contrast)
+    info = rules.info() if rules else None
+    return Trace(model.name, convention, info, caps, ids, texts, decisions, contrast, details or None)
 
 
 def _without_bos(decision: Decision, added: int) -> Decision:

@@ -18,6 +18,7 @@ from maslov.files.reading import PathLike
 from maslov.model.model import Model
 from maslov.progress import progress_bar
 from maslov.readout.decomposition import LEVELS, Activity, last_decision, source_names, source_vectors
+from maslov.showing import Showable
 from maslov.text.prompts import PromptLike, read_prompt
 
 MOST_CONTROLS = 100
@@ -52,7 +53,7 @@ class Coalition:
 
 
 @dataclass(frozen=True, repr=False)
-class Certification:
+class Certification(Showable):
     model: str
     ids: list[int]
     level: str

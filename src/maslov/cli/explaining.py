@@ -22,6 +22,7 @@ def explain(
     convention: o.Convention = "centred",
     store: o.StoreName = None,
     caps: o.CapsText = None,
+    html: o.Html = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Show, for each token of a prompt, its route, what carried it and how near it was to flipping.
@@ -40,5 +41,6 @@ def explain(
         against=against,
         chat=chat,
         caps=limits,
+        detail=html is not None,
     )
-    o.present(trace, as_json, show_trace)
+    o.present(trace, as_json, show_trace, html)

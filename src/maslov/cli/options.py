@@ -12,6 +12,7 @@ from typer import Argument, Option
 from maslov import defaults
 from maslov.errors import InputError, require_choice
 from maslov.files.reading import MOST_CHARACTERS, decoding, read_text, within_limit
+from maslov.showing import Showable, check_page_destination
 
 if TYPE_CHECKING:
     from maslov.store.routing import Caps
@@ -23,6 +24,12 @@ SCHEMA = 1
 def _convention(name: str) -> str:
     require_choice("convention", name, defaults.CONVENTIONS)
     return name
+
+
+def _page(path: Path | None) -> Path | None:
+    if path is not None:
+        check_page_destination(path)
+    return path
 
 
 ModelName = Annotated[str, Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder or a bundle.")]
@@ -50,6 +57,9 @@ CapsText = Annotated[
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Html = Annotated[
+    Path | None, Option("--html", metavar="FILE", callback=_page, help="Also write a page that works offline.")
+]
 Seed = Annotated[int, Option(metavar="N", help="The seed of any random choice.")]
 
 PromptText = Annotated[str | None, Argument(metavar="PROMPT", help="The text.", show_default=False)]
@@ -117,10 +127,16 @@ class _Result(Protocol):
 Result = TypeVar("Result", bound=_Result)
 
 
-def present(result: Result, as_json: bool, view: Callable[["Screen", Result], None], **further: Any) -> None:
-    from maslov.views.terminal import Screen
+def present(
+    result: Result, as_json: bool, view: Callable[["Screen", Result], None], html: Path | None = None, **further: Any
+) -> None:
+    from maslov.views.terminal import Screen, visible
 
+    if html is not None and isinstance(result, Showable):
+        result.save_html(html)
     if as_json:
         print(json.dumps({"schema": SCHEMA, **further, **result.to_json()}, allow_nan=False))
     else:
         view(Screen(), result)
+    if html is not None:
+        print(f"Wrote {visible(str(html))}", file=sys.stderr)

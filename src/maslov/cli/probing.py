@@ -38,6 +38,7 @@ def ablate(
     device: o.Device = "cpu",
     convention: o.Convention = "centred",
     store: o.UnusedStore = None,
+    html: o.Html = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Rerun the last decision without some heads, neurons or blocks, beside what the static sum predicts.
@@ -60,7 +61,7 @@ def ablate(
         chat=chat,
         field=field,
     )
-    o.present(result, as_json, partial(show_ablation, everything=everything or not each), convention=convention)
+    o.present(result, as_json, partial(show_ablation, everything=everything or not each), html, convention=convention)
 
 
 def quantize(

@@ -104,7 +104,12 @@ def survey(
 
 def report(
     surveys: Annotated[list[Path], Argument(metavar="DIR...", help="Survey folders.", show_default=False)],
-    store: Annotated[str | None, Option(metavar="STORE", help="Route the same decisions against this store.")] = None,
+    store: Annotated[
+        list[str] | None,
+        Option(metavar="STORE", help="Route the same decisions against this store. Repeat it for a curve by size."),
+    ] = None,
+    figures: Annotated[Path | None, Option(metavar="DIR", help="Write each figure there, as SVG and PDF.")] = None,
+    html: o.Html = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Make the paper's tables from one survey, or several side by side. It needs no model.
@@ -113,4 +118,7 @@ def report(
     """
     from maslov.views.surveys import show_report
 
-    o.present(maslov.report(surveys, store=store), as_json, show_report)
+    result = maslov.report(surveys, store=store)
+    if figures is not None:
+        result.save_figures(figures)
+    o.present(result, as_json, show_report, html)

@@ -38,6 +38,7 @@ def attention(
     convention: o.Convention = "centred",
     store: o.StoreName = None,
     caps: o.CapsText = None,
+    html: o.Html = None,
     as_json: o.AsJson = False,
 ) -> None:
     """How far each head is from hard attention, and what the model does as attention is sharpened.
@@ -68,7 +69,7 @@ def attention(
         field=field,
         chat=chat,
     )
-    o.present(result, as_json, partial(show_attention, everything=everything), convention=convention)
+    o.present(result, as_json, partial(show_attention, everything=everything), html, convention=convention)
 
 
 def paths(
@@ -88,6 +89,7 @@ def paths(
     device: o.Device = "cpu",
     convention: o.Convention = "centred",
     store: o.UnusedStore = None,
+    html: o.Html = None,
     as_json: o.AsJson = False,
 ) -> None:
     """The best paths from the input tokens to the last decision, each with its exact part of the margin.
@@ -109,7 +111,7 @@ def paths(
         seed=seed,
         chat=chat,
     )
-    o.present(result, as_json, show_paths, convention=convention)
+    o.present(result, as_json, show_paths, html, convention=convention)
 
 
 def geometry(
@@ -135,6 +137,7 @@ def geometry(
     convention: o.Convention = "centred",
     store: o.StoreName = None,
     caps: o.CapsText = None,
+    html: o.Html = None,
     as_json: o.AsJson = False,
 ) -> None:
     """The decision surface: its spectrum, cells, treewidth and ranks, and low-rank fits of the unembedding.
@@ -162,4 +165,4 @@ def geometry(
         field=field,
         chat=chat,
     )
-    o.present(result, as_json, show_geometry)
+    o.present(result, as_json, show_geometry, html)

@@ -15,6 +15,7 @@ from maslov.precision.allocation import at_random, cheapest, mean_bits, neighbou
 from maslov.precision.plan import PrecisionPlan, block_sizes, predicted_costs
 from maslov.precision.trials import Rounding
 from maslov.probes.trials import Trials, batch_positions, route_masks, run_trials
+from maslov.showing import Showable
 from maslov.store.routing import DEFAULT_CAPS, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
@@ -50,7 +51,7 @@ class LostToken:
 
 
 @dataclass(frozen=True, repr=False)
-class PlanCost:
+class PlanCost(Showable):
     model: str
     store: StoreInfo | None
     n: int

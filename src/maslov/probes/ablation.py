@@ -17,6 +17,7 @@ from maslov.probes.experiments import SCOPES, Experiments, Source, every, parse_
 from maslov.progress import progress_bar
 from maslov.readout.attribution import after_norm
 from maslov.readout.recording import Recording, positions_at_once, record
+from maslov.showing import Showable
 from maslov.text.contexts import Contexts
 from maslov.text.prompts import PromptLike, read_prompt, read_target
 from maslov.text.sources import Files, list_files
@@ -44,7 +45,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, repr=False)
-class Ablation:
+class Ablation(Showable):
     model: str
     ids: list[int]
     scope: str

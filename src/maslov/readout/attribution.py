@@ -43,6 +43,17 @@ def circuit_attributions(kernel: Kernel, recording: Recording, directions: Array
     return attributions
 
 
+def head_attributions(kernel: Kernel, recording: Recording, directions: Array) -> np.ndarray:
+    """Along each decision's own direction: [decisions, layers, heads]."""
+    backend, by_head = kernel.backend, (len(directions), kernel.spec.heads, -1)
+    pulled = before_norm(kernel, directions) * recording.scale
+    layers = [
+        backend.dots((pulled @ block.out.weight).reshape(by_head), activations.reshape(by_head))
+        for block, activations in zip(kernel.weights.blocks[::2], recording.activations[::2])
+    ]
+    return backend.get(backend.xp.stack(layers, 1))
+
+
 def circuit_writes(kernel: Kernel, recording: Recording, circuits: np.ndarray) -> tuple[Array, np.ndarray]:
     """What `circuits` [decisions, k] add to the residual, [decisions, k, width], and the sign of each
     neuron's activation, [decisions, k], which is 0 for a head."""

@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from maslov.errors import InputError
 from maslov.files.reading import PathLike
 from maslov.intervals import Estimate, Share
-from maslov.reports import anatomy, flips, repair, routes, support
+from maslov.reports import anatomy, flips, illustrations, repair, routes, support
 from maslov.reports.anatomy import NearMiss
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
+from maslov.showing import Showable
 from maslov.store.routing import ROUTES
 from maslov.store.store import Store, StoreInfo
 from maslov.surveys.result import CONTROLS, Survey
@@ -65,6 +67,8 @@ class SurveyReport:
     passages: int
     tables: dict[str, ReportTable]
     near_misses: dict[str, list[NearMiss]]
+    distributions: dict[str, illustrations.Distribution]
+    examples: list[illustrations.Example]
 
     @property
     def routes(self) -> dict[str, Share]:
@@ -86,22 +90,42 @@ class SurveyReport:
             "controls": {name: asdict(share) for name, share in self.controls.items()},
             "tables": {name: asdict(table) for name, table in self.tables.items()},
             "near_misses": {route: [asdict(pair) for pair in pairs] for route, pairs in self.near_misses.items()},
+            "distributions": {name: asdict(found) for name, found in self.distributions.items()},
+            "examples": [asdict(example) for example in self.examples],
         }
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Showable):
     surveys: list[SurveyReport]
 
     def __repr__(self) -> str:
         return f"<Report on {', '.join(str(part.survey.path) for part in self.surveys)}>"
+
+    @property
+    def labels(self) -> list[str]:
+        """What tells the surveys apart: their models, or else their folders or stores. One alone has none."""
+        models = [part.survey.model.rstrip("/").rpartition("/")[2] for part in self.surveys]
+        paths = [str(part.survey.path) for part in self.surveys]
+        stores = [part.store.name if part.store else "no store" for part in self.surveys]
+        both = [f"{path}, {store}" for path, store in zip(paths, stores)]
+        distinct = next((names for names in (models, paths, stores) if len(set(names)) == len(names)), both)
+        return distinct if len(distinct) > 1 else [""]
+
+    def save_figures(self, folder: PathLike) -> list[Path]:
+        """Each figure as SVG and PDF, with the two of Alpay and Senturk's paper."""
+        from maslov.views.plots import canvas, reports, theory
+
+        own = [plot for plots in reports.report_plots(self).values() for plot in plots]
+        return canvas.save(own + theory.theory_plots(), Path(folder))
 
     def to_frame(self) -> Any:
         """A pandas frame with one line for each figure of each table."""
         import pandas as pd
 
         return pd.DataFrame(
-            {"survey": str(part.survey.path), "model": part.survey.model, "table": name, "row": row, "column": column}
+            {"survey": str(part.survey.path), "model": part.survey.model, "store": part.store and part.store.name}
+            | {"table": name, "row": row, "column": column}
             | asdict(estimate)
             for part in self.surveys
             for name, table in part.tables.items()
@@ -117,17 +141,20 @@ class Report:
 
 
 def report(
-    surveys: Survey | PathLike | Iterable[Survey | PathLike], *, store: Store | PathLike | None = None
+    surveys: Survey | PathLike | Iterable[Survey | PathLike],
+    *,
+    store: Store | PathLike | Iterable[Store | PathLike] | None = None,
 ) -> Report:
-    """The paper's tables for one survey or several. `store` routes the same decisions against another store."""
+    """The paper's tables for one survey or several. `store` routes the same decisions against others."""
     given = [surveys] if isinstance(surveys, Survey | str | os.PathLike) else list(surveys)
     if not given:
         raise InputError("no survey was given; name at least one survey folder")
     opened = [survey if isinstance(survey, Survey) else Survey.load(survey) for survey in given]
-    if store == "none":
+    stores = [store] if isinstance(store, Store | str | os.PathLike) else list(store or ())
+    if "none" in stores:
         raise InputError("a report routes against the survey's own store, or another; leave out --store none")
-    rules = store if store is None or isinstance(store, Store) else Store.load(store)
-    return Report([_report_on(Sample(survey, rules)) for survey in opened])
+    rules: list[Store | None] = [one if isinstance(one, Store) else Store.load(one) for one in stores]
+    return Report([_report_on(Sample(survey, one)) for survey in opened for one in rules or [None]])
 
 
 def _report_on(sample: Sample) -> SurveyReport:
@@ -137,4 +164,5 @@ def _report_on(sample: Sample) -> SurveyReport:
         if (entry.option is None or getattr(sample.survey.options, entry.option)) and (sample.store or not entry.routed)
     }
     passages = len(set(sample["passage"].tolist()))
-    return SurveyReport(sample.survey, sample.store, passages, tables, anatomy.near_misses(sample))
+    shown = illustrations.distributions(sample), illustrations.examples(sample)
+    return SurveyReport(sample.survey, sample.store, passages, tables, anatomy.near_misses(sample), *shown)

@@ -10,6 +10,7 @@ import numpy as np
 from maslov.errors import InputError
 from maslov.files.reading import PathLike, reading_fields
 from maslov.intervals import Bootstrap, Share
+from maslov.showing import Showable
 from maslov.store.routing import ROUTES
 from maslov.store.store import StoreInfo
 from maslov.surveys.folder import SurveyFolder
@@ -17,7 +18,7 @@ from maslov.surveys.folder import SurveyFolder
 CONTROLS = ("floor_covered", "frequency_covered")
 
 
-class Survey:
+class Survey(Showable):
     def __init__(self, folder: SurveyFolder) -> None:
         self.folder, self.path, self.options = folder, folder.path, folder.options
         self.shards = folder.done()  # fixed now, so that a survey still running gives one answer

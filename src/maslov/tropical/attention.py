@@ -13,6 +13,7 @@ from maslov.errors import InputError, require_at_least, require_within
 from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
 from maslov.probes.trials import batch_positions, route_masks, run_trials
+from maslov.showing import Showable
 from maslov.store.routing import DEFAULT_CAPS, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
@@ -40,7 +41,7 @@ class Sharpened:
 
 
 @dataclass(frozen=True, repr=False)
-class AttentionStudy:
+class AttentionStudy(Showable):
     model: str
     store: StoreInfo | None
     ids: list[int] | None  # of a prompt

@@ -15,6 +15,7 @@ from maslov.progress import progress_bar
 from maslov.readout.decomposition import last_decision
 from maslov.readout.reader import Reader
 from maslov.readout.recording import positions_at_once
+from maslov.showing import Showable
 from maslov.store.routing import DEFAULT_CAPS, ROUTES, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
@@ -41,7 +42,7 @@ class Polytope:
 
 
 @dataclass(frozen=True, repr=False)
-class Geometry:
+class Geometry(Showable):
     model: str
     convention: str
     vocabulary: int

@@ -9,6 +9,7 @@ from maslov import defaults
 from maslov.errors import InputError, require_at_least, require_within
 from maslov.model.model import Model
 from maslov.progress import progress_bar
+from maslov.showing import Showable
 from maslov.text.prompts import PromptLike, read_prompt, read_target
 from maslov.tropical.cutting import Validation, validate_path
 from maslov.tropical.frozen import Frozen, Link
@@ -33,7 +34,7 @@ class Path:
 
 
 @dataclass(frozen=True, repr=False)
-class Paths:
+class Paths(Showable):
     model: str
     ids: list[int]
     tokens: list[str]

@@ -1,8 +1,11 @@
 """`ablate` in the terminal."""
 
+from collections import Counter
+
 from rich.text import Text
 
 from maslov.probes.ablation import Ablation, Outcome
+from maslov.views.plots.ablation import static_against_real
 from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, quoted
 
 SHOWN = 20  # of a sweep
@@ -32,6 +35,8 @@ def show_ablation(screen: Screen, done: Ablation, everything: bool = False) -> N
             *([f"{row.gap:+.3f}", f"{row.static_gap:+.3f}" if static else ""] if contrasted else []),
         ]
 
+    if screen.illustrated and len(done.results) > 1:
+        _figures(screen, done)
     screen.heading(f"With each source {EDITS[done.mode]} {SCOPE_MEANINGS[done.scope]}")
     gaps = [f">over {quoted(done.against)}", ">static"] if contrasted else []
     screen.table(
@@ -43,13 +48,27 @@ def show_ablation(screen: Screen, done: Ablation, everything: bool = False) -> N
     if len(done.results) > 1:
         real, static = (sum(bool(getattr(row, name)) for row in done.results) for name in ("flip", "static_flip"))
         both = sum(bool(row.flip and row.static_flip) for row in done.results)
-        screen.console.print()
+        screen.gap()
         screen.say(
             f"Of {counted(len(done.results), 'source')}, {real} flipped the token. "
             f"The static sum predicted {counted(static, 'flip')}, {both} of them rightly."
         )
     if len(results) < len(done.results):
         screen.note(f"The {SHOWN} that cost the token most are shown; --all or --json gives every one.")
+
+
+def _figures(screen: Screen, done: Ablation) -> None:
+    screen.heading(f"How the lead of {quoted(done.token)} changes")
+    layers = Counter(row.source.partition(".")[0] for row in done.results)
+    in_order = [f"L{layer}.H{head}" for layer in range(len(layers)) for head in range(layers["L0"])]
+    if [row.source for row in done.results] == in_order:
+        meaning = "Orange, marked with a minus, lowers it."
+        real = {row.source: row.margin_change for row in done.results}
+        static = {row.source: (row.static_lead or 0) - done.margin for row in done.results}
+        full = max(map(abs, [*real.values(), *static.values()]))
+        screen.head_map(f"In the model, run again. {meaning}", real, full)
+        screen.head_map(f"In the static sum. {meaning}", static, full)
+    screen.figures(static_against_real(done))
 
 
 def _token(token: str, flip: bool) -> Text:

@@ -6,6 +6,7 @@ from maslov.intervals import Estimate
 from maslov.tropical.attention import AttentionStudy
 from maslov.tropical.hardening import HardSet, Kept
 from maslov.tropical.heads import Sharpness
+from maslov.views.plots import tropical as plots
 from maslov.views.surveys import INTERVALS, figure
 from maslov.views.terminal import Screen, counted
 
@@ -42,6 +43,7 @@ def show_attention(screen: Screen, study: AttentionStudy, everything: bool = Fal
                 for row in study.sweep
             ),
         )
+        screen.figures(plots.beta_curve(study, measure))
     if study.layers:
         screen.heading("One layer at a time: tokens kept, and KL")
         cells = {(row.layer, row.beta): f"{row.agreement:.1%} {row.kl:6.3f}" for row in study.layers}
@@ -50,6 +52,7 @@ def show_attention(screen: Screen, study: AttentionStudy, everything: bool = Fal
             [">layer", *(f">beta {beta:g}" for beta in betas)],
             ([str(layer), *(cells[layer, beta] for beta in betas)] for layer in layers),
         )
+        screen.figures(plots.layer_curve(study))
     if study.hard_set:
         _hard_set(screen, study.hard_set)
     screen.notes(study.notes)
@@ -70,6 +73,9 @@ def _heads(screen: Screen, study: AttentionStudy, everything: bool) -> None:
         ([name, *map(_number, row)] for name, row in (shown | {f"median of {len(rows)}": medians}).items()),
     )
     screen.note(HEAD_NOTE)
+    screen.head_map("The top weight.", {head.name: head.top_weight for head in study.heads}, 1)
+    screen.head_map("The share of queries on the sink.", {head.name: head.sink_share for head in study.heads}, 1)
+    screen.head_map("The top weight, off the sink.", {head.name: head.off_sink.top_weight for head in study.heads}, 1)
 
 
 def _hard_set(screen: Screen, found: HardSet) -> None:

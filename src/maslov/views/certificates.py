@@ -54,10 +54,10 @@ def show_certification(screen: Screen, done: Certification, path: Path | None = 
         own = set(done.coalition.sources) != set(done.robust_sigma.sources or ())
         _coalition(screen, done.coalition, _names(done.coalition.sources) if own else "the robust set")
     if not all(rule.exact for rule in (done.sigma, done.robust_sigma, *done.controls)):
-        screen.console.print()
+        screen.gap()
         screen.note(f"A range gives bounds, which a --time-limit above {done.time_limit:g} s may narrow.")
     if path:
-        screen.console.print()
+        screen.gap()
         screen.say(f"Wrote the certificate {path}; `maslov certify --check` verifies it.")
 
 

@@ -5,6 +5,7 @@ from maslov.tropical.geometry import Geometry, Polytope
 from maslov.tropical.low_rank import METHODS
 from maslov.tropical.neighbours import Neighbourhood
 from maslov.tropical.walls import Treewidth
+from maslov.views.plots import tropical as plots
 from maslov.views.surveys import INTERVALS, figure
 from maslov.views.terminal import Screen, counted, quoted
 
@@ -32,6 +33,7 @@ def show_geometry(screen: Screen, found: Geometry) -> None:
             for name, s in found.spectrum.items()
         ),
     )
+    screen.figures(plots.spectrum(found))
     if found.polytope:
         screen.heading("The Newton polytope")
         screen.say(polytope_verdict(found.polytope))
@@ -42,6 +44,7 @@ def show_geometry(screen: Screen, found: Geometry) -> None:
         [">tau", ">a decision's top tokens", ">random tokens"],
         ([f"{row.tau:g}", between(row.candidates), between(row.random)] for row in found.treewidth),
     )
+    screen.figures(plots.treewidths(found))
     screen.note(f"  Medians over {counted(found.treewidth[0].graphs, 'graph')}.")
     if found.ranks:
         screen.heading("Terms that give every logit of N decisions to within epsilon")
@@ -49,6 +52,7 @@ def show_geometry(screen: Screen, found: Geometry) -> None:
             [">N", ">epsilon", ">tropical bounds", ">linear, at most", ">exact linear rank"],
             ([str(r.rows), f"{r.epsilon:g}", between(r), str(r.linear_upper), str(r.linear_rank)] for r in found.ranks),
         )
+        screen.figures(*plots.rank_curves(found))
     if found.low_rank:
         _low_rank(screen, found)
     if found.walls:
@@ -77,6 +81,7 @@ def _neighbourhood(screen: Screen, around: Neighbourhood) -> None:
             for n in around.neighbours
         ),
     )
+    screen.figures(plots.section(around.section))
     cells = ", ".join(quoted(cell.token) for cell in around.section.cells)
     screen.say(f"The plane through the two nearest facets meets, within {around.section.reach:.3g}: {cells}")
 
@@ -92,6 +97,7 @@ def _low_rank(screen: Screen, found: Geometry) -> None:
                 for fit in found.low_rank
             ),
         )
+        screen.figures(plots.low_rank(found, measure, METHOD_NAMES))
     screen.note("  SVD plus mean is a control: it gives the mean residual's logits for free.")
 
 

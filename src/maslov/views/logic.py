@@ -83,5 +83,5 @@ def _decision(screen: Screen, done: Evaluation) -> None:
     if done.rest is not None:
         rows.append(["", "all others", "", f"{done.rest:.4f}", *span(done.rest_bounds)])
     title = "prob" if done.exact else "estimate" if bounds else "prob among these"
-    screen.console.print()
+    screen.gap()
     screen.table([">id", "", ">logit", f">{title}", *([">bounds"] if bounds else [])], rows)

@@ -3,6 +3,7 @@
 from statistics import median
 
 from maslov.tropical.paths import Path, Paths
+from maslov.views.plots.tropical import path_grid
 from maslov.views.terminal import Screen, quoted
 
 STARTS_SHOWN = 6
@@ -33,6 +34,7 @@ def show_paths(screen: Screen, found: Paths) -> None:
     }
     for title, some in lists.items():
         screen.heading(title)
+        screen.figures(path_grid(found, some))
         screen.table(
             [">part", ">of margin", "path"],
             ([f"{path.contribution:+.3g}", _share(path.share), spelled(found, path)] for path in some),

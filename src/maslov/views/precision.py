@@ -29,7 +29,7 @@ def show_plan(screen: Screen, plan: PrecisionPlan) -> None:
             for block in plan.blocks
         ),
     )
-    screen.console.print()
+    screen.gap()
     screen.say(f"The mean is {plan.mean_bits:.3f} bits over the attention and MLP matrices, scales not counted.")
     if plan.route_weights:
         screen.say("A decision counted as: " + ", ".join(f"{route} {w:g}" for route, w in plan.route_weights.items()))
@@ -78,7 +78,7 @@ def _kl(variant: Variant) -> float:
 
 
 def _verdicts(screen: Screen, cost: PlanCost) -> None:
-    screen.console.print()
+    screen.gap()
     if cost.over_random_median is not None:
         screen.say(
             f"The plan's KL is below that of {cost.random_beaten} of {counted(len(cost.random), 'random plan')} of its "

@@ -5,6 +5,7 @@ from maslov.reports.report import Report, SurveyReport
 from maslov.reports.table import ReportTable
 from maslov.store.store import StoreInfo
 from maslov.surveys.result import Survey
+from maslov.views.plots.reports import report_plots
 from maslov.views.terminal import (
     ROUTE_MEANINGS,
     ROUTE_STYLES,
@@ -78,7 +79,7 @@ def show_survey(screen: Screen, survey: Survey) -> None:
         screen.table(
             ["", ">", ""], ([name, cell(share), CONTROL_MEANINGS[name]] for name, share in survey.controls.items())
         )
-        screen.console.print()
+        screen.gap()
         screen.note(INTERVALS)
     screen.note(f"The rows are in {survey.path / 'decisions'}, and `maslov report` makes tables of them.")
 
@@ -86,31 +87,28 @@ def show_survey(screen: Screen, survey: Survey) -> None:
 def show_report(screen: Screen, report: Report) -> None:
     for part in report.surveys:
         _describe(screen, part.survey, part.store)
-        screen.console.print()
+        screen.gap()
     screen.note(INTERVALS)
     if len({part.survey.convention for part in report.surveys}) > 1:
         screen.say("These surveys use different conventions, so their PR and mu cannot be compared.")
-    if len({part.store and part.store.fingerprint for part in report.surveys}) > 1:
+    stores = {part.store and part.store.fingerprint for part in report.surveys}
+    if len(stores) > 1 and len({part.survey.path for part in report.surveys}) == len(report.surveys):
         screen.say("These surveys use different stores, so their routes cannot be compared; --store gives them one.")
     for option, what in (("scope", "scopes"), ("quant", "widths")):
         if len({getattr(part.survey.options, option) for part in report.surveys} - {None}) > 1:
             screen.say(f"These surveys use different {what}, so their flips answer different questions.")
     if len({part.survey.options.certify for part in report.surveys} - {None}) > 1:
         screen.say("These surveys certify at different levels, so their support numbers count different things.")
-    labels = _labels(report.surveys)
+    labels, plots = report.labels, report_plots(report)
     for name in dict.fromkeys(name for part in report.surveys for name in part.tables):
         _table(
             screen, [(label, part.tables[name]) for label, part in zip(labels, report.surveys) if name in part.tables]
         )
+        screen.figures(*plots.get(name, ()))
+        if name == "split" and screen.illustrated:
+            _examples(screen, report)
         if name == "nearest_facet":
             _near_misses(screen, report.surveys, labels)
-
-
-def _labels(parts: list[SurveyReport]) -> list[str]:
-    models = [part.survey.model.rstrip("/").rpartition("/")[2] for part in parts]
-    if len(parts) == 1:
-        return [""]
-    return models if len(set(models)) == len(parts) else [str(part.survey.path) for part in parts]
 
 
 def _table(screen: Screen, tables: list[tuple[str, ReportTable]]) -> None:
@@ -138,6 +136,20 @@ def _table(screen: Screen, tables: list[tuple[str, ReportTable]]) -> None:
     screen.heading(first.title)
     screen.note(first.note)
     screen.table(["", *([""] if several else []), *(f">{column}" for column in columns), ">n"], lines)
+
+
+def _examples(screen: Screen, report: Report) -> None:
+    for label, part in zip(report.labels, report.surveys):
+        if part.examples:
+            screen.heading(f"Examples of each route{label and ': '}{label}")
+            screen.note("From a small margin to a large one: at the route's quartiles and its 95th percentile.")
+            screen.table(
+                ["", "after", "the model predicts", "the store predicts", ">margin"],
+                (
+                    [route_text(e.route), f"...{e.context}", quoted(e.token), quoted(e.store_token), f"{e.margin:.2f}"]
+                    for e in part.examples
+                ),
+            )
 
 
 def _near_misses(screen: Screen, parts: list[SurveyReport], labels: list[str]) -> None:

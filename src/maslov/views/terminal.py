@@ -3,15 +3,20 @@
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-# Okabe and Ito's blue, orange and reddish purple, which colour-blind readers can tell apart.
-ROUTE_STYLES = {"retrieved": "#3a9ad9", "selected": "#e69f00", "composed": "bold #cc79a7"}
+from maslov.views.palette import ROUTE_COLOURS
+
+if TYPE_CHECKING:
+    from maslov.views.plots.canvas import Plot
+
+ROUTE_STYLES = ROUTE_COLOURS | {"composed": f"bold {ROUTE_COLOURS['composed']}"}
 ROUTE_MEANINGS = {
     "retrieved": "the store's own prediction",
     "selected": "among the store's candidates, but not its prediction",
@@ -49,6 +54,10 @@ def counted(count: int, noun: str) -> str:
 
 
 class Screen:
+    """Where a view writes. This one is the terminal; a `Page` shows the same and draws the figures too."""
+
+    illustrated = False
+
     def __init__(self) -> None:
         width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
         self.console = Console(markup=False, highlight=False, emoji=False, width=width)
@@ -60,16 +69,25 @@ class Screen:
             wrapped.rstrip()
             self.console.print(wrapped, soft_wrap=True)
 
+    def gap(self) -> None:
+        self.console.print()
+
+    def figures(self, *plots: "Plot") -> None:
+        """A terminal has the tables alone."""
+
+    def head_map(self, caption: str, values: Mapping[str, float | None], full: float | None = None) -> None:
+        """A figure of `values` by head, in which `full` has the strongest colour."""
+
     def note(self, text: str) -> None:
         self.say(text, style="dim")
 
     def notes(self, texts: Iterable[str]) -> None:
         for text in texts:
-            self.console.print()
+            self.gap()
             self.note(text)
 
     def heading(self, text: str) -> None:
-        self.console.print()
+        self.gap()
         self.say(text, style="bold")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

@@ -4,6 +4,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from maslov.explanation import Contrast, Decision, Trace
+from maslov.store.store import StoreInfo
 from maslov.views.stores import evidence_sentence, passage_text
 from maslov.views.terminal import ROUTE_MEANINGS, ROUTE_STYLES, Screen, counted, quoted, route_text, visible
 
@@ -55,7 +56,7 @@ def _text(screen: Screen, trace: Trace) -> None:
             line, marks = Text(), Text()
     flush()
     if trace.store:
-        screen.console.print()
+        screen.gap()
         screen.table(
             ["", "", ""], [[route[0].upper(), route_text(route), meaning] for route, meaning in ROUTE_MEANINGS.items()]
         )
@@ -87,22 +88,39 @@ def _tokens(screen: Screen, trace: Trace) -> None:
         screen.note("  +: the model generated the token that was read.")
 
 
+def why(row: Decision) -> str:
+    predicted, candidates = quoted(row.store_token or ""), counted(row.candidates or 0, "candidate")
+    return {
+        "retrieved": "the store predicts this very token.",
+        "selected": f"the store predicts {predicted}, but this token is among its {candidates}.",
+        "composed": f"the store predicts {predicted}, and this token is not among its {candidates}.",
+    }.get(row.route or "", "")
+
+
+def rule_sentence(row: Decision, store: StoreInfo | None) -> str:
+    if row.evidence:
+        place = f", in place {row.rule_rank}" if row.rule_rank else ""
+        return f"The {row.rule} rule lists it{place}: {evidence_sentence(row.evidence, store)}"
+    return "It is a function word or a punctuation mark, and those are always candidates." * (row.rule == "closed")
+
+
+def contrast_sentence(last: Decision, against: Contrast) -> str:
+    if against.token_id == last.token_id:
+        return f"{quoted(against.token)} is the model's own token."
+    return (
+        f"{quoted(against.token)} ranks {against.rank:,}, with logit {against.logit:.3f} and probability "
+        f"{against.prob:.3g}, and trails by {against.margin:.3f}."
+    )
+
+
 def _rule(screen: Screen, trace: Trace, last: Decision) -> None:
     screen.heading(f"The last decision: {quoted(last.token)} after {quoted(last.read)}")
     if last.route is not None:
-        predicted, candidates = quoted(last.store_token or ""), counted(last.candidates or 0, "candidate")
-        why = {
-            "retrieved": "the store predicts this very token.",
-            "selected": f"the store predicts {predicted}, but this token is among its {candidates}.",
-            "composed": f"the store predicts {predicted}, and this token is not among its {candidates}.",
-        }
-        screen.say("It is ", route_text(last.route), ": ", why[last.route])
+        screen.say("It is ", route_text(last.route), ": ", why(last))
+    if sentence := rule_sentence(last, trace.store):
+        screen.say(sentence)
     if last.evidence:
-        place = f", in place {last.rule_rank}" if last.rule_rank else ""
-        screen.say(f"The {last.rule} rule lists it{place}: {evidence_sentence(last.evidence, trace.store)}")
         screen.say("  ", passage_text(last.evidence.passage))
-    elif last.rule == "closed":
-        screen.say("It is a function word or a punctuation mark, and those are always candidates.")
     screen.say(
         f"The smallest change of the final residual that would flip it has length {last.facet_distance:.3g}, "
         f"and gives {quoted(last.facet_token)}."
@@ -182,13 +200,10 @@ def _contrast(screen: Screen, last: Decision, against: Contrast) -> None:
     if against.split:
         parts = ", ".join(map(quoted, against.tokens))
         screen.say(f"{quoted(against.text)} splits into {len(against.ids)} tokens, {parts}. The first is compared.")
+    screen.say(contrast_sentence(last, against))
     if against.token_id == last.token_id:
-        screen.say("That is the model's own token.")
         return
-    screen.say(
-        f"It ranks {against.rank:,}, with logit {against.logit:.3f} and probability {against.prob:.3g}, "
-        f"and trails by {against.margin:.3f}. The largest parts of that gap:"
-    )
+    screen.say("The largest parts of that gap:")
     leads = {**against.blocks, "bias": against.bias}
     shown = _largest(leads)
     screen.table(

@@ -1,0 +1,72 @@
+"""The explorer: a trace, cut down to what its script shows. Lists stand for records, to keep the page small."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from maslov.details import TEMPERATURES, Detail
+from maslov.errors import InputError
+from maslov.explanation import Decision, Trace
+from maslov.views.pages.templates import render
+from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
+from maslov.views.trace import contrast_sentence, rule_sentence, why
+
+
+def explorer(trace: Trace) -> str:
+    if trace.details is None:
+        raise InputError("this trace was made with detail=False, and the explorer needs the details; explain it again")
+    data = {
+        "texts": [re.sub(r"[^\n\t]+", lambda run: visible(run[0]), text) for text in (*trace.texts, trace[-1].token)],
+        "blocks": [*trace[-1].blocks, "bias"],
+        "temperatures": TEMPERATURES,
+        "against": trace.against and contrast_sentence(trace[-1], trace.against),
+        "decisions": [_decision(trace, *both) for both in zip(trace, trace.details)],
+    }
+    store = visible(str(trace.store)) if trace.store else None
+    about = {"model": visible(trace.model), "convention": trace.convention, "store": store}
+    return render("explorer.html", title="Every token, explained", data=data, routes=ROUTE_MEANINGS, **about)
+
+
+def _thousandths(values: Any) -> Any:
+    return np.rint(1000 * np.array(values)).astype(int).tolist()
+
+
+def _decision(trace: Trace, row: Decision, detail: Detail) -> dict[str, Any]:
+    passage, section = row.evidence and row.evidence.passage, detail.section
+    parts = passage and (
+        passage.before,
+        passage.match,
+        passage.successor,
+        passage.after,
+        passage.document or "this text",
+    )
+    return {
+        "read": quoted(row.read),
+        "hit": row.next_id in (None, row.token_id),
+        "generated": row.generated,
+        "route": row.route,
+        "why": why(row),
+        "rule": visible(rule_sentence(row, trace.store)),
+        "passage": parts and list(map(visible, parts)),
+        **{name: round(getattr(row, name), 5) for name in ("prob", "margin", "facet_distance", "mu", "pr")},
+        "facet": quoted(row.facet_token),
+        "rivals": [[quoted(rival.token), round(rival.prob, 6), rival.candidate] for rival in row.rivals],
+        "proposed": [[quoted(one.token), one.rule, round(one.prob, 6)] for one in detail.proposed],
+        "circuits": [
+            [
+                c.name,
+                round(c.attribution, 3),
+                round(c.pivotality, 3),
+                quoted(c.own_token),
+                +(c.own_argmax == row.token_id),
+            ]
+            for c in row.circuits
+        ],
+        "leads": _thousandths(detail.leads),
+        "totals": [round(sum(leads), 4) for leads in detail.leads],
+        "heads": _thousandths(detail.heads),
+        "top_probs": [round(prob, 5) for prob in detail.top_probs],
+        "reach": float(f"{section.reach:.4g}"),
+        "cells": [[quoted(c.token), _thousandths(np.ravel(c.corners) / section.reach / 10)] for c in section.cells],
+    }
