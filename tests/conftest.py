@@ -8,6 +8,7 @@ import torch
 
 import maslov
 import tiny
+from browsing import CHROMIUM
 from maslov.cli.main import run
 
 torch.set_num_threads(1)  # on tiny models, threads only wait for each other
@@ -52,6 +53,11 @@ def store(model, tmp_path_factory):
 def real():
     """Loads a model from the hub, once."""
     return cache(maslov.load)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not CHROMIUM:
+        terminalreporter.line("Page tests need Chromium on the path: apt install chromium, or brew install chromium")
 
 
 @dataclass

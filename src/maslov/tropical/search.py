@@ -109,7 +109,7 @@ def pointer_chain(frozen: Frozen) -> Links:
     """
     position, links = frozen.last, []
     for step, sublayer in reversed(list(enumerate(frozen.sublayers))):
-        if isinstance(sublayer, FrozenAttention) and position:
+        if isinstance(sublayer, FrozenAttention) and position > 1:
             ((head, key),) = _largest(sublayer.pattern[:, position, 1 : position + 1], 1)
             links.append(_link(step, head, key + 1, position))
             position = key + 1

@@ -77,7 +77,7 @@ def _neighbourhood(screen: Screen, around: Neighbourhood) -> None:
     screen.table(
         ["rival", ">distance", ">margin", "shares a facet"],
         (
-            [quoted(n.token), f"{n.distance:.3f}", f"{n.margin:.3f}", "yes" if n.touches else "not shown"]
+            [quoted(n.token), f"{n.distance:.3f}", f"{n.margin:.3f}", "yes" if n.touches else "unproved"]
             for n in around.neighbours
         ),
     )

@@ -1,6 +1,7 @@
 """The explorer: a trace, cut down to what its script shows. Lists stand for records, to keep the page small."""
 
 import re
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from maslov.details import TEMPERATURES, Detail
 from maslov.errors import InputError
 from maslov.explanation import Decision, Trace
+from maslov.store.evidence import Passage
 from maslov.views.pages.templates import render
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
 from maslov.views.trace import contrast_sentence, rule_sentence, why
@@ -32,15 +34,13 @@ def _thousandths(values: Any) -> Any:
     return np.rint(1000 * np.array(values)).astype(int).tolist()
 
 
+def _passage(passage: Passage) -> list[str]:
+    source = PurePath(passage.document).name if passage.document else "this text"  # pages travel; folders should not
+    return list(map(visible, (passage.before, passage.match, passage.successor, passage.after, source)))
+
+
 def _decision(trace: Trace, row: Decision, detail: Detail) -> dict[str, Any]:
-    passage, section = row.evidence and row.evidence.passage, detail.section
-    parts = passage and (
-        passage.before,
-        passage.match,
-        passage.successor,
-        passage.after,
-        passage.document or "this text",
-    )
+    section = detail.section
     return {
         "read": quoted(row.read),
         "hit": row.next_id in (None, row.token_id),
@@ -48,7 +48,7 @@ def _decision(trace: Trace, row: Decision, detail: Detail) -> dict[str, Any]:
         "route": row.route,
         "why": why(row),
         "rule": visible(rule_sentence(row, trace.store)),
-        "passage": parts and list(map(visible, parts)),
+        "passage": row.evidence and _passage(row.evidence.passage),
         **{name: round(getattr(row, name), 5) for name in ("prob", "margin", "facet_distance", "mu", "pr")},
         "facet": quoted(row.facet_token),
         "rivals": [[quoted(rival.token), round(rival.prob, 6), rival.candidate] for rival in row.rivals],

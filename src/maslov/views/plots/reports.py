@@ -13,8 +13,8 @@ from maslov.views.terminal import visible
 
 HATCHES = {"retrieved": "", "selected": "...", "composed": "///"}
 CONTROL_MARKS = {
-    "floor_covered": ("v", -0.42, "recent or frequent"),
-    "frequency_covered": ("^", 0.42, "frequent alone"),
+    "floor_covered": ("v", -0.33, "recent or frequent"),
+    "frequency_covered": ("^", 0.33, "frequent alone"),
 }
 MEASURE_NAMES = {"margin": "margin, in logits", "facet_distance": "facet distance", "pr": "PR", "mu": "mu"}
 DRAWN_TABLES = {  # what runs along x, what y shows, and whether each row of the table is a line
@@ -31,7 +31,7 @@ def report_plots(report: Report) -> dict[str, list[Plot]]:
     labelled, plots = list(zip(report.labels, report.surveys)), {}
     if routed := [(label, part) for label, part in labelled if part.store and part.survey.n]:
         caption = "The split, with 95% intervals at its two boundaries. The controls mark what no n-gram is needed for."
-        plots["split"] = [Plot("split", caption, partial(_split, routed), (5.2, 1.3 + 0.5 * len(routed)))]
+        plots["split"] = [Plot("split", caption, partial(_split, routed), (5.2, 1.2 + 0.6 * len(routed)))]
         curves: dict[str, list[SurveyReport]] = {}
         for _, part in routed:
             curves.setdefault(part.survey.model, []).append(part)
@@ -59,12 +59,12 @@ def _split(parts: list[tuple[str, SurveyReport]], axes: Any) -> None:
         shares = [100 * (share.share or 0) for share in part.routes.values()]
         for route, share, end in zip(part.routes, shares, accumulate(shares)):
             style = {"color": ROUTE_COLOURS[route], "hatch": HATCHES[route], "hatchcolor": PAPER, "linewidth": 0}
-            axes.barh(y, share, 0.6, end - share, label=None if y else route, **style)
+            axes.barh(y, share, 0.5, end - share, label=None if y else route, **style)
             if share >= 9:
                 box = {"facecolor": PAPER, "edgecolor": "none", "pad": 1.2}
                 axes.text(end - share / 2, y, f"{share:.1f}", ha="center", va="center", fontsize=8, bbox=box)
         rows = part.tables["split"].rows
-        for name, offset in (("retrieved", 0.22), ("covered", 0.22), *((n, m[1]) for n, m in CONTROL_MARKS.items())):
+        for name, offset in (("retrieved", 0.16), ("covered", 0.16), *((n, m[1]) for n, m in CONTROL_MARKS.items())):
             found = rows[name]["share"]
             axes.plot([100 * (found.low or 0), 100 * (found.high or 0)], [y + offset] * 2, color=INK, linewidth=1)
         for name, (marker, offset, meaning) in CONTROL_MARKS.items():

@@ -34,7 +34,7 @@ def _simplex(axes: Any) -> None:
     axes.plot(*np.array([point(beta) for beta in np.geomspace(1e-3, 100, 200)]).T, color=HARMS)
     for beta in (1, 2, 4, 8):
         axes.plot(*point(beta), "o", color=HARMS)
-        axes.annotate(f"β = {beta}", point(beta), (6, -2), textcoords="offset points", fontsize=8)
+        axes.annotate(f"β = {beta}", point(beta), (7 if beta < 8 else 16, -2), textcoords="offset points", fontsize=8)
     axes.set(aspect=1, ylim=(-0.1, 0.97))
     axes.axis("off")
 
