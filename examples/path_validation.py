@@ -21,5 +21,5 @@ for search in ("max_plus", "beam"):
     print(
         f"{search}: {len(ranks)} of {WINDOWS} pass through a head and so have a rank. "
         f"Its median is {median(ranks or [0])}, and {sum(rank <= 5 for rank in ranks)} are in the top 5. "
-        f"The best path's median share of the margin is {median(path.share for path in best):.0%}."
+        f"The best path's median share of the margin is {median(path.share or 0 for path in best):.0%}."
     )

@@ -24,6 +24,16 @@ class Hooked:
             for i, layer in enumerate(self.layers)
             for kind, path in (("attn", attention), ("mlp", mlp))
         }
+        self.writers = dict(self.projections)
+        if hasattr(self.layers[0], "post_feedforward_layernorm"):
+            for i, layer in enumerate(self.layers):
+                self.writers[f"L{i}.attn"] = layer.post_attention_layernorm
+                self.writers[f"L{i}.mlp"] = layer.post_feedforward_layernorm
+
+    def frozen(self, norm, x):
+        """What a norm multiplies `x`, already centred, by."""
+        gain = norm.weight.double().numpy() + ("gemma" in self.model.config.model_type)
+        return gain / np.sqrt((x**2).mean() + (getattr(norm, "eps", None) or norm.variance_epsilon))
 
     def run(self, ids, circuits=None, write=None):
         """The last logits. `circuits(block, [positions, units])` and `write(block, [positions, width])` may edit."""
@@ -41,7 +51,7 @@ class Hooked:
                 if circuits:
                     hooks.enter_context(projection.register_forward_pre_hook(before(name, circuits)))
                 if write:
-                    hooks.enter_context(projection.register_forward_hook(lambda _, __, y, n=name: write(n, y[0])))
+                    hooks.enter_context(self.writers[name].register_forward_hook(lambda *a, n=name: write(n, a[2][0])))
             if write:
                 hooks.enter_context(self.layers[0].register_forward_pre_hook(before("embed", write)))
             return self.model(torch.tensor(np.array([ids])), use_cache=False).logits[0, -1].double().numpy()
@@ -85,6 +95,9 @@ class Hooked:
         for block, values in inputs.items():
             weight = self.projections[block].weight.double().numpy()
             weight = weight if self.model.config.model_type == "gpt2" else weight.T
+            if self.writers[block] is not self.projections[block]:
+                whole = self.projections[block](torch.tensor(values).float()).double().numpy()
+                weight = weight * self.frozen(self.writers[block], whole)
             layer, kind = block.split(".")
             for unit, part in enumerate(
                 np.split(np.arange(len(values)), self.heads if kind == "attn" else len(values))
@@ -92,12 +105,11 @@ class Hooked:
                 name = f"{layer}.{'H' if kind == 'attn' else 'N'}{unit}"
                 circuits[name], sizes[name] = values[part] @ weight[part], np.linalg.norm(values[part])
         is_layer_norm = isinstance(self.norm, torch.nn.LayerNorm)
-        epsilon = self.norm.eps if is_layer_norm else self.norm.variance_epsilon
 
         def centre(x):
             return x - x.mean() * is_layer_norm
 
-        gain = self.norm.weight.double().numpy() / np.sqrt((centre(sum(writes.values())) ** 2).mean() + epsilon)
+        gain = self.frozen(self.norm, centre(sum(writes.values())))
         blocks, circuits = ({name: centre(x) * gain for name, x in group.items()} for group in (writes, circuits))
         return logits, blocks, circuits, sizes
 

@@ -81,6 +81,7 @@ def fuzzed(seed):
     rng = random.Random(seed)
     measured = ".decl contrib(s:symbol, t:number, w:float) .decl rest(l:float) .decl temperature(t:float)"
     decision = f'{measured} contrib("a", 1, 0.5). contrib("a", 2, 1.5). rest(0). temperature(1).\n{rules("decision")}'
+    decision += rules("softmax")
     paths = (Path(__file__).parents[1] / "examples/paths.dl").read_text()
     source = rng.choice([programs.written(programs.generate(seed % 20), for_clingo=False), paths, decision])
     words = re.findall(r'//.*\n|"[^"]*"|\.?\w+|:-|\S', source)

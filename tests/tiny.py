@@ -1,5 +1,6 @@
 """Tiny random checkpoints, a tokenizer for them, and text to feed them."""
 
+from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -17,6 +18,15 @@ ROTARY = SHARED | {
     "num_attention_heads": 4,
     "max_position_embeddings": CONTEXT,
 }
+GEMMA = ROTARY | {
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "query_pre_attn_scalar": 12,
+    "sliding_window": 6,
+    "attention_bias": True,
+    "tie_word_embeddings": False,  # tied and scaled, a random model only repeats its input
+}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 24, "rope_theta": 100.0}
 FAMILIES = {
     "gpt2": SHARED | {"n_embd": 32, "n_layer": 3, "n_head": 4, "n_inner": 48, "n_positions": CONTEXT},
     "gpt_neox": ROTARY | {"rotary_pct": 0.5},
@@ -30,6 +40,11 @@ FAMILIES = {
         "max_window_layers": 1,
         "tie_word_embeddings": True,
     },
+    "qwen3": ROTARY | {"num_key_value_heads": 2, "head_dim": 16, "rope_parameters": YARN},
+    "gemma2": GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": None},
+    "gemma3_text": GEMMA | {"sliding_window_pattern": 2, "rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+    "phi3": ROTARY | {"num_key_value_heads": 2, "partial_rotary_factor": 0.5, "sliding_window": 9, "pad_token_id": 0},
+    "olmo2": ROTARY | {"num_key_value_heads": 2, "attention_bias": True},
 }
 WORDS = "the a of and to in cat dog door river tower looked sat ran built iron child said it was , . café".split()  # noqa: SIM905
 
@@ -62,13 +77,13 @@ def tokenizer(bos=False, seed=0):
 
 def live(family, seed=0, **changes):
     """Every weight is random, gains and biases too, so that leaving one out shows."""
-    config = transformers.AutoConfig.for_model(family, **FAMILIES[family] | changes)
+    config = transformers.AutoConfig.for_model(family, **deepcopy(FAMILIES[family] | changes))
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
     generator = torch.Generator().manual_seed(seed)
     for name, weight in model.requires_grad_(False).named_parameters():
         noise = torch.randn(weight.shape, generator=generator)
         is_gain = weight.ndim == 1 and name.endswith("weight")
-        weight.copy_(1 + 0.3 * noise if is_gain else 0.2 * noise)
+        weight.copy_(("gemma" not in family) + 0.3 * noise if is_gain else 0.2 * noise)
     return model
 
 

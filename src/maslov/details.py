@@ -45,7 +45,7 @@ def details_of(
     predictions = proposals.predictions().tolist() if proposals else []
     for part in row_slices(len(heads), SECTIONS_AT_ONCE):
         logits = model.backend.get(anatomy.logits[part])
-        for i, (row, section) in enumerate(zip(logits, sections(model, logits)), part.start):
+        for i, (row, section) in enumerate(zip(kernel.capped(logits), sections(model, logits)), part.start):
             proposed = [
                 Proposed(
                     token, model.tokenizer.label(token), rule, float(np.exp(row[token] - anatomy.log_partition[i]))

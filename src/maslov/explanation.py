@@ -197,7 +197,7 @@ def _decisions(
     columns: Columns = anatomy.columns | (proposals.route(anatomy.columns["token_id"]) if proposals else {})
     rivals = anatomy.rivals[:, :RIVALS_KEPT]
     logits = backend.get(backend.take(anatomy.logits, backend.put(rivals))).astype(np.float64)
-    probs = np.exp(logits - anatomy.log_partition[:, None])
+    probs = np.exp(model.kernel.capped(logits) - anatomy.log_partition[:, None])
     assert anatomy.own_argmaxes is not None
     for i, values in enumerate(zip(*(column.tolist() for column in columns.values()))):
         row, position = dict(zip(columns, values)), start + i
@@ -247,7 +247,7 @@ def _contrast(model: Model, recording: Recording, anatomy: Anatomy, target: list
         token_id=other,
         token=tokenizer.label(other),
         logit=float(logits[other]),
-        prob=float(np.exp(logits[other] - anatomy.log_partition[-1])),
+        prob=float(np.exp(model.kernel.capped(logits)[other] - anatomy.log_partition[-1])),
         rank=int((logits > logits[other]).sum()) + 1,
         margin=float(logits[token] - logits[other]),
         blocks=dict(zip(block_names(model.spec), blocks)),

@@ -218,6 +218,7 @@ def _certificate(model: Model, ids: np.ndarray, level: str, activity: Activity, 
         "embed": document.encoded(activity.embed),
         "sublayers": [document.encoded(part) for part in activity.activations],
         "scale": float(activity.scale[0, 0]),
+        "write_scales": [float(scale[0, 0]) for scale in activity.write_scales],
     }
     identity = {"name": model.name, "location": origin.location, "revision": revision}
     return document.sealed(

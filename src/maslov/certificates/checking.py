@@ -18,7 +18,7 @@ from maslov.errors import InputError, require_seconds
 from maslov.files.reading import PathLike, reading_fields
 from maslov.model.loading import load
 from maslov.model.model import Model
-from maslov.model.taps import SiteTap
+from maslov.model.taps import SCALE_SITES, SiteTap
 from maslov.progress import progress_bar
 
 DRIFT_ALLOWED = 0.02  # of an activation vector's length: some models' float32 passes differ by a few thousandths
@@ -106,16 +106,18 @@ class _Checker:
         def keep(site: str, layer: int, value: Any) -> None:
             seen.append((site, model.backend.get(value[0, -1]).astype(np.float64).ravel()))
 
-        kernel, tap = model.kernel, SiteTap(("embed", "heads", "neurons", "attn", "mlp"), keep)
+        kernel, tap = model.kernel, SiteTap(("embed", "heads", "neurons", "attn", "mlp", *SCALE_SITES), keep)
         ids = np.array(self.saved["ids"])
         _require(0 < len(ids) <= model.spec.context, "its context does not fit this model")
         _require(ids.min() >= 0 and ids.max() < len(self.rows), "its context does not fit this model")
         with model.backend.computing():
             kernel.advance(kernel.embed(ids[None], tap), tap=tap, last_only=True)
-        fresh = [value for site, value in seen if site not in ("attn", "mlp")]
+        fresh = [value for site, value in seen if site in ("embed", "heads", "neurons")]
+        fresh += [value for site, value in seen if site in SCALE_SITES]
         residual = self._centred(np.sum([value for site, value in seen if site in ("embed", "attn", "mlp")], 0))
         fresh.append(np.array([((residual**2).mean() + model.spec.norm_epsilon) ** -0.5]))
-        claimed = [*claimed, np.array([float(self.saved["measurements"]["scale"])])]
+        measured = self.saved["measurements"]
+        claimed = [*claimed, *(np.array([float(scale)]) for scale in (*measured["write_scales"], measured["scale"]))]
         _require([len(x) for x in fresh] == [len(x) for x in claimed], "it is for a model of another shape")
         drift = float(np.max([np.linalg.norm(a - b) / (np.linalg.norm(a) + 1e-30) for a, b in zip(fresh, claimed)]))
         self.drift = drift if math.isfinite(drift) else None
@@ -146,7 +148,10 @@ class _Checker:
                 writes[f"{layer}.{kind}.bias"] = arrays[f"{layer}.{kind}.out.bias"].astype(np.float64)
             if kind not in split:
                 writes = {f"{layer}.{kind}": np.sum(list(writes.values()), 0)}
-            yield from ((name, self._centred(write) * gain) for name, write in writes.items())
+            own = gain
+            if f"{layer}.{kind}.post_norm" in arrays:
+                own = gain * arrays[f"{layer}.{kind}.post_norm"] * self.saved["measurements"]["write_scales"][step]
+            yield from ((name, self._centred(write) * own) for name, write in writes.items())
         if "norm.bias" in arrays:
             yield "bias", arrays["norm.bias"].astype(np.float64)
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from maslov import defaults
 from maslov.errors import InputError, require_choice
-from maslov.files.reading import MOST_CHARACTERS, decoding, read_text, within_limit
+from maslov.files.reading import decoding, read_text, within_limit
 from maslov.showing import Showable, check_page_destination
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from maslov.views.terminal import Screen
 
 SCHEMA = 1
+LONGEST_PROMPT = 1 << 25  # characters
 
 
 def _convention(name: str) -> str:
@@ -32,7 +33,9 @@ def _page(path: Path | None) -> Path | None:
     return path
 
 
-ModelName = Annotated[str, Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder or a bundle.")]
+ModelName = Annotated[
+    str, Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder, a bundle, or the stem of fieldrun's.")
+]
 Revision = Annotated[str | None, Option(metavar="REV", help="A branch, tag or commit on the hub.")]
 Device = Annotated[str, Option(metavar="DEVICE", help="cpu (NumPy), or on PyTorch cuda, cuda:N, mps or torch-cpu.")]
 Convention = Annotated[
@@ -44,7 +47,7 @@ StoreName = Annotated[
     Option(
         "--store",
         metavar="STORE",
-        help="A store, or none. By default the model's starter store, captured on first use.",
+        help="A store, fieldrun's store.json, or none. By default the model's starter store, captured on first use.",
     ),
 ]
 UnusedStore = Annotated[str | None, Option("--store", hidden=True)]  # so that scripts can pass the same options to all
@@ -91,8 +94,8 @@ def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | li
         return ids_from(ids)
     if file == "-":
         with decoding(sys.stdin.buffer, "stdin") as stream:
-            return within_limit(stream.read(MOST_CHARACTERS + 1), "stdin")
-    return read_text(Path(file)) if file is not None else text or ""
+            return within_limit(stream.read(LONGEST_PROMPT + 1), "stdin", LONGEST_PROMPT)
+    return read_text(Path(file), LONGEST_PROMPT) if file is not None else text or ""
 
 
 def ids_from(text: str) -> list[int]:

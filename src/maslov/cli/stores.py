@@ -103,7 +103,7 @@ def find(
 def export(
     store: StorePath,
     out: Annotated[Path, Option(metavar="FILE", help="Where to write it. An older export there is replaced.")],
-    format: Annotated[str, Option(metavar="FORMAT", help="datalog.")] = "datalog",
+    format: Annotated[str, Option(metavar="FORMAT", help="datalog, or fieldrun for its store.json.")] = "datalog",
     context: Annotated[str | None, Option(metavar="TEXT", help="Write in this context, to run the rules on.")] = None,
     facts: o.FactFiles = None,
     caps: o.CapsText = None,

@@ -15,6 +15,7 @@ from maslov.errors import InputError, first_line
 PathLike = str | os.PathLike[str]
 
 MOST_CHARACTERS = 1 << 28  # in one file that is read whole, or in one row
+MOST_SETTINGS = 1 << 26  # characters in a config, a manifest, an index, a plan or a certificate
 
 
 @contextmanager
@@ -38,15 +39,21 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         yield text
 
 
-def within_limit(text: str, name: object) -> str:
-    if len(text) > MOST_CHARACTERS:
-        raise InputError(f"{name} has over {MOST_CHARACTERS:,} characters; split it into smaller documents")
+def within_limit(text: str, name: object, most: int = MOST_CHARACTERS) -> str:
+    if len(text) > most:
+        raise _too_long(name, most)
     return text
 
 
-def read_text(path: Path) -> str:
+def _too_long(name: object, most: int) -> InputError:
+    return InputError(f"{name} is over the limit of {most:,} characters or bytes; split it, or check the path")
+
+
+def read_text(path: Path, most: int = MOST_CHARACTERS) -> str:
     with open_text(path) as stream:
-        return within_limit(stream.read(MOST_CHARACTERS + 1), path)
+        if path.stat().st_size > most:
+            raise _too_long(path, most)
+        return within_limit(stream.read(most + 1), path, most)
 
 
 def parse_json(text: str, name: object) -> Any:
@@ -58,8 +65,8 @@ def parse_json(text: str, name: object) -> Any:
         raise InputError(f"{name} is not valid JSON ({first_line(error)}); mend or replace it") from error
 
 
-def read_object(path: Path) -> dict[str, Any]:
-    value = parse_json(read_text(path), path)
+def read_object(path: Path, most: int = MOST_SETTINGS) -> dict[str, Any]:
+    value = parse_json(read_text(path, most), path)
     if not isinstance(value, dict):
         raise InputError(f"{path} does not hold a JSON object; mend or replace it")
     return value
@@ -72,7 +79,7 @@ def reading_fields(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
         raise InputError(f"{path} is damaged ({cause}); copy or make it again") from error
 

@@ -160,9 +160,10 @@ def _as_decision(result: Evaluation, ring: Semiring[Any], value: Any) -> Evaluat
         return result[name] if _has(result.program, name, *types) else []
 
     logits: dict[int, float] = dict(sorted(result["logit"], key=lambda row: -row[1]))
+    seen = logits | dict(rows("capped", "number", "float"))  # by the softmax
     winners = [token for (token,) in result["decide"]]
     if ring is MIN_PLUS:  # its witness is the least likely of the listed tokens
-        winners = sorted(token for token, logit in logits.items() if logit == value)
+        winners = sorted(token for token, logit in seen.items() if logit == value)
     if not winners or value is None:
         return replace(result, warnings=["The program decides no token."])
     labels: dict[int, str] = dict(rows("label", "number", "symbol"))
@@ -174,25 +175,27 @@ def _as_decision(result: Evaluation, ring: Semiring[Any], value: Any) -> Evaluat
         exported = next((t for (t,) in rows("temperature", "float") if t > 0), 1.0)
         count, highest = next(iter(rows("rest_extent", "number", "float")), (math.inf, None))
         rest = Rest(mass, exported, max(0, count), highest)
-        if count and highest is not None and highest > max(logits.values()) + 1e-5:
+        if count and highest is not None and highest > max(seen.values()) + 1e-5:
             warnings.append(f"A token that is not listed has logit {highest:.3f}, and would win; export more of them.")
     if not ring.temperature:
         return replace(result, warnings=warnings)
-    return _with_probabilities(result, rest, ring.temperature, warnings)
+    return _with_probabilities(result, seen, rest, ring.temperature, warnings)
 
 
-def _with_probabilities(result: Evaluation, rest: Rest | None, temperature: float, warnings: list[str]) -> Evaluation:
+def _with_probabilities(
+    result: Evaluation, logits: dict[int, float], rest: Rest | None, temperature: float, warnings: list[str]
+) -> Evaluation:
     if rest is None:
         warnings.append(
             f"The program has no fact for the rest of the vocabulary, so these probabilities are over its "
             f"{len(result.logits)} candidates alone. The model's own are lower."
         )
-        probs, _ = shares(result.logits, result.value, -math.inf, temperature)
+        probs, _ = shares(logits, result.value, -math.inf, temperature)
         return replace(result, probs=probs, exact=False, warnings=warnings)
     low, high = rest.bounds(temperature)
     guess = rest.mass if low != high and not math.isfinite(low + high) else low / 2 + high / 2
     (most, least_rest), (probs, share), (least, most_rest) = (
-        shares(result.logits, result.value, mass, temperature) for mass in (low, guess, high)
+        shares(logits, result.value, mass, temperature) for mass in (low, guess, high)
     )
     if low != high:
         warnings.append(

@@ -96,7 +96,7 @@ def export(
     opened = resolve_store(model, store, progress)
 
     activity, logits = last_decision(model, ids)
-    order = np.argsort(-logits, kind="stable")
+    order, seen = np.argsort(-logits, kind="stable"), model.kernel.capped(logits)
     tokens, token = order[:count], int(order[0])
     rows = model.host_unembedding[tokens].astype(np.float64)
     mean = model.backend.get(model.unembedding.mean).astype(np.float64) if convention == "centred" else None
@@ -105,9 +105,9 @@ def export(
     )
     draft = Draft([_heading(model, ids, convention, opened.info() if opened else None), context_facts(ids)])
     draft.parts += [*store_facts(opened, caps, ids), rules("store")] if opened else []
-    draft.parts += [_labels(model, tokens), contributions, *_rest(logits[order[count:]], logits[token], temperature)]
+    draft.parts += [_labels(model, tokens), contributions, *_rest(seen[order[count:]], seen[token], temperature)]
     draft.parts += [_gram(tokens, rows if mean is None else rows - mean)] if gram else []
-    draft.parts += [rules("decision"), *([rules("route")] if opened else [])]
+    draft.parts += [rules("decision"), *_softmax(model.spec.logit_cap), *([rules("route")] if opened else [])]
 
     contexts = Contexts.of([ids], [len(ids) - 1])
     route = Proposals(opened, contexts, caps).route(tokens[:1])["route"][0] if opened else None
@@ -115,7 +115,7 @@ def export(
     folder = draft.facts_folder(path, facts) if path else None
     if path:
         draft.write(path, folder)
-    mass = np.exp((logits - logits[token]) / temperature)
+    mass = np.exp((seen - seen[token]) / temperature)
     return Export(
         model=model.name,
         convention=convention,
@@ -192,6 +192,13 @@ def _rest(others: np.ndarray, top: float, temperature: float) -> list[Facts]:
         Facts("rest", "l:float", comments[0], [[mass]], inline=True),
         Facts("rest_extent", "n:number, highest:float", comments[1], [[len(others)], [highest]], inline=True),
     ]
+
+
+def _softmax(cap: float | None) -> list[str | Facts]:
+    if cap is None:
+        return [rules("softmax")]
+    on_capped = rules("softmax").replace("logit(", "capped(").replace("top(", "capped_top(")
+    return [Facts("soft_cap", "c:float", "", [[float(cap)]], inline=True), rules("cap"), on_capped]
 
 
 def _gram(tokens: np.ndarray, rows: np.ndarray) -> Facts:

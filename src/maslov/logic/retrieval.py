@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from maslov.errors import require_choice
+from maslov.errors import InputError, require_choice
 from maslov.files.reading import PathLike
 from maslov.logic.writing import SIGNATURE, Draft, Facts, check_destination, remark, rules
+from maslov.store.fieldrun import export_tables
 from maslov.store.keys import ABSENT, BITS, OPEN, TABLES, histories, keys_of
 from maslov.store.routing import DEFAULT_CAPS, Caps
 from maslov.store.store import Store, StoreInfo
@@ -76,9 +77,16 @@ def export_store(
     facts: bool | None = None,
 ) -> StoreExport:
     """Write every rule of `store`. Given `ctx` facts, such as those of `context`, the program derives the store's
-    prediction and candidates. `facts` forces .facts files on or off."""
-    require_choice("--format", format, ["datalog"])
+    prediction and candidates. `facts` forces .facts files on or off. The `format` "fieldrun" is its store.json."""
+    require_choice("--format", format, ["datalog", "fieldrun"])
     path, opened = Path(out), store if isinstance(store, Store) else Store.load(store)
+    if format == "fieldrun":
+        if context is not None or facts is not None or caps != DEFAULT_CAPS:
+            raise InputError("--context, --facts and --caps are for --format datalog; leave them out")
+        export_tables(opened.tables, opened.closed, path)
+        return StoreExport(
+            opened.info(), format, str(path), None, sum(len(t.successors) for t in opened.tables.values())
+        )
     check_destination(path)
     ids = np.zeros(0, np.int64) if context is None else read_prompt(opened.tokenizer, context, LONGEST_CONTEXT).ids
     heading = (

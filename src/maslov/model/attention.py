@@ -19,6 +19,7 @@ class Attention:
     layer: int
     window: int | None
     tap: Tap | None
+    cap: float | None = None
 
     def __call__(
         self,
@@ -59,6 +60,8 @@ class Attention:
             diagonal = (..., backend.put(np.arange(count)), backend.put(places))
             own_scores = backend.dots(queries.reshape(grouped), own[0][:, :, None])
             scores[diagonal] = own_scores.reshape(batch, heads, count)
+        if self.cap:
+            scores = self.cap * backend.xp.tanh(scores / self.cap)
         self._mask(scores, places)
         scores = apply(self.tap, "scores", self.layer, scores)
         if "scores" in sites_of(self.tap):
@@ -82,6 +85,8 @@ class Attention:
 class Memory:
     """Where a pass finds its keys and values. This one has only the pass's own."""
 
+    length: int | None = None  # of the whole text, where the pass is only a part of it
+
     def attend(self, attention: Attention, queries: Array, keys: Array, values: Array, positions: np.ndarray) -> Array:
         """`positions` are the keys'. There may be fewer queries, which are then the last ones."""
         return attention(queries, keys, values, positions[-queries.shape[2] :])
@@ -93,6 +98,7 @@ class KeyValueCache(Memory):
     def __init__(self, backend: Backend, spec: Spec, batch: int, capacity: int) -> None:
         shape = (spec.layers, batch, spec.key_heads, capacity, spec.head_width)
         self.keys, self.values = backend.empty(*shape), backend.empty(*shape)
+        self.length = capacity
 
     def attend(self, attention: Attention, queries: Array, keys: Array, values: Array, positions: np.ndarray) -> Array:
         all_keys, all_values = self.keys[attention.layer], self.values[attention.layer]

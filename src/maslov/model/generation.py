@@ -29,13 +29,17 @@ class Reading:
 
 def continue_greedily(kernel: Kernel, ids: np.ndarray, count: int, stop_at: Collection[int] = ()) -> Iterator[int]:
     """Up to `count` tokens. A token in `stop_at` ends the text and is left out."""
-    reading, unread = Reading(kernel, 1, len(ids) + count), ids[None]
-    for _ in range(count):
+    text, end, switch = ids.tolist(), len(ids) + count, kernel.spec.long_after
+    reading, unread = Reading(kernel, 1, min(end, switch) if len(text) <= switch else end), ids[None]
+    while len(text) < end:
         token = int(reading.read(unread)[0].argmax())
         if token in stop_at:
             return
         yield token
+        text.append(token)
         unread = np.array([[token]])
+        if len(text) == switch + 1:  # the rope changes, and with it every key
+            reading, unread = Reading(kernel, 1, end), np.array([text])
 
 
 def sample(kernel: Kernel, openings: np.ndarray, draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -49,7 +53,7 @@ def sample(kernel: Kernel, openings: np.ndarray, draws: np.ndarray) -> Iterator[
     for draw in draws.T:
         logits = reading.read(unread)
         greedy = backend.get(logits.argmax(1))
-        mass = backend.softmax(logits).cumsum(1)
+        mass = backend.softmax(kernel.capped(logits)).cumsum(1)
         require_finite(backend.get(mass[:, -1]))
         threshold = backend.put(draw.astype(np.float32))[:, None] * mass[:, -1:]
         sampled = backend.get((mass < threshold).sum(1))

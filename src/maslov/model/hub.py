@@ -5,12 +5,11 @@ from pathlib import Path
 from maslov.errors import InputError, first_line
 
 SMALL_FILES = [
-    "config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
+    *("config.json", "generation_config.json", "adapter_config.json"),
+    *("tokenizer.json", "added_tokens.json", "special_tokens_map.json", "chat_template.jinja"),
 ]
+OLDER_TOKENIZER = ["vocab.json", "merges.txt"]
+LAST = "tokenizer_config.json"  # fetched after the others, so that a download that broke off is not taken for whole
 
 
 def snapshot(repo: str, revision: str | None) -> Path:
@@ -24,9 +23,12 @@ def snapshot(repo: str, revision: str | None) -> Path:
         raise InputError(f"the model {repo!r} is neither a folder nor a hub id; check the path") from error
     if isinstance(config, str):
         folder = Path(config).parent
-        if (folder / "tokenizer.json").exists() and (folder / "tokenizer_config.json").exists():
+        if (folder / LAST).exists() and any((folder / name).exists() for name in ("tokenizer.json", "merges.txt")):
             return folder
-    return download(repo, revision, SMALL_FILES)
+    folder = download(repo, revision, SMALL_FILES)
+    if not (folder / "tokenizer.json").exists():
+        download(repo, folder.name, OLDER_TOKENIZER)
+    return download(repo, folder.name, [LAST])
 
 
 def download(repo: str, revision: str | None, names: list[str]) -> Path:

@@ -1,7 +1,7 @@
 """The one forward pass: `embed`, `advance`, `readout`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from maslov.errors import InputError
 from maslov.model.attention import Attention, KeyValueCache, Memory
 from maslov.model.rope import angles, rotate
 from maslov.model.spec import Spec
-from maslov.model.taps import WRITE_SITES, Tap, apply, sites_of
+from maslov.model.taps import SCALE_SITES, WRITE_SITES, Tap, apply, sites_of
 from maslov.model.weights import Block, Norm, Weights
 
 
@@ -36,12 +36,21 @@ class Kernel:
     def cache(self, batch: int, capacity: int) -> KeyValueCache:
         return KeyValueCache(self.backend, self.spec, batch, capacity)
 
+    def for_length(self, length: int) -> "Kernel":
+        """One that treats every pass as part of a text this long, which matters only to longrope."""
+        rope = self.spec.rope
+        return (
+            replace(self, spec=replace(self.spec, rope=rope.for_length(length))) if rope and rope.long_after else self
+        )
+
     def embed(
         self, tokens: np.ndarray, tap: Tap | None = None, cache: KeyValueCache | None = None, start: int = 0
     ) -> State:
         """`tokens` is [batch, positions]; pad on the right. A `cache` holds the `start` positions before."""
         positions = np.arange(start, start + tokens.shape[1])
         write = self.weights.embed[self.backend.put(tokens.astype(np.int64))]
+        if self.spec.embed_scale != 1:
+            write *= self.spec.embed_scale
         if self.weights.positions is not None:
             write += self.weights.positions[start : start + len(positions)]
         plain = self.weights.positions is None and "embed" not in sites_of(tap)
@@ -53,7 +62,11 @@ class Kernel:
         spec, blocks = self.spec, self.weights.blocks
         stop = len(blocks) if stop is None else stop
         residual, layer_input, positions = state.residual, state.layer_input, state.positions
-        turn = tuple(map(self.backend.put, angles(spec.rope, positions))) if spec.rope else None
+        length = state.memory.length or int(positions.max()) + 1
+        turns = {
+            rope: tuple(map(self.backend.put, angles(rope.for_length(length), positions))) if rope else None
+            for rope in {spec.rope_of(step // 2) for step in range(state.step, stop) if step % 2 == 0}
+        }
         for step in range(state.step, stop):
             block, (layer, is_mlp) = blocks[step], divmod(step, 2)
             kept = slice(-1 if last_only and layer == spec.layers - 1 else 0, None)
@@ -63,21 +76,24 @@ class Kernel:
                 neurons = self._by_token(partial(self._neurons, block), source, tokens, kept)
                 circuits = apply(tap, "neurons", layer, neurons)
             else:
-                attention = Attention(self.backend, layer, spec.windows[layer], tap)
-                parts = self._attention_inputs(block, layer, source, tokens, kept, turn)
+                attention = Attention(self.backend, layer, spec.windows[layer], tap, spec.score_cap)
+                parts = self._attention_inputs(block, layer, source, tokens, kept, turns[spec.rope_of(layer)])
                 circuits = apply(tap, "heads", layer, state.memory.attend(attention, *parts, state.positions))
             layer_input = residual if spec.parallel and not is_mlp else None
             residual, positions = residual[:, kept], positions[kept]
-            residual = residual + apply(tap, WRITE_SITES[is_mlp], layer, self.write(step, circuits))
+            residual = residual + apply(tap, WRITE_SITES[is_mlp], layer, self.write(step, circuits, tap))
         return State(residual, positions, stop, layer_input, state.memory)
 
-    def write(self, step: int, circuits: Array) -> Array:
+    def write(self, step: int, circuits: Array, tap: Tap | None = None) -> Array:
         """A sublayer's heads or neurons, [batch, positions, ...], to its write: [batch, positions, width]."""
-        out = self.weights.blocks[step].out
-        return out(circuits.reshape(-1, out.weight.shape[1])).reshape(*circuits.shape[:2], -1)
+        block = self.weights.blocks[step]
+        write = block.out(circuits.reshape(-1, block.out.weight.shape[1])).reshape(*circuits.shape[:2], -1)
+        if block.post_norm is not None:
+            write *= apply(tap, SCALE_SITES[step % 2], step // 2, self._scale(write))
+        return block.post_gain(write)
 
     def readout(self, state: State) -> Array:
-        """The logits: [batch, positions, vocabulary]."""
+        """The logits, before any soft-cap: [batch, positions, vocabulary]."""
         final, _ = self.normalise(self.weights.norm, state.residual)
         return self.unembed(final).reshape(*state.residual.shape[:2], -1)
 
@@ -85,10 +101,21 @@ class Kernel:
         """[rows, width] to [rows, vocabulary]."""
         return final @ self.weights.unembed.T
 
-    def normalise(self, norm: Norm, x: Array) -> tuple[Array, Array]:
+    def capped(self, logits: Array) -> Array:
+        """What the softmax sees. On the device or on the host."""
+        cap, xp = self.spec.logit_cap, np if isinstance(logits, np.ndarray) else self.backend.xp
+        return logits if cap is None else cap * xp.tanh(logits / cap)
+
+    def _scale(self, x: Array) -> Array:
+        return (self.backend.dots(x, x)[..., None] / x.shape[-1] + self.spec.norm_epsilon) ** -0.5
+
+    def normalise(self, norm: Norm | None, x: Array) -> tuple[Array, Array]:
         """[..., width] to [rows, width], and the factor [rows, 1] by which each row was scaled."""
-        x = self.centre(x.reshape(-1, self.spec.width))
-        scale = (self.backend.dots(x, x)[:, None] / self.spec.width + self.spec.norm_epsilon) ** -0.5
+        if norm is None:
+            x = x.reshape(-1, self.spec.width)
+            return x, self.backend.xp.ones_like(x[:, :1])
+        x = self.centre(x.reshape(-1, len(norm.gain)))
+        scale = self._scale(x)
         x = x * scale
         x *= norm.gain
         if norm.bias is not None:
@@ -123,9 +150,12 @@ class Kernel:
         else:
             fused = project(slice(None), kept)
             queries, pairs = fused[..., : spec.query_width], fused[..., spec.query_width :]
-        queries = queries.reshape(batch, -1, spec.heads, spec.head_width) * spec.score_scales[layer]
         pairs = pairs.reshape(batch, count, 2, spec.key_heads, spec.head_width)
         keys, values = pairs[:, :, 0], pairs[:, :, 1]
+        if spec.query_norm:
+            queries = self.normalise(block.query_norm, queries)[0]
+            keys = self.normalise(block.key_norm, keys)[0].reshape(values.shape)
+        queries = queries.reshape(batch, -1, spec.heads, spec.head_width) * spec.score_scales[layer]
         if turn:
             rotate(queries, turn[0][kept], turn[1][kept])
             rotate(keys, *turn)

@@ -11,9 +11,12 @@ from maslov.errors import InputError
 from maslov.files.flat import BLOB, MANIFEST
 from maslov.files.reading import PathLike
 from maslov.model.bundle import BUNDLE, read_bundle, write_bundle
-from maslov.model.checkpoint import Checkpoint, live_config, live_tokenizer, torch_tensors
+from maslov.model.checkpoint import Checkpoint, live_config, live_tokenizer
 from maslov.model.families import layout_for
+from maslov.model.fieldrun_bundle import read_fieldrun_bundle, stem_of
+from maslov.model.memory import require_room
 from maslov.model.model import Model, Provenance
+from maslov.model.tensors import torch_tensors
 from maslov.model.translate import own_names, translate
 from maslov.text.tokenizer import Tokenizer
 
@@ -21,11 +24,13 @@ from maslov.text.tokenizer import Tokenizer
 def load(
     model: Any = defaults.MODEL, tokenizer: Any = None, *, revision: str | None = None, device: str = "cpu"
 ) -> Model:
-    """Load a hub id, a checkpoint folder, a bundle, or a live `transformers` model with its `tokenizer`."""
+    """Load a hub id, a checkpoint folder, a bundle of maslov's or fieldrun's, or a live `transformers` model with
+    its `tokenizer`."""
     backend = backend_for(device)
     if not isinstance(model, str | os.PathLike):
         layout, tensors = layout_for(live_config(model)), torch_tensors(model.state_dict())
         name = getattr(model, "name_or_path", "") or type(model).__name__
+        require_room(name, layout.spec, layout.tied)
         provenance = Provenance(name, weight_names=own_names(layout, tensors))
         vocabulary = live_tokenizer(tokenizer, layout.spec.vocabulary)
         return Model(layout.spec, translate(layout, tensors), vocabulary, provenance, backend)
@@ -34,8 +39,14 @@ def load(
     name = os.fspath(model)
     if _is_bundle(name, revision):
         return Model(*read_bundle(name), backend)
+    if stem := stem_of(name):
+        layout, tensors, vocabulary = read_fieldrun_bundle(stem)
+        require_room(name, layout.spec, layout.tied)
+        provenance = Provenance(name, str(Path(stem).absolute()), weight_names=own_names(layout, tensors))
+        return Model(layout.spec, translate(layout, tensors), vocabulary, provenance, backend)
     checkpoint = Checkpoint.find(name, revision)
-    layout = layout_for(checkpoint.config())  # refuses before any weights are downloaded
+    layout = layout_for(checkpoint.config())  # these two refuse before any weights are downloaded
+    require_room(name, layout.spec, layout.tied)
     vocabulary = checkpoint.tokenizer(layout.spec.vocabulary)
     location = checkpoint.repo or str(checkpoint.folder.resolve())
     tensors = checkpoint.tensors()
@@ -48,6 +59,8 @@ def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = N
     name = os.fspath(model)
     if _is_bundle(name, revision):
         return read_bundle(name)[2]
+    if stem := stem_of(name):
+        return read_fieldrun_bundle(stem)[2]
     checkpoint = Checkpoint.find(name, revision)
     return checkpoint.tokenizer(layout_for(checkpoint.config()).spec.vocabulary)
 

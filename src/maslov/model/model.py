@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,7 +79,7 @@ class Model:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with the weights or the architecture; the same for a checkpoint and its bundle."""
-        parts = (self.provenance.commit, self.weight_hash, self.spec.to_json())
+        parts = (self.provenance.commit, self.weight_hash, replace(self.spec, end_ids=()).to_json())
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def describe(self) -> dict[str, Any]:
@@ -95,7 +95,8 @@ class Model:
         }
 
     def logits(self, prompt: PromptLike, tap: Tap | None = None) -> np.ndarray:
-        """[tokens, vocabulary], with a row for a BOS too if the tokenizer adds one."""
+        """[tokens, vocabulary], with a row for a BOS too if the tokenizer adds one. As in `transformers`, any soft-cap
+        is applied; a decision's `logit` is taken before it."""
         return self.batch_logits([prompt], tap)[0]
 
     def batch_logits(self, prompts: Sequence[PromptLike], tap: Tap | None = None) -> list[np.ndarray]:
@@ -103,8 +104,10 @@ class Model:
         rows = [read_prompt(self.tokenizer, prompt, self.spec.context).ids for prompt in prompts]
         if not rows:
             return []
+        if min(map(len, rows)) <= self.spec.long_after < max(map(len, rows)):
+            return [self.logits(row, tap) for row in rows]
         kernel = self.kernel
         with self.backend.computing():
             state = kernel.advance(kernel.embed(padded(rows), tap), tap=tap)
-            logits = self.backend.get(kernel.readout(state))
+            logits = self.backend.get(kernel.capped(kernel.readout(state)))
         return [logits[i, : len(row)] for i, row in enumerate(rows)]

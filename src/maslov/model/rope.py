@@ -10,8 +10,9 @@ def angles(rope: Rope, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cosines and sines, each [positions, 1, rope.width / 2]. Rounded to float32 where transformers rounds."""
     exponents = np.arange(0, rope.width, 2, dtype=np.float32) / np.float32(rope.width)
     frequencies = 1 / (rope.base ** exponents.astype(np.float64)).astype(np.float32)
+    frequencies /= np.array(rope.divisors or 1, np.float32)
     turned = (positions.astype(np.float32)[:, None, None] * frequencies).astype(np.float64)
-    return np.cos(turned).astype(np.float32), np.sin(turned).astype(np.float32)
+    return (rope.magnitude * np.cos(turned)).astype(np.float32), (rope.magnitude * np.sin(turned)).astype(np.float32)
 
 
 def rotate(x: Array, cos: Array, sin: Array) -> None:

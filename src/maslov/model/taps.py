@@ -10,6 +10,9 @@
 | `neurons` | MLP activations                               | [batch, positions, neurons]       |
 | `mlp`     | the MLP block's write                         | [batch, positions, width]         |
 
+Where a norm follows each sublayer, a write comes after it, and `attn_scale` and `mlp_scale`, [batch, positions, 1],
+are the factors by which it multiplies.
+
 A tap may keep or edit the array that it is given. Returning None keeps the value.
 """
 
@@ -19,7 +22,8 @@ from dataclasses import dataclass
 from maslov.backend import Array
 from maslov.errors import InputError, require_choice
 
-SITES = ("embed", "scores", "pattern", "heads", "attn", "neurons", "mlp")
+SITES = ("embed", "scores", "pattern", "heads", "attn", "neurons", "mlp", "attn_scale", "mlp_scale")
+SCALE_SITES = ("attn_scale", "mlp_scale")
 WRITE_SITES = ("attn", "mlp")
 CIRCUIT_SITES = ("heads", "neurons")
 

@@ -101,6 +101,8 @@ def _reference(model: Model, reference: Any) -> tuple[str, Any, Any]:
     options = {"revision": None if reference else model.provenance.commit, "trust_remote_code": False}
     try:
         peer = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, weights_only=True, **options)
+        if model.spec.score_cap:
+            peer.set_attn_implementation("eager")  # the default leaves the cap out
         tokenizer = AutoTokenizer.from_pretrained(name, **options) if model.tokenizer.definition else None
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"transformers cannot load {name} ({first_line(error)}); name it with --reference") from error

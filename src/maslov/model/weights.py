@@ -39,10 +39,17 @@ class Norm:
 class Block:
     """One sublayer. Attention's `into` makes queries, keys and values, in that order."""
 
-    norm: Norm
+    norm: Norm | None
     into: Linear
     gate: Linear | None
     out: Linear
+    post_norm: Norm | None = None
+    query_norm: Norm | None = None  # over runs as long as its gain, like `key_norm`
+    key_norm: Norm | None = None
+
+    def post_gain(self, x: Array) -> Array:
+        """The part of the post-norm that is the same at every position, on [..., width]."""
+        return x if self.post_norm is None else x * self.post_norm.gain
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,9 @@ class Weights:
 
         def block(name: str) -> Block:
             gate = linear(f"{name}.gate") if f"{name}.gate" in arrays else None
-            return Block(norm(f"{name}.norm"), linear(f"{name}.in"), gate, linear(f"{name}.out"))
+            names = (f"{name}.{kind}" for kind in ("norm", "post_norm", "query_norm", "key_norm"))
+            first, *others = (norm(one) if one in arrays else None for one in names)
+            return Block(first, linear(f"{name}.in"), gate, linear(f"{name}.out"), *others)
 
         blocks = tuple(block(name) for name in sublayer_names(spec))
         unembed = arrays.get("unembed", arrays["embed"])
@@ -78,16 +87,23 @@ def check_arrays(spec: Spec, arrays: Mapping[str, np.ndarray]) -> None:
     """Refuse weights that do not fit the spec. Biases are optional, and so is a tied unembedding."""
     width = spec.width
     biased: dict[str, tuple[int, ...]] = {"norm": (width,)}
+    plain: dict[str, tuple[int, ...]] = {"embed": (spec.vocabulary, width)}
     for layer in range(spec.layers):
         attn, mlp = f"L{layer}.attn", f"L{layer}.mlp"
-        biased[f"{attn}.norm"] = biased[f"{mlp}.norm"] = (width,)
+        if spec.norm_place != "after":
+            biased[f"{attn}.norm"] = biased[f"{mlp}.norm"] = (width,)
+        if spec.norm_place != "before":
+            plain[f"{attn}.post_norm"] = plain[f"{mlp}.post_norm"] = (width,)
+        if spec.query_norm:
+            for name, every in {"query": spec.query_width, "key": spec.key_width}.items():
+                plain[f"{attn}.{name}_norm"] = (every if spec.query_norm == "all" else spec.head_width,)
         biased[f"{attn}.in"] = (spec.query_width + 2 * spec.key_width, width)
         biased[f"{attn}.out"] = (width, spec.query_width)
         biased[f"{mlp}.in"] = (spec.neurons, width)
         biased[f"{mlp}.out"] = (width, spec.neurons)
         if spec.gated:
             biased[f"{mlp}.gate"] = (spec.neurons, width)
-    required = {"embed": (spec.vocabulary, width), **biased}
+    required = plain | biased
     if spec.rope is None:
         required["positions"] = (spec.context, width)
     optional = {"unembed": required["embed"], **{f"{name}.bias": shape[:1] for name, shape in biased.items()}}

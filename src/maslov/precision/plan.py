@@ -130,7 +130,7 @@ def checkpoint_names(model: Model) -> dict[str, list[str]]:
     """For each sublayer, its matrices as the checkpoint names them."""
     names = model.provenance.weight_names
     return {
-        block: [theirs for ours in _matrices(model, block) for theirs in names[ours]]
+        block: list(dict.fromkeys(theirs for ours in _matrices(model, block) for theirs in names[ours]))
         for block in sublayer_names(model.spec)
     }
 

@@ -195,11 +195,11 @@ def _rerun(kernel: Kernel, contexts: Contexts, recording: Recording, experiments
 
 
 def _static(kernel: Kernel, recording: Recording, experiments: Experiments) -> Array:
-    """The same where nothing downstream reacts, not even the final norm's scale."""
+    """The same where nothing downstream reacts, not even a norm's scale."""
     change = kernel.backend.put(np.zeros((len(experiments), kernel.spec.width), np.float32))
     for block in np.unique(experiments.sources[..., 0]).tolist():
         rows = experiments.touching(block)
-        edited = scope_position.rewritten(kernel, recording, experiments[rows], block)
+        edited = scope_position.rewritten(kernel, recording, experiments[rows], block, static=True)
         change[kernel.backend.put(rows)] += edited - recording.writes[block]
     return recording.final + after_norm(kernel, recording, change[None])[0]
 

@@ -10,7 +10,7 @@ from maslov.backend import Array
 from maslov.errors import InputError
 from maslov.model.kernel import Kernel
 from maslov.model.spec import Spec
-from maslov.model.taps import CIRCUIT_SITES, SiteTap
+from maslov.model.taps import CIRCUIT_SITES, SCALE_SITES, SiteTap
 from maslov.readout.sources import block_names, locate
 
 SCOPES = ("all", "position")
@@ -102,16 +102,20 @@ class Experiments:
         by_unit = activations.reshape(len(self), positions, count, -1)
         return backend.xp.where(ablated, standing_in, by_unit).reshape(activations.shape)
 
-    def rewritten(self, kernel: Kernel, block: int, activations: Array, writes: Array, items: np.ndarray) -> Array:
+    def rewritten(
+        self, kernel: Kernel, block: int, activations: Array, writes: Array, items: np.ndarray, scales: Array = None
+    ) -> Array:
         """What `block` writes in each experiment, [experiments, positions, width], while its input is unedited.
 
         `activations` and `writes` are the unedited [items, positions, ...]; experiment i belongs to items[i].
+        `scales`, [items, positions, 1], freeze a post-norm.
         """
         put = kernel.backend.put
         result = writes[put(items)]
         if len(rows := self.touching(block)):
             edited = self[rows].edited(kernel, block, activations[put(items[rows])])
-            result[put(rows)] = kernel.write(block - 1, edited) if block else edited
+            frozen = None if scales is None else SiteTap(SCALE_SITES, lambda *_: scales[put(items[rows])])
+            result[put(rows)] = kernel.write(block - 1, edited, frozen) if block else edited
         return result
 
     def tap(self, kernel: Kernel) -> SiteTap:

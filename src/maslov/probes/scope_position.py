@@ -22,6 +22,7 @@ class _SavedKeys(Memory):
 
     def __init__(self, backend: Backend, cache: KeyValueCache, texts: np.ndarray, columns: np.ndarray) -> None:
         self._cache, self._texts = cache, slice(int(texts.min()), int(texts.max()) + 1)
+        self.length = cache.length
         places = texts * (columns.max() + 1) + columns
         order = np.argsort(places, kind="stable")
         rank = np.empty_like(order)
@@ -76,8 +77,12 @@ def _staircase(kernel: Kernel, contexts: Contexts, recording: Recording, experim
     return residuals
 
 
-def rewritten(kernel: Kernel, recording: Recording, experiments: Experiments, block: int) -> Array:
+def rewritten(
+    kernel: Kernel, recording: Recording, experiments: Experiments, block: int, static: bool = False
+) -> Array:
     """What `block` writes at the deciding position when only its own circuits change: [experiments, width]."""
     writes = recording.writes[block]
     activations = recording.activations[block - 1] if block else writes
-    return experiments.rewritten(kernel, block, activations[:, None], writes[:, None], experiments.decisions)[:, 0]
+    scales = recording.write_scales[block - 1][:, None] if static and block and recording.write_scales else None
+    whole = experiments.rewritten(kernel, block, activations[:, None], writes[:, None], experiments.decisions, scales)
+    return whole[:, 0]

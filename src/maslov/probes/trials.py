@@ -112,7 +112,7 @@ def _compare(kernel: Kernel, finals: list[Array], following: np.ndarray) -> np.n
     measures = []
     for number, final in enumerate(finals):
         logits = kernel.unembed(final)
-        tokens = logits.argmax(1)
+        tokens, logits = logits.argmax(1), kernel.capped(logits)
         logits -= logits[rows, tokens][:, None]
         log_partition = xp.log(xp.exp(logits).sum(1))
         if number == 0:

@@ -31,8 +31,8 @@ def circuit_attributions(kernel: Kernel, recording: Recording, directions: Array
     spec, backend = kernel.spec, kernel.backend
     pulled, count = before_norm(kernel, directions), len(which)
     attributions = backend.empty(count, circuit_count(spec))
-    for step, (block, activations) in enumerate(zip(kernel.weights.blocks, recording.activations)):
-        table = (pulled @ block.out.weight)[which]
+    for step, block in enumerate(kernel.weights.blocks):
+        table, activations = (block.post_gain(pulled) @ block.out.weight)[which], recording.scaled(step)
         if step % 2:
             backend.xp.multiply(table, activations, out=attributions[:, circuits_of(spec, step)])
         else:
@@ -48,8 +48,10 @@ def head_attributions(kernel: Kernel, recording: Recording, directions: Array) -
     backend, by_head = kernel.backend, (len(directions), kernel.spec.heads, -1)
     pulled = before_norm(kernel, directions) * recording.scale
     layers = [
-        backend.dots((pulled @ block.out.weight).reshape(by_head), activations.reshape(by_head))
-        for block, activations in zip(kernel.weights.blocks[::2], recording.activations[::2])
+        backend.dots(
+            *(x.reshape(by_head) for x in (block.post_gain(pulled) @ block.out.weight, recording.scaled(step)))
+        )
+        for step, block in list(enumerate(kernel.weights.blocks))[::2]
     ]
     return backend.get(backend.xp.stack(layers, 1))
 
@@ -62,18 +64,19 @@ def circuit_writes(kernel: Kernel, recording: Recording, circuits: np.ndarray) -
     steps, units = locate(spec, circuits.ravel())
     writes, strengths = backend.empty(count * k, spec.width), backend.put(np.zeros(count * k, np.float32))
     for step in np.unique(steps).tolist():
-        weight, activations = kernel.weights.blocks[step].out.weight, recording.activations[step]
+        block, activations = kernel.weights.blocks[step], recording.scaled(step)
+        weight = block.out.weight
         places = np.flatnonzero(steps == step)
         if step % 2:
             distinct, which = np.unique(units[places], return_inverse=True)
             strength = activations[backend.put(places // k), backend.put(units[places])]
-            columns = weight.T[backend.put(distinct)]
+            columns = block.post_gain(weight.T[backend.put(distinct)])
             writes[backend.put(places)] = columns[backend.put(which)] * strength[:, None]
             strengths[backend.put(places)] = strength
             continue
         for head in np.unique(units[places]).tolist():
             mine, part = (places[units[places] == head], slice(head * spec.head_width, (head + 1) * spec.head_width))
-            writes[backend.put(mine)] = activations[backend.put(mine // k), part] @ weight[:, part].T
+            writes[backend.put(mine)] = block.post_gain(activations[backend.put(mine // k), part] @ weight[:, part].T)
     return writes.reshape(count, k, -1), np.sign(backend.get(strengths)).astype(np.int8).reshape(count, k)
 
 

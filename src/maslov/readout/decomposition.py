@@ -23,11 +23,15 @@ class Activity:
     embed: np.ndarray  # [decisions, width]
     activations: list[np.ndarray]  # for each sublayer, [decisions, its heads' outputs or its neurons]
     scale: np.ndarray  # [decisions, 1], the final norm's
+    write_scales: list[np.ndarray]  # for each sublayer, [decisions, 1], of any post-norm
 
     @classmethod
     def of(cls, model: Model, recording: Recording) -> "Activity":
         get = model.backend.get
-        return cls(get(recording.writes[0]), [get(part) for part in recording.activations], get(recording.scale))
+        activations, scales = (
+            [get(part) for part in parts] for parts in (recording.activations, recording.write_scales)
+        )
+        return cls(get(recording.writes[0]), activations, get(recording.scale), scales)
 
 
 def last_decision(model: Model, ids: np.ndarray) -> tuple[Activity, np.ndarray]:
@@ -74,16 +78,21 @@ def source_vectors(model: Model, activity: Activity, level: str) -> Iterator[np.
 def _writes(model: Model, activity: Activity, part: slice, level: str) -> Iterator[np.ndarray]:
     """Each [decisions or 1, some sources, width]."""
     yield activity.embed[part, None]
-    for block, activations in zip(sublayer_names(model.spec), activity.activations):
-        matrix, bias = model.arrays[f"{block}.out"].T.astype(np.float64), model.arrays.get(f"{block}.out.bias")
-        values = activations[part].astype(np.float64)
-        if not _is_split(block, level):
-            yield (values @ matrix + (0 if bias is None else bias))[:, None]
-            continue
-        if block.endswith("attn"):
-            by_head = values.reshape(len(values), model.spec.heads, -1).swapaxes(0, 1)
-            yield (by_head @ matrix.reshape(model.spec.heads, model.spec.head_width, -1)).swapaxes(0, 1)
-        else:
-            yield values[:, :, None] * matrix
-        if bias is not None:
-            yield bias[None, None]
+    for step, block in enumerate(sublayer_names(model.spec)):
+        for writes in _projected(model, block, activity.activations[step][part].astype(np.float64), level):
+            gain = model.arrays.get(f"{block}.post_norm")
+            yield writes if gain is None else writes * gain * activity.write_scales[step][part, :, None]
+
+
+def _projected(model: Model, block: str, values: np.ndarray, level: str) -> Iterator[np.ndarray]:
+    matrix, bias = model.arrays[f"{block}.out"].T.astype(np.float64), model.arrays.get(f"{block}.out.bias")
+    if not _is_split(block, level):
+        yield (values @ matrix + (0 if bias is None else bias))[:, None]
+        return
+    if block.endswith("attn"):
+        by_head = values.reshape(len(values), model.spec.heads, -1).swapaxes(0, 1)
+        yield (by_head @ matrix.reshape(model.spec.heads, model.spec.head_width, -1)).swapaxes(0, 1)
+    else:
+        yield values[:, :, None] * matrix
+    if bias is not None:
+        yield bias[None, None].astype(np.float64)

@@ -27,7 +27,7 @@ class Anatomy:
 
     columns: Columns
     logits: Array  # [decisions, vocabulary]
-    log_partition: np.ndarray  # [decisions]
+    log_partition: np.ndarray  # [decisions], after any soft-cap
     rivals: np.ndarray  # [decisions, some] tokens by logit, t first
     blocks: np.ndarray  # [decisions, blocks + 1] attributions, `bias` last
     block_pivotalities: np.ndarray  # the same shape
@@ -91,7 +91,7 @@ class Reader:
 
     def _competition(self, logits: Array) -> tuple[np.ndarray, np.ndarray, Columns]:
         """The rivals, the log of the softmax's denominator, and the columns that need only logits."""
-        backend, everyone = self.backend, np.arange(len(logits))
+        backend, capped, everyone = self.backend, self.kernel.capped, np.arange(len(logits))
         top = backend.top(logits, RIVALS)
         values = backend.take(logits, top)
         host_values, rivals = backend.get(values).astype(np.float64), backend.get(top)
@@ -99,7 +99,7 @@ class Reader:
         rivals = np.take_along_axis(rivals, np.lexsort((rivals, -host_values)), 1)  # ties to the lowest id
         mass = backend.empty(len(logits))
         for part in backend.pieces(*logits.shape, scale=2):
-            shifted = logits[part] - values[part, :1]
+            shifted = capped(logits[part]) - capped(values[part, :1])
             mass[part] = backend.xp.exp(shifted, out=shifted).sum(1)
         total = backend.get(mass).astype(np.float64)
         require_finite(total)
@@ -116,7 +116,7 @@ class Reader:
             "facet_distance": distances,
             "facet_id": facets,
         }
-        return rivals, host_values[:, 0] + np.log(total), columns
+        return rivals, capped(host_values[:, 0]) + np.log(total), columns
 
 
 def _block_sparsity(pivotalities: np.ndarray, bias: np.ndarray) -> Columns:

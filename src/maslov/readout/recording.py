@@ -1,7 +1,7 @@
 """What the readout needs from a forward pass, kept by a tap at the deciding places alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from maslov.backend import Array, batch_bytes, row_slices
 from maslov.model.attention import KeyValueCache
 from maslov.model.kernel import Kernel
 from maslov.model.spec import Spec
-from maslov.model.taps import CIRCUIT_SITES, WRITE_SITES, SiteTap
+from maslov.model.taps import CIRCUIT_SITES, SCALE_SITES, WRITE_SITES, SiteTap
 from maslov.readout.sources import circuit_count
 from maslov.text.contexts import Contexts
 
@@ -22,6 +22,11 @@ class Recording:
     final: Array  # [decisions, width], after the final norm
     scale: Array  # [decisions, 1], by which that norm multiplied
     cache: KeyValueCache | None
+    write_scales: list[Array] = field(default_factory=list)  # for each step, [decisions, 1], of any post-norm
+
+    def scaled(self, step: int) -> Array:
+        """The activations, times the post-norm's frozen scale. With its gain, the write is linear in these."""
+        return self.activations[step] * self.write_scales[step] if self.write_scales else self.activations[step]
 
 
 def positions_at_once(spec: Spec, device: str) -> int:
@@ -54,16 +59,17 @@ def _record(
     places = (backend.put(contexts.rows[inside]), backend.put(from_end))
     activations: list[Array] = []
     writes: list[Array] = []
+    scales: list[Array] = []
 
     def deciding(value: Array) -> Array:
         return (value if len(inside) == tokens.size else value[places]).reshape(len(inside), -1)
 
     def keep(site: str, layer: int, value: Array) -> None:
-        (activations if site in CIRCUIT_SITES else writes).append(deciding(value))
+        (activations if site in CIRCUIT_SITES else scales if site in SCALE_SITES else writes).append(deciding(value))
 
     state = kernel.embed(tokens, cache=cache, start=part.start)
     writes.append(deciding(state.residual))
-    tap = SiteTap((*CIRCUIT_SITES, *WRITE_SITES), keep)
+    tap = SiteTap((*CIRCUIT_SITES, *WRITE_SITES, *SCALE_SITES), keep)
     state = kernel.advance(state, tap=tap, last_only=bool((from_end == -1).all()))
     final, scale = kernel.normalise(kernel.weights.norm, deciding(state.residual))
-    return Recording(slice(int(inside[0]), int(inside[-1]) + 1), activations, writes, final, scale, cache)
+    return Recording(slice(int(inside[0]), int(inside[-1]) + 1), activations, writes, final, scale, cache, scales)

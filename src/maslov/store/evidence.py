@@ -40,7 +40,9 @@ class Evidence:
 
 
 def evidence_for(proposals: Proposals, decision: int, token: int) -> Evidence | None:
-    """From the first rule that lists `token`. The closed class lists without evidence."""
+    """From the first rule that lists `token`. The closed class lists without evidence, as fieldrun's stores do."""
+    if not proposals.store.has_corpus:
+        return None
     for name, listed in proposals.lists.items():
         if (places := np.flatnonzero(listed[decision] == token)).size:
             return _listed(proposals, decision, name, int(places[0]))
@@ -112,6 +114,8 @@ class Finding:
 def find(store: Store, text: str, top: int = 3) -> Finding:
     """Where `text` occurs in the store's corpus, and each rule's `top` successors after it."""
     require_at_least("--top", top, 1)
+    if not store.has_corpus:
+        raise InputError(f"{store.name} is fieldrun's, and has no text to search; make a store with store build")
     if len(text) > MOST_SOUGHT:
         raise InputError(f"the text has over {MOST_SOUGHT:,} characters; shorten it")
     tokenizer = store.tokenizer

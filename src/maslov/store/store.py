@@ -14,6 +14,7 @@ from maslov.errors import InputError, require_at_least
 from maslov.files.reading import PathLike, reading_fields
 from maslov.model.model import Model
 from maslov.progress import progress_bar
+from maslov.store import fieldrun
 from maslov.store.capture import over_corpus, over_samples
 from maslov.store.grammar import ClosedClass, closed_ids
 from maslov.store.keys import TABLES, closed_mask
@@ -30,7 +31,7 @@ KINDS = {"corpus": "a corpus", "captured": "the model's own choices"}
 @dataclass(frozen=True)
 class StoreInfo:
     name: str
-    kind: str  # "corpus" counts the text's next tokens; "captured", the model's greedy ones
+    kind: str  # "corpus" counts the text's next tokens; "captured", the model's greedy ones; or "fieldrun"
     tokens: int
     documents: int
     empty_documents: int
@@ -44,6 +45,8 @@ class StoreInfo:
     tokenizer_fingerprint: str
 
     def __str__(self) -> str:
+        if self.kind == fieldrun.KIND:
+            return f"{self.name} ({sum(self.keys.values()):,} keys, from fieldrun)"
         return f"{self.name} ({self.tokens:,} tokens of {KINDS[self.kind]})"
 
     def to_json(self) -> dict[str, Any]:
@@ -68,6 +71,9 @@ class Store:
             }
             self.tokenizer = Tokenizer.restore(path, header["tokenizer"])
             self._largest_id = int(max(self.tables["uni"].successors.max(), self.closed.max(initial=0)))
+            self.has_corpus = header["kind"] != fieldrun.KIND  # and so counts, and a tokenizer to check against
+            if not self.has_corpus:
+                self._largest_id = self.tokenizer.rows - 1
             str(self.info())
 
     def __repr__(self) -> str:
@@ -75,7 +81,12 @@ class Store:
 
     @classmethod
     def load(cls, path: PathLike) -> "Store":
-        return cls(Path(path), str(path))
+        """A store's folder, or fieldrun's store.json."""
+        if not Path(path).is_file():
+            return cls(Path(path), str(path))
+        store = cls._written(None, lambda folder: fieldrun.import_store(Path(path), folder))
+        store.name = str(path)
+        return store
 
     @classmethod
     def build(
@@ -184,7 +195,7 @@ class Store:
 
     def check_fits(self, tokenizer: Tokenizer) -> None:
         same_file = tokenizer.definition is not None and tokenizer.definition == self.tokenizer.definition
-        if not same_file and tokenizer.fingerprint != self._header["tokenizer"]["fingerprint"]:
+        if self.has_corpus and not same_file and tokenizer.fingerprint != self._header["tokenizer"]["fingerprint"]:
             raise InputError(f"the store {self.name} was made with another tokenizer; build one with this --model")
         if self._largest_id >= tokenizer.rows:
             raise InputError(f"the store {self.name} holds ids that this model lacks; build one with this --model")

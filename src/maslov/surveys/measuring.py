@@ -8,6 +8,7 @@ import numpy as np
 from maslov.backend import row_slices
 from maslov.certificates.solving import survey_columns
 from maslov.errors import InputError
+from maslov.model.kernel import Kernel
 from maslov.model.model import Model
 from maslov.probes import scope_all, scope_position
 from maslov.probes.columns import Ablator, quant_flip_rate
@@ -46,14 +47,14 @@ class Measurer:
 
     def _measure(self, contexts: Contexts) -> Columns:
         texts, length = contexts.tokens.shape
-        groups = row_slices(texts, self.positions // length)
+        groups = row_slices(texts, 1 if length > self._model.spec.long_after else self.positions // length)
         masks = ((contexts.rows >= rows.start) & (contexts.rows < rows.stop) for rows in groups)
         return joined([self._measure_texts(contexts.select(mask)) for mask in masks])
 
     def _measure_texts(self, contexts: Contexts) -> Columns:
-        kernel, options, parts = self._model.kernel, self._options, []
+        kernel, options, parts = self._model.kernel.for_length(contexts.tokens.shape[1]), self._options, []
         for recording in record(kernel, contexts, self.positions, keep_keys=options.scope == "position"):
-            parts.append(self._read(contexts.only(recording.decisions), recording))
+            parts.append(self._read(kernel, contexts.only(recording.decisions), recording))
             del recording  # before the next one is made
         columns = joined(parts)
         if options.quant:
@@ -61,8 +62,8 @@ class Measurer:
             columns["quant_flip_rate"] = quant_flip_rate(kernel, contexts, tokens, options.quant, self._logit_rows)
         return columns
 
-    def _read(self, contexts: Contexts, recording: Recording) -> Columns:
-        kernel, options = self._model.kernel, self._options
+    def _read(self, kernel: Kernel, contexts: Contexts, recording: Recording) -> Columns:
+        options = self._options
         anatomy = self._reader.read(recording)
         columns, circuits, pivotalities = anatomy.columns, anatomy.circuits, anatomy.circuit_pivotalities
         del anatomy  # its logits are the largest thing held

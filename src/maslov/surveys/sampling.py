@@ -25,6 +25,7 @@ def sampled_chunks(
     room = model.spec.context - len(tokenizer.bos)
     chunk = min(defaults.SAMPLED_CHUNK, room) if chunk is None else chunk
     options = SurveyOptions(chunk=chunk, sample=sample, seed=seed).fitted(room)
+    positions = 1 if chunk + len(tokenizer.bos) > model.spec.long_after else positions
     with tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True) as scratch:
         with CORPUS.write(Path(scratch)) as flat:
             read_text(tokenizer, paths, field, options, flat, progress)

@@ -1,13 +1,16 @@
-"""Chat templates, rendered in Jinja's sandbox with the helpers that `transformers` gives them."""
+"""Chat templates. Each is a stranger's program, so it runs sandboxed, in a process with limits of its own."""
 
 import json
-from datetime import datetime
-from typing import Any, NoReturn
+import subprocess
+import sys
+from typing import Any
 
-from maslov.errors import InputError, first_line
+from maslov.errors import InputError
+from maslov.text import template_runner
 from maslov.text.tokenizer import Tokenizer
 
-SPECIAL_TOKENS = ("bos_token", "eos_token", "unk_token", "pad_token")
+SPECIAL_TOKENS = tuple(f"{kind}_token" for kind in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
+MOST_SECONDS = 5
 
 
 def chat_settings(config: dict[str, Any]) -> dict[str, Any]:
@@ -18,31 +21,24 @@ def chat_settings(config: dict[str, Any]) -> dict[str, Any]:
     if isinstance(template, list):
         template = {entry["name"]: entry["template"] for entry in template}
     settings["chat_template"] = template.get("default") if isinstance(template, dict) else template
+    settings["split_special_tokens"] = config.get("split_special_tokens") or None
     return {name: str(value) for name, value in settings.items() if value is not None}
 
 
 def render_chat(tokenizer: Tokenizer, message: str) -> str:
     """One user turn, followed by the opening of the assistant's."""
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
     settings = dict(tokenizer.settings)
     template = settings.pop("chat_template", None)
     if not template:
         raise InputError("this model has no chat template; leave out --chat")
-
-    def refuse(reason: str) -> NoReturn:
-        raise ValueError(reason)
-
-    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
-    jinja.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
-    jinja.globals.update(raise_exception=refuse, strftime_now=lambda form: datetime.now().strftime(form))
+    turn = {"messages": [{"role": "user", "content": message}], "add_generation_prompt": True}
+    job = json.dumps({"template": template, "variables": settings | turn | {"tools": None, "documents": None}})
+    command = [sys.executable, "-P", template_runner.__file__]
     try:
-        return jinja.from_string(template).render(
-            messages=[{"role": "user", "content": message}],
-            add_generation_prompt=True,
-            tools=None,
-            documents=None,
-            **settings,
-        )
-    except Exception as error:  # a template is a stranger's program, and can fail in any way
-        raise InputError(f"the chat template failed ({first_line(error)}); leave out --chat") from error
+        done = subprocess.run(command, input=job.encode(), capture_output=True, timeout=MOST_SECONDS)
+    except subprocess.TimeoutExpired as error:
+        raise InputError(f"the chat template ran for over {MOST_SECONDS} s; leave out --chat") from error
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise InputError(f"the chat template failed ({reason:.200}); leave out --chat")
+    return json.loads(done.stdout)

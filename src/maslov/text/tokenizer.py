@@ -33,13 +33,16 @@ class Tokenizer:
     """`rows` counts the model's embedding rows, which may be more than the tokens.
 
     `definition` is the text of a tokenizer.json; without one, only ids can be used.
-    `settings` holds the chat template and the special tokens' texts.
+    `settings` holds the chat template and the special tokens' texts. `parsed` saves parsing the definition again.
     """
 
-    def __init__(self, definition: str | None, rows: int, settings: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, definition: str | None, rows: int, settings: dict[str, Any] | None = None, parsed: Any = None
+    ) -> None:
         if not 1 < rows <= MOST_ROWS:
             raise InputError(f"a vocabulary of {rows:,} is not supported; the limit is {MOST_ROWS:,}")
         self.definition, self.rows, self.settings = definition, rows, settings or {}
+        self._parsed = parsed
         self._labels: dict[int, str] = {}
 
     def save(self, folder: Path) -> dict[str, Any]:
@@ -62,13 +65,17 @@ class Tokenizer:
     def engine(self) -> Any:
         """The `tokenizers.Tokenizer`."""
         if self.definition is None:
-            raise InputError("this model has no tokenizer.json, so it cannot read text; add one, or give ids")
+            raise InputError(
+                "there is no tokenizer.json to read text with; give ids, or add one with transformers' "
+                "save_pretrained, which also converts a tokenizer.model"
+            )
         try:
-            engine = tokenizers.Tokenizer.from_str(self.definition)
+            engine = self._parsed or tokenizers.Tokenizer.from_str(self.definition)
         except Exception as error:  # the library raises nothing narrower
             raise InputError(f"tokenizer.json is damaged ({first_line(error)}); fetch it again") from error
         engine.no_truncation()
         engine.no_padding()
+        engine.encode_special_tokens = "split_special_tokens" in self.settings
         return engine
 
     @cached_property

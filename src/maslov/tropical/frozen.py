@@ -6,14 +6,18 @@ product with that residual gives its part of the margin. All of it is on the hos
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from maslov.backend import Array, Backend
 from maslov.model.kernel import Kernel, require_finite
 from maslov.model.model import Model
-from maslov.model.taps import SiteTap
+from maslov.model.taps import SCALE_SITES, SiteTap
 from maslov.model.weights import Block, Norm, Weights
+
+EVERY = slice(None)
 
 
 @dataclass(frozen=True)
@@ -36,72 +40,85 @@ class Link:
 
 
 class FrozenNorm:
-    def __init__(self, kernel: Kernel, norm: Norm, x: np.ndarray) -> None:
-        self._centre, self._gain = kernel.centre, norm.gain
+    def __init__(self, kernel: Kernel, norm: Norm | None, x: np.ndarray) -> None:
+        self._centre, self._gain = kernel.centre, 1.0 if norm is None else norm.gain
         self.output, self._scale = kernel.normalise(norm, x)
-        self.bias = np.zeros_like(norm.gain) if norm.bias is None else norm.bias
+        self.bias = np.zeros_like(x[0]) if norm is None or norm.bias is None else norm.bias
 
     def back(self, directions: np.ndarray, positions: Array) -> np.ndarray:
         return self._centre(directions * self._gain) * self._scale[positions]
 
 
-class FrozenMlp:
-    def __init__(self, kernel: Kernel, block: Block, x: np.ndarray, reads: int) -> None:
-        self.block, self.reads, self.norm = block, reads, FrozenNorm(kernel, block.norm, x)
-        before = (block.gate or block.into)(self.norm.output)
-        self.gates = kernel.backend.activate(kernel.spec.activation, before.copy())  # [positions, neurons]
-        if block.gate is None:
-            np.divide(self.gates, before, out=self.gates, where=before != 0)
+class FrozenSublayer:
+    def __init__(self, kernel: Kernel, block: Block, x: np.ndarray, reads: int, scales: np.ndarray | None) -> None:
+        """It reads `x`, the residual at node `reads`. `scales`, [positions, 1], are its post-norm's."""
+        self.spec, self.block, self.reads, self.norm = kernel.spec, block, reads, FrozenNorm(kernel, block.norm, x)
+        self._scales = np.ones_like(x[:, :1]) if scales is None else scales
+
+    def post_norm(self, vectors: np.ndarray, positions: Array) -> np.ndarray:
+        """It is diagonal, so the same forwards and backwards."""
+        return self.block.post_gain(vectors) * self._scales[positions]
+
+
+class FrozenMlp(FrozenSublayer):
+    @cached_property
+    def gates(self) -> np.ndarray:
+        """[positions, neurons]."""
+        before = (self.block.gate or self.block.into)(self.norm.output)
+        gates = Backend().activate(self.spec.activation, before.copy())
+        return gates if self.block.gate else np.divide(gates, before, out=gates, where=before != 0)
 
     def back(self, directions: np.ndarray, positions: Array) -> np.ndarray:
         """From the write to the residual that is read, each [rows, width]."""
-        neurons = (directions @ self.block.out.weight) * self.gates[positions]
+        neurons = (self.post_norm(directions, positions) @ self.block.out.weight) * self.gates[positions]
         return self.norm.back(neurons @ self.block.into.weight, positions)
 
     def offsets(self) -> np.ndarray:
         """What the biases alone write: [positions, width]."""
-        return self.block.out(self.gates * self.block.into(self.norm.bias[None]))
+        return self.post_norm(self.block.out(self.gates * self.block.into(self.norm.bias[None])), EVERY)
 
 
-class FrozenAttention:
-    def __init__(self, kernel: Kernel, block: Block, x: np.ndarray, reads: int, pattern: np.ndarray) -> None:
-        spec = self.spec = kernel.spec
-        self.block, self.reads, self.norm = block, reads, FrozenNorm(kernel, block.norm, x)
-        self.pattern = pattern  # [heads, queries, keys]
+class FrozenAttention(FrozenSublayer):
+    def __init__(self, pattern: np.ndarray, *sublayer: Any) -> None:
+        super().__init__(*sublayer)
+        spec, self.pattern = self.spec, pattern  # [heads, queries, keys]
         self._group = spec.heads // spec.key_heads
-        self._into = block.into.outputs(slice(spec.query_width + spec.key_width, None))
+        self._into = self.block.into.outputs(slice(spec.query_width + spec.key_width, None))
         values = (self.norm.output - self.norm.bias) @ self._into.weight.T
-        self._values = values.reshape(len(x), spec.key_heads, 1, -1).transpose(1, 2, 3, 0)
+        self._values = values.reshape(len(values), spec.key_heads, 1, -1).transpose(1, 2, 3, 0)
 
-    def _by_head(self, directions: np.ndarray) -> np.ndarray:
+    def _by_head(self, directions: np.ndarray, queries: Array) -> np.ndarray:
         """[heads, rows, head_width]."""
-        return (directions @ self.block.out.weight).reshape(len(directions), self.spec.heads, -1).swapaxes(0, 1)
+        pulled = self.post_norm(directions, queries) @ self.block.out.weight
+        return pulled.reshape(len(directions), self.spec.heads, -1).swapaxes(0, 1)
 
     def flows(self, directions: np.ndarray, queries: Array) -> np.ndarray:
         """What each head brings from each key along `directions` at `queries`: [heads, rows, keys]."""
-        pulled = self._by_head(directions).reshape(self.spec.key_heads, self._group, len(directions), -1)
+        pulled = self._by_head(directions, queries).reshape(self.spec.key_heads, self._group, len(directions), -1)
         return (pulled @ self._values).reshape(self.spec.heads, len(directions), -1) * self.pattern[:, queries]
 
     def back(self, directions: np.ndarray, positions: slice) -> np.ndarray:
         """Through every head, from all queries to all keys."""
-        pulled = self.pattern.swapaxes(1, 2) @ self._by_head(directions)
+        pulled = self.pattern.swapaxes(1, 2) @ self._by_head(directions, positions)
         pulled = pulled.reshape(self.spec.key_heads, self._group, len(directions), -1).sum(1)
         return self.norm.back(pulled.swapaxes(0, 1).reshape(len(directions), -1) @ self._into.weight, positions)
 
     def back_along(self, direction: np.ndarray, head: int, source: int, target: int) -> np.ndarray:
         width = self.spec.head_width
-        pulled = direction @ self.block.out.weight[:, head * width :][:, :width] * self.pattern[head, target, source]
+        pulled = self.post_norm(direction, target) @ self.block.out.weight[:, head * width :][:, :width]
+        pulled *= self.pattern[head, target, source]
         return self.norm.back(pulled @ self._into.weight[head // self._group * width :][:width], source)
 
     def offsets(self) -> np.ndarray:
         values = self._into(self.norm.bias[None]).reshape(self.spec.key_heads, -1).repeat(self._group, 0)
-        return self.block.out(values.reshape(1, -1)).repeat(self.pattern.shape[1], 0)
+        return self.post_norm(self.block.out(values.reshape(1, -1)), EVERY)
 
 
 class Frozen:
     def __init__(self, model: Model, ids: np.ndarray) -> None:
-        spec, get, patterns = model.spec, model.backend.get, []
-        tap = SiteTap(("pattern",), lambda site, layer, value: patterns.append(get(value[0])))
+        spec, get = model.spec, model.backend.get
+        seen: dict[tuple[str, int], np.ndarray] = {}
+        tap = SiteTap(("pattern", *SCALE_SITES), lambda site, layer, value: seen.update({(site, layer): get(value[0])}))
         with model.backend.computing():
             states = [model.kernel.embed(ids[None])]
             for step in range(2 * spec.layers):
@@ -115,8 +132,10 @@ class Frozen:
         self.sublayers: list[FrozenAttention | FrozenMlp] = []
         for step, block in enumerate(kernel.weights.blocks):
             reads = step - 1 if step % 2 and spec.parallel else step
-            parts = (kernel, block, self.residuals[reads], reads)
-            self.sublayers.append(FrozenMlp(*parts) if step % 2 else FrozenAttention(*parts, patterns[step // 2]))
+            parts = (kernel, block, self.residuals[reads], reads, seen.get((SCALE_SITES[step % 2], step // 2)))
+            self.sublayers.append(
+                FrozenMlp(*parts) if step % 2 else FrozenAttention(seen["pattern", step // 2], *parts)
+            )
 
     def towards(self, token: int, rival: int) -> tuple[np.ndarray, float]:
         """The direction at the last node, and the final norm's bias's part of the margin."""

@@ -136,7 +136,7 @@ def geometry(
             result.ranks.extend(rank_bounds(logits[:size], EPSILONS))
             bar.update(size**2)
     result = replace(result, store=rules.info() if rules else None, n=len(read.finals))
-    return _with_walls(model, _with_fits(result, rows, (mean, gram), read, progress), read, progress)
+    return _with_walls(model, _with_fits(model, result, (mean, gram), read, progress), read, progress)
 
 
 def _polytope(model: Model, time_limit: float, progress: bool) -> Polytope:
@@ -147,7 +147,7 @@ def _polytope(model: Model, time_limit: float, progress: bool) -> Polytope:
 
 
 def _with_fits(
-    result: Geometry, rows: np.ndarray, moments: tuple[np.ndarray, np.ndarray], read: Sample, progress: bool
+    model: Model, result: Geometry, moments: tuple[np.ndarray, np.ndarray], read: Sample, progress: bool
 ) -> Geometry:
     passages = read.columns["passage"]
     scoring = held_out(passages, 4)
@@ -158,7 +158,8 @@ def _with_fits(
         )
         return replace(result, notes=[*result.notes, note])
     with progress_bar("Low-rank fits", int(scoring.sum()), "decisions", progress) as bar:
-        fits = low_rank_fits(rows, moments, read.finals[~scoring], read.finals[scoring], passages[scoring], bar.update)
+        halves = read.finals[~scoring], read.finals[scoring], passages[scoring]
+        fits = low_rank_fits(model.host_unembedding, moments, *halves, bar.update, model.spec.logit_cap)
     return replace(result, low_rank=fits)
 
 

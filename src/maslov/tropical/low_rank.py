@@ -29,8 +29,10 @@ def low_rank_fits(
     scoring: np.ndarray,
     passages: np.ndarray,
     advance: Callable[[int], object],
+    cap: float | None = None,
 ) -> list[LowRankFit]:
-    """`moments` are the rows' mean and centred moments. `fitting` and `scoring` are final residuals."""
+    """`moments` are the rows' mean and centred moments. `fitting` and `scoring` are final residuals.
+    `cap` is the logits' soft-cap, before which the mean row's exact logit is added back."""
     mean_row, gram = moments
     squares, axes = np.linalg.eigh(gram)
     kept = squares > 1e-12 * squares[-1]
@@ -50,9 +52,14 @@ def low_rank_fits(
     def score(part: slice) -> np.ndarray:
         """[2, methods, ranks, decisions]: whether the token is kept, and the KL."""
         finals = scoring[part]
+        common = finals @ mean_row.astype(np.float32)[:, None]
+
+        def for_softmax(logits: np.ndarray) -> np.ndarray:
+            logits = logits if cap is None else cap * np.tanh((logits + common) / cap)
+            return logits - logits.max(1, keepdims=True)
+
         true = finals @ centred.T
-        tokens = true.argmax(1)
-        true -= true.max(1, keepdims=True)
+        tokens, true = true.argmax(1), for_softmax(true)
         probs = np.exp(true)
         totals = probs.sum(1)
         probs /= totals[:, None]
@@ -63,8 +70,8 @@ def low_rank_fits(
             reduced = ((finals - shift) @ into).astype(np.float32)
             for done, rank in zip([0, *ranks], ranks):
                 logits += reduced[:, done:rank] @ out[done:rank]
-                logits -= logits.max(1, keepdims=True)
-                kl = np.log([np.exp(row).sum() for row in logits]) - np.vecdot(probs, logits) - entropies
+                shifted = for_softmax(logits)
+                kl = np.log([np.exp(row).sum() for row in shifted]) - np.vecdot(probs, shifted) - entropies
                 yield logits.argmax(1) == tokens, kl.clip(min=0)
 
         found = [list(scores(*fit, shift)) for fit, shift in ((aware, 0 * mean), (plain, 0 * mean), (plain, mean))]

@@ -7,10 +7,9 @@ from itertools import count, islice
 import numpy as np
 
 from maslov.algebra.tropical import tropical_product
-from maslov.tropical.frozen import Frozen, FrozenAttention, FrozenMlp, Link
+from maslov.tropical.frozen import EVERY, Frozen, FrozenAttention, FrozenMlp, Link
 
 Links = tuple[Link, ...]
-EVERY = slice(None)
 
 
 class Flows:

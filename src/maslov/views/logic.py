@@ -38,6 +38,9 @@ def show_export(screen: Screen, done: Export) -> None:
 
 def show_store_export(screen: Screen, done: StoreExport) -> None:
     screen.say(f"Store: {done.store}")
+    if done.format == "fieldrun":
+        screen.say(f"Wrote {done.path}, with {done.facts:,} ranked successors.")
+        return
     _written(screen, done)
     screen.note("`maslov eval` runs it, on the context written in or on that of --ids.")
 

@@ -101,7 +101,9 @@ def rule_sentence(row: Decision, store: StoreInfo | None) -> str:
     if row.evidence:
         place = f", in place {row.rule_rank}" if row.rule_rank else ""
         return f"The {row.rule} rule lists it{place}: {evidence_sentence(row.evidence, store)}"
-    return "It is a function word or a punctuation mark, and those are always candidates." * (row.rule == "closed")
+    if row.rule == "closed":
+        return "It is a function word or a punctuation mark, and those are always candidates."
+    return f"The {row.rule} rule lists it." if row.rule else ""
 
 
 def contrast_sentence(last: Decision, against: Contrast) -> str:

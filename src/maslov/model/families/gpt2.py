@@ -34,7 +34,7 @@ def layout(config: dict[str, Any]) -> Layout:
         windows=(None,) * layers,
         end_ids=end_ids(config),
     )
-    names = Layout(spec, "transformer.", ("lm_head.weight",), config.get("tie_word_embeddings", True))
+    names = Layout(spec, r"transformer\.", ("lm_head.weight",), config.get("tie_word_embeddings", True))
     names.module("embed", "wte")
     names.module("positions", "wpe")
     names.module("norm", "ln_f", bias=True)

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from maslov.model.families.layout import Layout, activation, end_ids, layer_count, rope
+from maslov.model.families.layout import Layout, activation, end_ids, layer_count
+from maslov.model.families.rope_settings import rope, rope_parameters
 from maslov.model.spec import Spec
 
 
 def layout(config: dict[str, Any]) -> Layout:
     layers = layer_count(config.get("num_hidden_layers", 44))
     width, heads = config.get("hidden_size", 6144), config.get("num_attention_heads", 64)
-    head_width = width // heads
+    head_width, context = width // heads, config.get("max_position_embeddings", 2048)
+    base, share = config.get("rotary_emb_base", 10000), config.get("rotary_pct", 0.25)
     spec = Spec(
         family="gpt_neox",
         layers=layers,
@@ -21,14 +23,14 @@ def layout(config: dict[str, Any]) -> Layout:
         head_width=head_width,
         neurons=config.get("intermediate_size", 24576),
         vocabulary=config.get("vocab_size", 50432),
-        context=config.get("max_position_embeddings", 2048),
+        context=context,
         norm="layer",
         norm_epsilon=config.get("layer_norm_eps", 1e-5),
         activation=activation(config.get("hidden_act", "gelu")),
-        rope=rope(config, head_width, config.get("rotary_emb_base", 10000), config.get("rotary_pct", 0.25)),
+        rope=rope(rope_parameters(config), head_width, context, base, share),
         score_scales=(head_width**-0.5,) * layers,
         windows=(None,) * layers,
-        parallel=config.get("use_parallel_residual", True),
+        parallel=bool(config.get("use_parallel_residual", True)),
         end_ids=end_ids(config),
     )
 
@@ -37,7 +39,7 @@ def layout(config: dict[str, Any]) -> Layout:
 
     bias = config.get("attention_bias", True)
     heads_named = ("embed_out.weight", "lm_head.weight")
-    names = Layout(spec, "gpt_neox.", heads_named, config.get("tie_word_embeddings", False))
+    names = Layout(spec, r"gpt_neox\.", heads_named, config.get("tie_word_embeddings", False))
     names.module("embed", "embed_in")
     names.module("norm", "final_layer_norm", bias=True)
     for layer in range(layers):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from maslov.errors import InputError
-from maslov.model.spec import MOST_LAYERS, Rope, Spec
+from maslov.model.spec import MOST_LAYERS, Spec
 
 ACTIVATION_NAMES = {
     **dict.fromkeys(["gelu", "gelu_python"], "gelu"),
@@ -28,10 +28,11 @@ class Origin:
 @dataclass
 class Layout:
     spec: Spec
-    prefix: str  # which a checkpoint may or may not put before the names
+    prefix: str  # a pattern, which a checkpoint may or may not put before the names
     head_names: tuple[str, ...]
     tied: bool
     origins: dict[str, Origin] = field(default_factory=dict)
+    unread: str | None = None  # a pattern for the start of weights that are no part of the language model
 
     def module(
         self, ours: str, *theirs: str, bias: bool = False, arrange: Callable[[np.ndarray], np.ndarray] = np.asarray
@@ -56,15 +57,3 @@ def activation(name: str) -> str:
 def end_ids(config: dict[str, Any]) -> tuple[int, ...]:
     ids = config.get("eos_token_id")
     return () if ids is None else tuple(map(int, ids if isinstance(ids, list) else [ids]))
-
-
-def rope(config: dict[str, Any], head_width: int, base: float, share: float = 1.0) -> Rope:
-    """`base` and `share` come from the older spelling; `rope_parameters` overrides them."""
-    parameters = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    scaling = parameters.get("rope_type", parameters.get("type", "default"))
-    if scaling != "default":
-        raise InputError(f"rope scaling {scaling!r} is not supported; use a model with plain rope")
-    if any(isinstance(value, dict) for value in parameters.values()):
-        raise InputError("rope_parameters for each layer type are not supported; use a model with plain rope")
-    share = parameters.get("partial_rotary_factor", share)
-    return Rope(float(parameters.get("rope_theta", base)), int(head_width * share))

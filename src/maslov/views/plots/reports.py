@@ -33,7 +33,7 @@ def report_plots(report: Report) -> dict[str, list[Plot]]:
         caption = "The split, with 95% intervals at its two boundaries. The controls mark what no n-gram is needed for."
         plots["split"] = [Plot("split", caption, partial(_split, routed), (5.2, 1.2 + 0.6 * len(routed)))]
         curves: dict[str, list[SurveyReport]] = {}
-        for _, part in routed:
+        for part in (part for _, part in routed if _size(part)):
             curves.setdefault(part.survey.model, []).append(part)
         if curves := {model: parts for model, parts in curves.items() if len(set(map(_size, parts))) > 1}:
             plots["split"].append(Plot("store_size", "The composed share by store size.", partial(_curve, curves)))
