@@ -8,7 +8,7 @@ from maslov.model.families import llama, olmo2
 from maslov.model.families.layout import Layout, layer_count
 from maslov.model.families.rope_settings import rope
 
-DEFAULTS = llama.DEFAULTS | {
+DEFAULTS: dict[str, Any] = llama.DEFAULTS | {
     "hidden_size": 2304,
     "intermediate_size": 9216,
     "num_hidden_layers": 26,
