@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from maslov.probes.ablation import ablate as ablate
     from maslov.reports.report import Report as Report
     from maslov.reports.report import report as report
+    from maslov.reproduction.runner import Reproduction as Reproduction
+    from maslov.reproduction.runner import reproduce as reproduce
     from maslov.store.evidence import find as find
     from maslov.store.routing import Caps as Caps
     from maslov.store.starter import starter_store as starter_store
@@ -68,6 +70,7 @@ _HOMES = {
     "precision.planning": ["quantize"],
     "probes.ablation": ["Ablation", "ablate"],
     "reports.report": ["Report", "report"],
+    "reproduction.runner": ["Reproduction", "reproduce"],
     "store.evidence": ["find"],
     "store.routing": ["Caps"],
     "store.starter": ["starter_store"],

@@ -1,5 +1,6 @@
 """Defaults that the command line shows in its help, so this module imports nothing."""
 
+SCHEMA = 1  # of every JSON document
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONVENTIONS = ("centred", "paper")
 CHUNK = 256

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from maslov.cli import explaining, fieldrun, logic, models, probing, stores, surveying, tropical
+from maslov.cli import explaining, fieldrun, logic, models, probing, reproducing, stores, surveying, tropical
 from maslov.cli.spreading import SpreadingCommand
 from maslov.errors import InputError
 from maslov.version import __version__
@@ -35,7 +35,7 @@ def maslov(
 for command in (
     *(explaining.explain, surveying.survey, surveying.report, probing.ablate, probing.quantize),
     *(logic.export, logic.evaluate, logic.certify, tropical.attention, tropical.paths, tropical.geometry),
-    *(models.convert, models.verify, fieldrun.fieldrun),
+    *(reproducing.reproduce, models.convert, models.verify, fieldrun.fieldrun),
 ):
     app.command("eval" if command is logic.evaluate else None, cls=SpreadingCommand)(command)
 for store_command in (stores.build, stores.capture, stores.info, stores.find, stores.export):

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from maslov.store.routing import Caps
     from maslov.views.terminal import Screen
 
-SCHEMA = 1
 LONGEST_PROMPT = 1 << 25  # characters
 
 
@@ -64,6 +63,8 @@ Html = Annotated[
     Path | None, Option("--html", metavar="FILE", callback=_page, help="Also write a page that works offline.")
 ]
 Seed = Annotated[int, Option(metavar="N", help="The seed of any random choice.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Run on a local Dask cluster of N one-thread workers.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")]
 
 PromptText = Annotated[str | None, Argument(metavar="PROMPT", help="The text.", show_default=False)]
 PromptFile = Annotated[str | None, Option("--file", metavar="FILE", help="Read the prompt from a file; - is stdin.")]
@@ -138,7 +139,7 @@ def present(
     if html is not None and isinstance(result, Showable):
         result.save_html(html)
     if as_json:
-        print(json.dumps({"schema": SCHEMA, **further, **result.to_json()}, allow_nan=False))
+        print(json.dumps({"schema": defaults.SCHEMA, **further, **result.to_json()}, allow_nan=False))
     else:
         view(Screen(), result)
     if html is not None:

@@ -49,12 +49,8 @@ def survey(
             metavar="SECONDS", help=f"Of --certify, for each decision. By default {defaults.SURVEY_CERTIFY_SECONDS:g}."
         ),
     ] = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", help="Run on a local Dask cluster of N one-thread workers.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
-    ] = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     shard_size: Annotated[
         int | None, Option(metavar="N", help="Decisions in each file. By default a few seconds' worth.")
     ] = None,

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from maslov.errors import InputError, first_line, missing_extra
+from maslov.errors import InputError, first_line, missing_extra, require_at_least
 from maslov.model.loading import load
 from maslov.model.model import Model
 from maslov.parallel import in_order
@@ -72,32 +72,46 @@ def _measure(recipe: Recipe, contexts: Contexts | None) -> Columns | None:
     return None if contexts is None else measurer(contexts)
 
 
-@contextmanager
-def on_cluster(
-    model: Model, options: SurveyOptions, device: str, workers: int | None, scheduler: str | None
-) -> Iterator[Executor]:
+def check_cluster(workers: int | None, scheduler: str | None) -> None:
+    require_at_least("--workers", workers, 1)
+    if workers and scheduler:
+        raise InputError("--workers starts a cluster and --scheduler joins one; give one or the other")
+
+
+def _dask() -> Any:
     try:
         import distributed
     except ImportError as error:
         raise missing_extra("--workers or --scheduler", "Dask", "cluster") from error
+    return distributed
+
+
+@contextmanager
+def local_cluster(workers: int | None) -> Iterator[str]:
+    """Its scheduler's address."""
+    with _dask().LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,  # Dask would take the weights for a leak, and restart the worker
+        silence_logs=logging.CRITICAL,
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@contextmanager
+def on_cluster(
+    model: Model, options: SurveyOptions, device: str, workers: int | None, scheduler: str | None
+) -> Iterator[Executor]:
     origin = model.provenance
     if origin.location is None:
         raise InputError("workers cannot reach a live model; write it with maslov.convert, and load the bundle")
     revision = origin.commit if origin.location == origin.checkpoint else None
     recipe = Recipe(origin.location, revision, model.fingerprint, device, options)
     with ExitStack() as stack:
-        if scheduler is None:
-            local = distributed.LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                memory_limit=0,  # Dask would take the weights for a leak, and restart the worker
-                silence_logs=logging.CRITICAL,
-            )
-            scheduler = stack.enter_context(local).scheduler_address
-        client = stack.enter_context(_connect(scheduler))
+        client = stack.enter_context(_connect(scheduler or stack.enter_context(local_cluster(workers))))
         _prepare_workers(client, recipe)
 
         def submit(contexts: Contexts) -> _Watched:
@@ -107,10 +121,9 @@ def on_cluster(
 
 
 def _connect(address: str) -> Any:
-    import distributed
-
+    dask = _dask()
     try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"cannot reach a Dask scheduler at {address} ({first_line(error)}); check the address"

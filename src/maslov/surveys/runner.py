@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from maslov.backend import check_device, is_accelerator
-from maslov.errors import InputError, require_at_least
+from maslov.errors import require_at_least
 from maslov.files.reading import PathLike
 from maslov.model.model import Model
 from maslov.progress import progress_bar
@@ -16,7 +16,7 @@ from maslov.store.routing import DEFAULT_CAPS, Caps, Proposals
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import Store
 from maslov.surveys import setup
-from maslov.surveys.cluster import Executor, on_cluster
+from maslov.surveys.cluster import Executor, check_cluster, on_cluster
 from maslov.surveys.folder import SurveyFolder, survey_schema
 from maslov.surveys.measuring import Measurer, batch_positions, joined
 from maslov.surveys.options import SurveyOptions
@@ -68,10 +68,8 @@ def survey(
     probes = (ablate, repair, head_sweep, quant, scope, certify, time_limit)
     options = SurveyOptions(chunk, window, stride, limit, sample, seed, convention, caps, *probes)
     options = options.fitted(model.spec.context - len(model.tokenizer.bos))
-    require_at_least("--workers", workers, 1)
+    check_cluster(workers, scheduler)
     require_at_least("--shard-size", shard_size, 1)
-    if workers and scheduler:
-        raise InputError("--workers starts a cluster and --scheduler joins one; give one or the other")
     distributed = workers is not None or scheduler is not None
     device = worker_device if distributed and worker_device else model.device
     check_device(device)

@@ -62,7 +62,7 @@ def create(
             flat.header["tokenizer"] = tokenizer.save(flat.folder)
         plan = Plan(Corpus.of(folder.CORPUS.read(draft / folder.CORPUS_FOLDER)[1]), tokenizer.bos, options, shard_size)
         if not plan.decisions:
-            raise InputError(f"no document is as long as the window of {options.window} tokens; lower --window")
+            raise InputError(f"no document is as long as the window of {options.window} tokens; give longer ones")
         (draft / folder.DECISIONS).mkdir()
         folder.write_table(draft / folder.DECISIONS / folder.EMPTY_SHARD, folder.survey_schema(options).empty_table())
         run = {

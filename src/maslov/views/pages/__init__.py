@@ -14,6 +14,7 @@ VIEWS = {
     "Paths": ("Best paths", "paths", "show_paths"),
     "PlanCost": ("What a precision plan costs", "precision", "show_cost"),
     "Report": ("Report", "surveys", "show_report"),
+    "Reproduction": ("The papers' claims", "reproduction", "show_reproduction"),
     "Survey": ("Survey", "surveys", "show_survey"),
 }
 

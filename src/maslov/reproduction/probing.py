@@ -1,0 +1,97 @@
+"""Running every probe on one model, into a folder from which a stopped run goes on."""
+
+import logging
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from maslov.defaults import CONVENTIONS
+from maslov.errors import InputError
+from maslov.files.atomic import write_json
+from maslov.files.reading import read_object, reading_fields
+from maslov.intervals import Estimate
+from maslov.model.spec import Spec
+from maslov.reproduction.readings import Evidence, Reading
+from maslov.reproduction.studies import STUDIES, Bench, Figures
+from maslov.surveys.result import Survey
+from maslov.surveys.runner import survey
+
+WINDOW, STRIDE, CHUNK = 64, 8, 128
+BASE_PRODUCTS, QUICK = 20e6, 4
+SIZES = {  # n on a model of BASE_PRODUCTS or fewer, and the least on any
+    "windows": (1280, 192),
+    "repair": (256, 48),
+    "code": (384, 96),
+    "quant": (2048, 384),
+    "chunks": (6144, 1024),
+    "attention": (2048, 512),
+    "geometry": (4096, 1024),
+    "paths": (64, 24),
+    "chains": (24, 12),
+}
+
+log = logging.getLogger("maslov")
+
+
+def size_of(probe: str, spec: Spec, quick: bool) -> int:
+    """A model that costs four times as much gets half the n, and so twice the time."""
+    base, least = SIZES.get(probe, (0, 0))
+    body = spec.products - spec.width * spec.vocabulary
+    return max(least, round(base * min(1, (BASE_PRODUCTS / body) ** 0.5) / (QUICK if quick else 1)))
+
+
+def other_convention(convention: str) -> str:
+    return next(name for name in CONVENTIONS if name != convention)
+
+
+def gather(bench: Bench, code: list[Path], out: Path, quick: bool, cluster: dict[str, Any]) -> Evidence:
+    """`cluster` is passed to each survey."""
+    model, spec = bench.model, bench.model.spec
+    known_as = Path(model.provenance.checkpoint or model.name).name.lower()
+    folder = out / f"{re.sub(r'[^a-z0-9.]+', '-', known_as)[:60]}-{model.fingerprint[:8]}"
+    room = spec.context - len(model.tokenizer.bos)
+    if room < WINDOW:
+        raise InputError(f"{model.name} reads {room} tokens, and the paper's windows have {WINDOW}; name another model")
+
+    def surveyed(name: str, probe: str, files: list[Path], options: dict[str, Any]) -> Survey:
+        log.info("%s: %s", model.name, name)
+        options = {"convention": bench.convention, "sample": size_of(probe, spec, quick), **options, **cluster}
+        return survey(
+            model,
+            files,
+            out=folder / name,
+            store=bench.store,
+            seed=bench.seed,
+            field=bench.field,
+            progress=bench.progress,
+            **options,
+        )
+
+    windows, repairing = {"window": WINDOW, "stride": STRIDE}, {"repair": True, "head_sweep": True}
+    chunks, other = {"chunk": min(CHUNK, room)} | repairing, other_convention(bench.convention)
+    on_code = Reading(surveyed("code", "code", code, windows), spec.width) if code else None
+    found = {
+        "windows": surveyed("windows", "windows", bench.holdout, windows | {"ablate": True}),
+        "repair": surveyed("repair", "repair", bench.holdout, windows | repairing),
+        # Rounding acts at every position, so a chunk's decisions share each pass.
+        "quant": surveyed("quant", "quant", bench.holdout, {"chunk": WINDOW, "quant": 4}),
+        "chunks": surveyed(f"chunks-{bench.convention}", "chunks", bench.holdout, chunks),
+        other: surveyed(f"chunks-{other}", "chunks", bench.holdout, chunks | {"convention": other}),
+    }
+    surveys = {name: Reading(one, spec.width, on_code if name == "windows" else None) for name, one in found.items()}
+    # The surveys have refused any other text, store or seed, so what the folder holds is of this run.
+    figures = {name: value for probe in STUDIES for name, value in _studied(bench, probe, folder, quick).items()}
+    parameters = sum(array.size for array in model.arrays.values())
+    return Evidence(model.name, known_as, parameters, spec.layers * spec.heads, bench.store.info(), surveys, figures)
+
+
+def _studied(bench: Bench, probe: str, folder: Path, quick: bool) -> Figures:
+    path = folder / f"{probe}.json"
+    if path.exists():
+        with reading_fields(path):
+            return {name: Estimate(**fields) for name, fields in read_object(path).items()}
+    log.info("%s: %s", bench.model.name, probe)
+    if figures := STUDIES[probe](bench, size_of(probe, bench.model.spec, quick)):
+        write_json(path, {name: asdict(value) for name, value in figures.items()})
+    return figures

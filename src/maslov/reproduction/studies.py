@@ -1,0 +1,196 @@
+"""The probes that are no surveys. Each gives named figures, and none where the model cannot be put to it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from maslov.algebra import dequantize, hard_attention, log_attention, tropical_product
+from maslov.backend import Array
+from maslov.errors import InputError
+from maslov.explanation import Decision, explain
+from maslov.intervals import Bootstrap, Estimate
+from maslov.model.model import Model
+from maslov.model.taps import SiteTap
+from maslov.model.verification import verify
+from maslov.progress import progress_bar
+from maslov.reproduction.claim import exactly
+from maslov.store.store import Store
+from maslov.surveys.sampling import sampled_chunks
+from maslov.tropical.attention import attention
+from maslov.tropical.chains import follow_chains
+from maslov.tropical.geometry import geometry
+from maslov.tropical.paths import paths
+
+Figures = dict[str, Estimate]
+
+CAPITAL = "The capital of France is"
+ONE_WORD = (  # the paper gives no wording
+    "What is the capital of France? Answer in one word.",
+    "In one word, what is the capital of France?",
+    "Name the capital of France. Reply with a single word.",
+    "Answer with one word only: what is the capital of France?",
+)
+PATH_TOKENS, RANDOM_PATHS, SCORE_TOKENS, BETA, HOPS = 16, 7, 32, 64.0, 2
+CHAIN_CONTEXT = 256  # tokens that hold a chain and its worked examples under any tokenizer
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """What every probe of one model is run on."""
+
+    model: Model
+    store: Store
+    holdout: list[Path]
+    field: str
+    convention: str
+    seed: int
+    progress: bool
+
+    def windows(self, count: int, length: int) -> list[np.ndarray]:
+        batches = sampled_chunks(self.model, self.holdout, self.field, count * length, length, self.seed, 1, False)
+        return [ids for batch in batches for ids in batch.contexts.tokens if len(ids) >= length]
+
+
+def _mean(values: list[float] | np.ndarray) -> Estimate:
+    return Bootstrap(np.arange(len(values))).mean(np.asarray(values, float))
+
+
+def prompts(bench: Bench, _: int) -> Figures:
+    if not bench.model.tokenizer.definition:
+        return {}
+    chat = "chat_template" in bench.model.tokenizer.settings
+
+    def last(prompt: str, chat: bool = False) -> Decision:
+        return explain(bench.model, prompt, store=bench.store, chat=chat, detail=False, progress=False)[-1]
+
+    def is_paris(decision: Decision) -> bool:
+        return len(word := decision.token.strip()) > 2 and "Paris".startswith(word)
+
+    plain, asked = last(CAPITAL), [last(text if chat else f"Q: {text}\nA:", chat) for text in ONE_WORD]
+    return {
+        "capital_retrieved": exactly([plain.route == "retrieved"]),
+        "capital_answered": exactly([is_paris(plain)]),
+        "one_word_composed": exactly([decision.route == "composed" for decision in asked if is_paris(decision)]),
+    }
+
+
+def agreement(bench: Bench, _: int) -> Figures:
+    try:
+        found = verify(bench.model)
+    except InputError:  # no transformers, or no checkpoint: the claim says what it needs
+        return {}
+    share = found.top1_agreement
+    return {"top1_agreement": Estimate(share, share, share, found.positions)}
+
+
+def scores(bench: Bench, _: int) -> Figures:
+    """The second paper's identities, on every head's real scores and on standard normal values."""
+    model, rng = bench.model, np.random.default_rng(bench.seed)
+    tables: list[np.ndarray] = []  # each [queries, keys]
+
+    def keep(site: str, layer: int, value: Array) -> None:
+        tables.extend(model.backend.get(value[0]).astype(np.float64))
+
+    for ids in bench.windows(1, SCORE_TOKENS):
+        model.logits(ids, SiteTap(("scores",), keep))
+    held: dict[str, list[bool]] = {"dequantized": [], "tropical_product": [], "log_attention": [], "best_path": []}
+    for table in tables:
+        values, choosing = rng.standard_normal(len(table)), np.isfinite(table).sum(1) > 1
+        smooth, logs = dequantize(table, BETA), log_attention(table, values, BETA)
+        product, pointers = tropical_product(table, values).values, table.argmax(1)
+        tests = (
+            abs(smooth.value - smooth.limit) <= smooth.bound + 1e-9,
+            np.isclose(hard_attention(table, values), product - table.max(1)),
+            abs(logs.value - logs.limit) <= logs.bound + 1e-9,
+            table.max(1) + table.max(1)[pointers] >= tropical_product(table, table.max(1)).values - 1e-9,
+        )
+        for rows, test in zip(held.values(), tests):
+            rows += test[choosing].tolist()
+    return {name: exactly(rows) for name, rows in held.items()}
+
+
+def hardness(bench: Bench, n: int) -> Figures:
+    study = attention(
+        bench.model,
+        corpus=bench.holdout,
+        betas=[np.inf],
+        layers=False,
+        hard_set=False,
+        store="none",
+        sample=n,
+        chunk=64,
+        seed=bench.seed,
+        field=bench.field,
+        progress=bench.progress,
+    )
+    return {"hard_agreement": study.sweep[0].by_route["all"].agreement}
+
+
+def surface(bench: Bench, n: int) -> Figures:
+    width = bench.model.spec.width
+    found = geometry(
+        bench.model,
+        bench.holdout,
+        store=bench.store,
+        convention=bench.convention,
+        sample=max(n, 3 * width // 2),
+        per_route=32,
+        polytope=False,
+        seed=bench.seed,
+        field=bench.field,
+        progress=bench.progress,
+    )
+    figures = dict(found.correlations)
+    if found.low_rank:
+        fit = min(found.low_rank, key=lambda fit: abs(fit.rank - width / 8))
+        figures |= {
+            "kl_over_svd": fit.kl_over_svd,
+            "kl_data_aware": fit.data_aware.kl,
+            "kl_svd_with_mean": fit.svd_with_mean.kl,
+        }
+    if {"composed", "retrieved"} <= found.walls.keys():
+        over, under = (found.walls[route].ranks[0] for route in ("composed", "retrieved"))
+        figures["rank_by_route"] = Estimate(
+            over.upper / under.upper, over.lower / under.upper, over.upper / under.lower, over.rows
+        )
+    return figures
+
+
+def cut_paths(bench: Bench, n: int) -> Figures:
+    found, windows, figures = [], bench.windows(n, PATH_TOKENS), {}
+    with progress_bar("Cutting paths", len(windows), "windows", bench.progress) as bar:
+        for seed, ids in enumerate(windows):
+            found.append(
+                paths(bench.model, ids, top=1, validate=True, random_paths=RANDOM_PATHS, seed=seed, progress=False)
+            )
+            bar.update()
+    for search in ("max_plus", "beam"):
+        best = [path for one in found for path in getattr(one, search)]
+        cuts = [path.validation for path in best if path.validation and path.validation.distinct]
+        figures[f"{search}_outdoes"] = _mean(
+            [np.mean(np.sign(cut.drop - np.array(cut.random_drops)) + 1) / 2 for cut in cuts]
+        )
+        if shares := [path.share for path in best if path.share is not None]:
+            figures[f"{search}_share"] = Estimate(float(np.median(shares)), None, None, len(shares))
+    return figures
+
+
+def chains(bench: Bench, n: int) -> Figures:
+    if not bench.model.tokenizer.definition or bench.model.spec.context < CHAIN_CONTEXT:
+        return {}
+    found = follow_chains(bench.model, HOPS, True, n, bench.seed)
+    figures = {"chain_accuracy": Bootstrap(np.arange(n)).share(found.correct)}
+    return figures | ({"links_over_random": _mean(found.best - found.random)} if found.above_chance else {})
+
+
+STUDIES: dict[str, Callable[[Bench, int], Figures]] = {
+    "prompts": prompts,
+    "verify": agreement,
+    "scores": scores,
+    "attention": hardness,
+    "geometry": surface,
+    "paths": cut_paths,
+    "chains": chains,
+}
