@@ -1,6 +1,7 @@
 """Scott's claims on interventions: sections 4.4, 4.6 and 5.1."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,6 +40,11 @@ def _rescue_by_margin(reading: Reading) -> Estimate:
 def _joint_flips(reading: Reading) -> Estimate:
     predicted = reading["pivotality_3"] > reading["margin"]
     return reading.bootstrap.gap(reading["flip_3"], predicted, ~predicted)
+
+
+def _resting_on_mu(measure: Measure) -> Measure:
+    """Its n is that of the decisions with mu of 2 or more, since few of those say little."""
+    return lambda reading: replace(measure(reading), n=int((reading["mu"] >= 2).sum()))
 
 
 def _weight(feature: str) -> Measure:
@@ -140,7 +146,7 @@ CLAIMS: list[Claim[Reading]] = [
         statement="mu of 2 or more has little weight beside them",
         paper="-0.60 / 0.06",
         quantity="its standardised logistic weight",
-        measure=_weight("mu_2_or_more"),
+        measure=_resting_on_mu(_weight("mu_2_or_more")),
         band=Band(-1, 1),
         needs="decisions with mu of 2 or more",
     ),
@@ -150,7 +156,7 @@ CLAIMS: list[Claim[Reading]] = [
         statement="Dropping mu from the fit costs next to nothing",
         paper="0.0035 / 0.000",
         quantity="rise in log-loss",
-        measure=cell("flip_logistic", "cost of dropping mu", "value"),
+        measure=_resting_on_mu(cell("flip_logistic", "cost of dropping mu", "value")),
         band=Band(below=0.01),
         needs=FLIPS,
     ),

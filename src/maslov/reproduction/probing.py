@@ -18,27 +18,27 @@ from maslov.surveys.result import Survey
 from maslov.surveys.runner import survey
 
 WINDOW, STRIDE, CHUNK = 64, 8, 128
-BASE_PRODUCTS, QUICK = 20e6, 4
+BASE_PRODUCTS, QUICK = 20e6, 5
 SIZES = {  # n on a model of BASE_PRODUCTS or fewer, and the least on any
-    "windows": (1280, 192),
-    "repair": (256, 48),
-    "code": (384, 96),
-    "quant": (2048, 384),
-    "chunks": (6144, 1024),
-    "attention": (2048, 512),
+    "windows": (3584, 192),
+    "repair": (768, 48),
+    "code": (1024, 96),
+    "quant": (6144, 384),
+    "chunks": (18432, 1024),
+    "attention": (4096, 512),
     "geometry": (4096, 1024),
-    "paths": (64, 24),
-    "chains": (24, 12),
+    "paths": (96, 24),
+    "chains": (48, 12),
 }
 
 log = logging.getLogger("maslov")
 
 
 def size_of(probe: str, spec: Spec, quick: bool) -> int:
-    """A model that costs four times as much gets half the n, and so twice the time."""
+    """A model that costs 16 times as much gets an eighth of the n, and so twice the time."""
     base, least = SIZES.get(probe, (0, 0))
     body = spec.products - spec.width * spec.vocabulary
-    return max(least, round(base * min(1, (BASE_PRODUCTS / body) ** 0.5) / (QUICK if quick else 1)))
+    return max(least, round(base * min(1, (BASE_PRODUCTS / body) ** 0.75) / (QUICK if quick else 1)))
 
 
 def other_convention(convention: str) -> str:

@@ -53,8 +53,10 @@ class Bench:
         return [ids for batch in batches for ids in batch.contexts.tokens if len(ids) >= length]
 
 
-def _mean(values: list[float] | np.ndarray) -> Estimate:
-    return Bootstrap(np.arange(len(values))).mean(np.asarray(values, float))
+def _mean(values: list[float] | np.ndarray, least: float = 0.0) -> Estimate:
+    """Of independent values that are at most 1."""
+    bootstrap = Bootstrap(np.arange(len(values)))
+    return bootstrap.estimate(lambda count, total: total / count, np.asarray(values, float), bounds=(least, 1.0))
 
 
 def prompts(bench: Bench, _: int) -> Figures:
@@ -182,7 +184,7 @@ def chains(bench: Bench, n: int) -> Figures:
         return {}
     found = follow_chains(bench.model, HOPS, True, n, bench.seed)
     figures = {"chain_accuracy": Bootstrap(np.arange(n)).share(found.correct)}
-    return figures | ({"links_over_random": _mean(found.best - found.random)} if found.above_chance else {})
+    return figures | ({"links_over_random": _mean(found.best - found.random, -1.0)} if found.above_chance else {})
 
 
 STUDIES: dict[str, Callable[[Bench, int], Figures]] = {
