@@ -55,6 +55,12 @@ COMMANDS = {
     "m.fieldrun.json": [FIELDRUN],
     "m.fieldrun.bin": [FIELDRUN],
 }
+FOUND = {  # seeds of longer searches that once ended in a traceback
+    "bundle/arrays.bin": [21],
+    "store/manifest.json": [35, 52, 60],
+    "store/arrays.bin": [16],
+    "survey/run.json": [35, 44, 56, 64, 74, 92],
+}
 
 
 def damaged(name, content, rng):
@@ -101,4 +107,4 @@ def outcomes(cli, name, seeds):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_damaged_files(files, cli, name):
-    assert not list(outcomes(cli, name, range(ROUNDS)))
+    assert not list(outcomes(cli, name, [*range(ROUNDS), *FOUND.get(name, ())]))

@@ -87,10 +87,11 @@ def test_bad_files_are_named(model, tmp_path, name, content, said):
         read(model, tmp_path)
 
 
-def test_a_document_past_the_limit(model, book, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_CHARACTERS", 100)
-    with pytest.raises(maslov.InputError, match="over 100 characters"):
-        read(model, book)
+def test_a_document_past_the_limit(model, tmp_path):
+    with (tmp_path / "huge.txt").open("wb") as stream:
+        stream.truncate(reading.MOST_CHARACTERS + 1)
+    with pytest.raises(maslov.InputError, match="over the limit"):
+        read(model, tmp_path / "huge.txt")
 
 
 def sentencepiece_like():

@@ -139,7 +139,11 @@ def present(
     if html is not None and isinstance(result, Showable):
         result.save_html(html)
     if as_json:
-        print(json.dumps({"schema": defaults.SCHEMA, **further, **result.to_json()}, allow_nan=False))
+        document = {"schema": defaults.SCHEMA, **further, **result.to_json()}
+        try:
+            print(json.dumps(document, allow_nan=False))
+        except ValueError as error:
+            raise InputError("the result overflows float32; check the model's weights with maslov verify") from error
     else:
         view(Screen(), result)
     if html is not None:

@@ -84,9 +84,18 @@ def reading_fields(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged ({cause}); copy or make it again") from error
 
 
+def require_types(fields: dict[str, Any], *kinds: tuple[Any, str]) -> None:
+    """Each kind is a type, and the names that must have it. For use under `reading_fields`."""
+    for kind, names in kinds:
+        if wrong := [name for name in names.split() if not isinstance(fields[name], kind)]:
+            raise TypeError(f"{wrong[0]} is {fields[wrong[0]]!r:.40}")
+
+
 def check_format(header: dict[str, Any], kind: str, newest: int, path: Path) -> None:
     if header.get("format") != f"maslov-{kind}":
         raise InputError(f"{path} is not a maslov {kind}; check the path")
     version = header.get("format_version")
     if version not in range(1, newest + 1):
         raise InputError(f"{path} has format version {version!r}, and this maslov reads up to {newest}; upgrade it")
+    with reading_fields(path):
+        json.dumps(header, allow_nan=False)  # maslov writes no NaN, so one is damage

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from maslov import defaults
-from maslov.errors import InputError, require_at_least
-from maslov.files.reading import PathLike, reading_fields
+from maslov.errors import InputError, require_at_least, require_choice
+from maslov.files.reading import PathLike, reading_fields, require_types
 from maslov.model.model import Model
 from maslov.progress import progress_bar
 from maslov.store import fieldrun
@@ -44,6 +44,13 @@ class StoreInfo:
     fingerprint: str
     tokenizer_fingerprint: str
 
+    def __post_init__(self) -> None:
+        counts = "tokens documents empty_documents one_token_documents closed_tokens bytes"
+        texts = "name kind fingerprint tokenizer_fingerprint"
+        require_types(vars(self), (int, counts), (str, texts), (str | None, "model"), (int | None, "seed"))
+        require_types(self.keys, (int, " ".join(self.keys)))
+        require_choice("kind of store", self.kind, [*KINDS, fieldrun.KIND])
+
     def __str__(self) -> str:
         if self.kind == fieldrun.KIND:
             return f"{self.name} ({sum(self.keys.values()):,} keys, from fieldrun)"
@@ -75,7 +82,7 @@ class Store:
             if not self.has_corpus:
                 self._largest_id = self.tokenizer.rows - 1
             self.text_fingerprint: str | None = header["corpus"].get("fingerprint")
-            str(self.info())
+            self.info()
 
     def __repr__(self) -> str:
         return f"<Store {self.info()}>"

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maslov.errors import InputError
+from maslov.store.keys import ABSENT
+
+DAMAGED = "the store's tables are damaged; copy or make it again"
 COLUMNS = {"keys": "<i8", "ends": "<u4", "successors": "<u4", "counts": "<u4", "firsts": "<u4"}
 
 
@@ -26,7 +30,10 @@ class Table:
             return np.zeros_like(keys), np.zeros_like(keys)
         place = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         starts = np.where(place > 0, self.ends[place - 1], 0).astype(np.int64)
-        return starts, np.where(self.keys[place] == keys, self.ends[place], starts)
+        ends = np.where(self.keys[place] == keys, self.ends[place], starts)
+        if ((ends < starts) | (ends > len(self.successors))).any():  # checked here, so that a store opens at once
+            raise InputError(DAMAGED)
+        return starts, ends
 
     def top(self, keys: np.ndarray, cap: int) -> np.ndarray:
         """[keys, at most cap] successors, padded with -1. There is always one column."""
@@ -35,4 +42,6 @@ class Table:
         held = places < ends[:, None]
         top = np.full(places.shape, -1)
         top[held] = self.successors[places[held]]
+        if top.max(initial=0) > ABSENT:
+            raise InputError(DAMAGED)
         return top

@@ -54,7 +54,8 @@ class SurveyFolder:
             self.options = SurveyOptions.from_json(self.run["options"])
             self.corpus = Corpus.of(arrays)
             self.tokenizer = Tokenizer.restore(path / CORPUS_FOLDER, header["tokenizer"])
-            self.plan = Plan(self.corpus, tuple(self.run["bos"]), self.options, self.run["shard_size"])
+            self.corpus.check(self.tokenizer.rows)
+            self.plan = Plan(self.corpus, tuple(map(int, self.run["bos"])), self.options, self.run["shard_size"])
             if self.plan.decisions != self.run["decisions"] or not (path / DECISIONS).is_dir():
                 raise ValueError(f"{RUN} does not match the rest of the folder")
 
@@ -69,7 +70,7 @@ class SurveyFolder:
         for shard in shards:
             file = self._file(shard)
             try:
-                with pq.ParquetFile(file) as opened:
+                with pq.ParquetFile(file, page_checksum_verification=True) as opened:
                     tables.append(opened.read(columns, use_threads=False).cast(tables[0].schema))
                 if len(tables[-1]) != len(self.plan.decisions_of(shard)):
                     raise ValueError("it has the wrong number of rows")
@@ -108,6 +109,6 @@ class SurveyFolder:
 
 def write_table(path: Path, table: Any) -> None:
     encoded = pa.BufferOutputStream()
-    pq.write_table(table, encoded)
+    pq.write_table(table, encoded, write_page_checksum=True)
     with new_file(path) as stream:
         stream.write(encoded.getvalue())

@@ -6,6 +6,7 @@ from typing import Any
 from maslov import defaults
 from maslov.defaults import CONVENTIONS
 from maslov.errors import InputError, require_at_least, require_choice, require_seconds
+from maslov.files.reading import require_types
 from maslov.probes.experiments import SCOPES
 from maslov.probes.rounding import require_width
 from maslov.readout.decomposition import LEVELS
@@ -80,4 +81,5 @@ class SurveyOptions:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "SurveyOptions":
+        require_types(fields, (int | None, "chunk window limit sample quant"), (int, "stride seed"))
         return cls(**{**fields, "caps": Caps(**fields["caps"])})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from maslov.errors import InputError
-from maslov.files.reading import PathLike, reading_fields
+from maslov.files.reading import PathLike, reading_fields, require_types
 from maslov.intervals import Bootstrap, Share
 from maslov.showing import Showable
 from maslov.store.routing import ROUTES
@@ -32,6 +32,8 @@ class Survey(Showable):
             self.store = StoreInfo(**run["store"]) if run["store"] else None
             kinds = ("tokens", "documents", "empty_documents", "one_token_documents", "short_documents")
             self.text: dict[str, int] = {kind: run["text"][kind] for kind in kinds}
+            require_types(vars(self), (str, "model convention"))
+            require_types(self.text, (int, " ".join(kinds)))
 
     @classmethod
     def load(cls, path: PathLike) -> "Survey":

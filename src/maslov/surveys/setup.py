@@ -6,6 +6,7 @@ from typing import Any
 from maslov.errors import InputError
 from maslov.files.atomic import is_vacant, new_folder, write_json
 from maslov.files.flat import FlatWriter
+from maslov.files.reading import reading_fields
 from maslov.model.model import Model
 from maslov.progress import progress_bar
 from maslov.store.store import Store
@@ -98,18 +99,20 @@ def check_same(
         return InputError(f"{survey.path} holds a survey with {what}; restore that to go on, or choose another --out")
 
     run, tokenizer = survey.run, model.tokenizer
-    if run["model"]["fingerprint"] != model.fingerprint:
-        raise refuse(f"another model, or other weights ({run['model']['name']})")
-    if run["tokenizer_fingerprint"] != tokenizer.fingerprint or tuple(run["bos"]) != tokenizer.bos:
-        raise refuse("another tokenizer")
-    if (run["store"] and run["store"]["fingerprint"]) != (store and store.info().fingerprint):
-        raise refuse(f"another store ({run['store']['name'] if run['store'] else 'none'})")
+    with reading_fields(survey.path):
+        if run["model"]["fingerprint"] != model.fingerprint:
+            raise refuse(f"another model, or other weights ({run['model']['name']})")
+        if run["tokenizer_fingerprint"] != tokenizer.fingerprint or tuple(run["bos"]) != tokenizer.bos:
+            raise refuse("another tokenizer")
+        if (run["store"] and run["store"]["fingerprint"]) != (store and store.info().fingerprint):
+            raise refuse(f"another store ({run['store']['name'] if run['store'] else 'none'})")
+        text, old_field = run["text"]["fingerprint"], run["text"]["field"]
     now = options.to_json()
     for name, before in survey.options.to_json().items():
         if before != now[name]:
             raise refuse(f"another option: --{name.replace('_', '-')} was {_shown(before)}, not {_shown(now[name])}")
-    if read_text(tokenizer, paths, field, options, None, progress)["fingerprint"] != run["text"]["fingerprint"]:
-        raise refuse("other text" if field == run["text"]["field"] else f"other text (--field {run['text']['field']})")
+    if read_text(tokenizer, paths, field, options, None, progress)["fingerprint"] != text:
+        raise refuse("other text" if field == old_field else f"other text (--field {old_field})")
 
 
 def _shown(value: object) -> str:

@@ -76,6 +76,12 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.document_ends)
 
+    def check(self, vocabulary: int) -> None:
+        if (self.lengths() < 1).any() or self.lengths().sum() != len(self.tokens):
+            raise ValueError("its documents do not add up to its tokens")
+        if self.tokens.max(initial=0) >= vocabulary:
+            raise ValueError("it holds a token that its tokenizer lacks")
+
     def lengths(self) -> np.ndarray:
         return np.diff(self.document_ends, prepend=0)
 
