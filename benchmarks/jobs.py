@@ -1,9 +1,11 @@
 """maslov's side of each benchmark. One job a process, so that its peak memory is its own."""
 
 import json
+import shutil
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +19,16 @@ def timed(work):
     return result, time.perf_counter() - start
 
 
+def _weights(model):
+    return sum(array.nbytes for array in model.arrays.values())
+
+
 def survey(model, files, store, out=None, **options):
     """Reading the text, routing and writing the rows are all inside the time."""
-    loaded, run, rules = maslov.load(model), maslov.survey, maslov.Store.load(store)
+    loaded, run, rules = maslov.load(model), maslov.survey, store if store == "none" else maslov.Store.load(store)
     with tempfile.TemporaryDirectory() as scratch:
         done, seconds = timed(lambda: run(loaded, files, store=rules, out=out or scratch, progress=False, **options))
-    return {"n": done.n, "seconds": seconds, "weights": sum(array.nbytes for array in loaded.arrays.values())}
+    return {"n": done.n, "seconds": seconds, "weights": _weights(loaded)}
 
 
 def sweep(model, file, windows, scope):
@@ -105,6 +111,93 @@ def closure(facts, engine="maslov"):
 
     _, seconds = timed(by_clingo if engine == "clingo" else lambda: evaluate(text=f"{declared} {rules}"))
     return {"n": facts, "seconds": seconds}
+
+
+def tropical(model, file):
+    """Seconds for each job, and for the plain passes that it is counted in."""
+    loaded, attention, paths = maslov.load(model), maslov.attention, maslov.paths
+    ids = loaded.tokenizer.encode(Path(file).read_text(encoding="utf-8")[:20_000])[1000:]
+    sweep = {"betas": [2, 4, 8, float("inf")], "store": "none", "progress": False}
+    jobs = {
+        "pass": lambda: loaded.logits(ids[:256]),
+        "all_layers": lambda: attention(loaded, ids[:256], layers=False, **sweep),
+        "each_layer": lambda: attention(loaded, ids[:256], **sweep),
+        "short_pass": lambda: loaded.logits(ids[:64]),
+        "paths": lambda: paths(loaded, ids[:64], progress=False),
+    }
+    seconds = {
+        name: min(timed(work)[1] for _ in range(1 if name == "each_layer" else 3)) for name, work in jobs.items()
+    }
+    return seconds | {"betas": len(sweep["betas"]), "layers": loaded.spec.layers}
+
+
+def paths(model, tokens):
+    """The most that NumPy and Python hold at once, apart from the weights."""
+    loaded, search = maslov.load(model), maslov.paths
+    tracemalloc.start()
+    search(loaded, list(range(100, 100 + tokens)), progress=False)
+    return {"held": tracemalloc.get_traced_memory()[1]}
+
+
+def geometry(model, file, store):
+    loaded, study = maslov.load(model), maslov.geometry
+    _, seconds = timed(lambda: study(loaded, file, store=store, progress=False))
+    return {"seconds": seconds, "weights": _weights(loaded)}
+
+
+def product(size):
+    from maslov.algebra import tropical_product
+
+    tropical_product(*np.random.default_rng(0).standard_normal((2, size, size)))
+    return {}
+
+
+def click(page):
+    """The slowest of 20 clicks on tokens, each until the page is laid out again."""
+    from playwright.sync_api import sync_playwright
+
+    clicking = """() => Math.max(...[...document.querySelectorAll(".token")].filter((_, i) => i % 50 == 7).map(token => {
+        const start = performance.now();
+        token.click();
+        document.body.getBoundingClientRect();
+        return performance.now() - start;
+    }))"""
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        tab.goto(Path(page).as_uri())
+        return {"seconds": tab.evaluate(clicking) / 1000}
+
+
+def qwen(out):
+    """A random checkpoint of Qwen2.5-0.5B's shape, with Pythia's tokenizer so that it can read text."""
+    import torch
+    import transformers
+
+    sizes = {"hidden_size": 896, "intermediate_size": 4864, "num_hidden_layers": 24, "vocab_size": 151936}
+    heads = {"num_attention_heads": 14, "num_key_value_heads": 2}
+    config = transformers.Qwen2Config(**sizes, **heads, rope_theta=1e6, tie_word_embeddings=True)
+    torch.manual_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(out)
+    transformers.AutoTokenizer.from_pretrained("EleutherAI/pythia-70m").save_pretrained(out)
+    return {}
+
+
+def load(model):
+    return {"weights": _weights(maslov.load(model))}
+
+
+def forward(model, file, decisions):
+    """`transformers` alone, on chunks of 256 tokens."""
+    import torch
+    import transformers
+
+    peer = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).eval()
+    ids = maslov.load_tokenizer(model).encode(Path(file).read_text(encoding="utf-8"))[:decisions]
+    chunks = torch.tensor(ids).reshape(-1, 1, 256)
+    with torch.no_grad():
+        peer(chunks[0], use_cache=False)
+        _, seconds = timed(lambda: [peer(chunk, use_cache=False).logits.shape for chunk in chunks])
+    return {"n": decisions, "seconds": seconds}
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 from harness import HERE, Ratios, job, maslov, measure
+from maslov import load_tokenizer
 
 SMALL, LARGE = "EleutherAI/pythia-70m", "EleutherAI/pythia-160m"
 PROMPT = "The capital of France is"
@@ -64,7 +65,7 @@ def speed(bench):
     for model, decisions, stream, window in ((SMALL, 8192, 5, 1.3), (LARGE, 4096, 3.3, 1.05)):
         name = model.rpartition("/")[2]
         forward, ours = bench.peer(model, "forward", decisions // 2), bench.survey(model, chunk=256, limit=decisions)
-        bench.slower(f"{name}: chunked survey, time over the bare forward pass", ours, forward, 1.6)
+        bench.slower(f"{name}: chunked survey, time over the bare forward pass", ours, forward, 1.25)
         bench.faster(f"{name}: chunked survey, over TransformerLens", ours, bench.peer(model, "stream", 512), stream)
         bench.memory(f"{name}: survey's peak memory over the weights, GB", ours, 1)
         ours, theirs = bench.survey(model, window=64, limit=decisions // 24), bench.peer(model, "window", 96)
@@ -144,7 +145,58 @@ def logic(bench):
     bench.ratios.add("certify --level head on pythia-160m, seconds", certified.wall, "at most 30")
 
 
-SUITES = {suite.__name__: suite for suite in (speed, probes, scale, stores, workers, logic)}
+def tropical(bench):
+    """`attention`, `paths`, `geometry` and the max-plus product."""
+    add, holdout = bench.ratios.add, bench.arguments.holdout
+    took = job("tropical", model=LARGE, file=holdout).result
+    sweep = took["betas"] * took["pass"]
+    bench.longer("attention: all layers, in passes for each beta", took["all_layers"], sweep, 1.3)
+    further = took["each_layer"] - took["all_layers"]
+    bench.longer("attention: one layer at a time, in further passes for each", further, sweep * took["layers"], 1)
+    bench.longer("paths on 64 tokens, in passes", took["paths"], took["short_pass"], 10)
+    short, long = (job("paths", model=SMALL, tokens=tokens).result["held"] / 1e6 for tokens in (256, 512))
+    add("paths on twice the tokens: memory", long / short, "at most 4", f"{long:.0f} against {short:.0f} MB")
+    ours, surveyed = job("geometry", model=LARGE, file=holdout, store=bench.store), bench.survey(LARGE, limit=8192)
+    bench.longer("geometry, over 50,000 decisions at a survey's rate", ours.seconds, 50_000 / surveyed.rate, 1)
+    bench.memory("geometry: peak memory over the weights, GB", ours, 2)
+    add("max-plus product of 2,000 by 2,000: peak memory, GB", job("product", size=2000).peak / 1e9, "at most 0.5")
+
+
+def pages(bench):
+    """The explorer on 1,000 tokens, and a report's size."""
+    add, page = bench.ratios.add, bench.scratch / "page.html"
+    ids = load_tokenizer(LARGE).encode(bench.arguments.holdout.read_text(encoding="utf-8")[:20_000])[-1000:]
+    common = ("explain", "--ids", ",".join(map(str, ids)), "--model", LARGE, "--store", bench.store, "--json")
+    bench.longer("explorer, over explain --json", maslov(*common, "--html", page).wall, maslov(*common).wall, 2)
+    add("explorer of 1,000 tokens, MB", page.stat().st_size / 1e6, "at most 5")
+    add("explorer's slowest click, ms", 1000 * job("click", page=page).seconds, "at most 100")
+    sizes = []
+    for rows in (1024, 10_240):
+        bench.survey(SMALL, limit=rows, out=(folder := bench.scratch / "reported"))
+        maslov("report", folder, "--html", page)
+        sizes.append(page.stat().st_size / 1e3)
+        shutil.rmtree(folder)
+    add("report of ten times the rows: size", sizes[1] / sizes[0], "at most 1.1", f"{sizes[1]:.0f} kB")
+
+
+def qwen(bench):
+    """A random checkpoint of the shape of the paper's own models."""
+    folder, holdout = bench.scratch / "qwen", bench.arguments.holdout
+    if not folder.exists():
+        job("qwen", out=folder)
+    checked = maslov("verify", "--ids", ",".join(map(str, range(0, 151_936, 1200))), "--model", folder, "--json").result
+    bench.ratios.add("Qwen2.5-0.5B's shape: largest error of a logit", checked["max_error"], "at most 0.0001")
+    loaded = job("load", model=folder)
+    basis = f"{loaded.peak / 1e9:.2f} GB"
+    bench.ratios.add(
+        "its peak in loading, over the weights", loaded.peak / loaded.result["weights"], "at most 1.3", basis
+    )
+    forward = job("forward", model=folder, file=holdout, decisions=1024)
+    ours = job("survey", model=folder, files=holdout, store="none", limit=2048)
+    bench.slower("its chunked survey, time over the bare forward pass", ours, forward, 1.6)
+
+
+SUITES = {suite.__name__: suite for suite in (speed, probes, scale, stores, workers, logic, tropical, pages, qwen)}
 
 
 def main():

@@ -13,14 +13,14 @@ from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
 from maslov.precision.allocation import at_random, cheapest, mean_bits, neighbours
 from maslov.precision.plan import PrecisionPlan, block_sizes, predicted_costs
-from maslov.precision.trials import Rounding
-from maslov.probes.trials import Trials, batch_positions, route_masks, run_trials
+from maslov.precision.rounded import Rounding
 from maslov.showing import Showable
 from maslov.store.routing import DEFAULT_CAPS, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
 from maslov.surveys.plan import Batch
 from maslov.surveys.sampling import sampled_chunks
+from maslov.surveys.trials import Trials, batch_positions, route_masks, run_trials
 from maslov.text.sources import Files
 
 BLIND = "ignoring routes"

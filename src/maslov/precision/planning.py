@@ -19,12 +19,12 @@ from maslov.precision.plan import (
     checkpoint_names,
     predicted_costs,
 )
-from maslov.precision.trials import Rounding
+from maslov.precision.rounded import Rounding
 from maslov.probes.rounding import require_width
-from maslov.probes.trials import batch_positions, route_masks, run_trials
 from maslov.store.routing import DEFAULT_CAPS, ROUTES, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.surveys.sampling import sampled_chunks
+from maslov.surveys.trials import batch_positions, route_masks, run_trials
 from maslov.text.sources import Files
 
 ROUTE_WEIGHTS = {"retrieved": 1.0, "selected": 2.0, "composed": 4.0}  # the paper's advice: protect what is computed

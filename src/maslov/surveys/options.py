@@ -82,4 +82,5 @@ class SurveyOptions:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "SurveyOptions":
         require_types(fields, (int | None, "chunk window limit sample quant"), (int, "stride seed"))
+        require_types(fields, (bool, "ablate repair head_sweep"))
         return cls(**{**fields, "caps": Caps(**fields["caps"])})

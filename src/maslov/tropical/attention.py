@@ -12,13 +12,13 @@ from maslov.algebra.dequantization import require_beta
 from maslov.errors import InputError, require_at_least, require_within
 from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
-from maslov.probes.trials import batch_positions, route_masks, run_trials
 from maslov.showing import Showable
 from maslov.store.routing import DEFAULT_CAPS, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
 from maslov.surveys.plan import Batch
 from maslov.surveys.sampling import held_out, prompt_batch, sampled_chunks
+from maslov.surveys.trials import batch_positions, route_masks, run_trials
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.text.sources import Files
 from maslov.tropical import hardening

@@ -7,8 +7,8 @@ import numpy as np
 
 from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
-from maslov.probes.trials import run_trials
 from maslov.surveys.plan import Batch
+from maslov.surveys.trials import run_trials
 from maslov.tropical.sharpening import Sharpening
 
 LEAST_DECISIONS = 100  # in each half; with fewer, a few tokens decide whether 95% are kept
