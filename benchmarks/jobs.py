@@ -156,7 +156,8 @@ def click(page):
     """The slowest of 20 clicks on tokens, each until the page is laid out again."""
     from playwright.sync_api import sync_playwright
 
-    clicking = """() => Math.max(...[...document.querySelectorAll(".token")].filter((_, i) => i % 50 == 7).map(token => {
+    clicking = """() => Math.max(...[...document.querySelectorAll("[data-at]")]
+    .filter((_, i) => i % 50 == 7).map(token => {
         const start = performance.now();
         token.click();
         document.body.getBoundingClientRect();

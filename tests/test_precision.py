@@ -11,7 +11,7 @@ import torch
 import maslov
 import tiny
 from maslov.precision.allocation import at_random, cheapest, mean_bits
-from maslov.probes import trials
+from maslov.surveys import trials
 
 IDS = tiny.random_ids(60, seed=6).tolist()
 CHUNKS = [IDS[:24], IDS[24:48], IDS[48:]]
