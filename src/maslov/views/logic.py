@@ -1,10 +1,14 @@
 """Exports and their evaluation in the terminal."""
 
+from typing import TYPE_CHECKING
+
 from maslov.datalog.fact_files import shown
 from maslov.logic.evaluation import Evaluation
-from maslov.logic.exporting import Export
-from maslov.logic.retrieval import StoreExport
 from maslov.views.terminal import Screen, counted, quoted, route_text
+
+if TYPE_CHECKING:  # `eval` starts sooner without the model's modules
+    from maslov.logic.exporting import Export
+    from maslov.logic.retrieval import StoreExport
 
 ROWS_SHOWN = 50
 SUMS = {
@@ -17,12 +21,12 @@ SUMS = {
 }
 
 
-def _written(screen: Screen, done: Export | StoreExport) -> None:
+def _written(screen: Screen, done: "Export | StoreExport") -> None:
     place = f", most of them in {done.facts_folder}" if done.facts_folder else ""
     screen.say(f"Wrote {done.path}, with {counted(done.facts, 'fact')}{place}.")
 
 
-def show_export(screen: Screen, done: Export) -> None:
+def show_export(screen: Screen, done: "Export") -> None:
     screen.say(f"Model: {done.model}, {done.convention} convention")
     screen.say(f"Store: {done.store or 'none, so there is no route'}")
     _written(screen, done)
@@ -36,7 +40,7 @@ def show_export(screen: Screen, done: Export) -> None:
     screen.note("`maslov eval` runs it: --semiring max gives the token, and --semiring log the probabilities.")
 
 
-def show_store_export(screen: Screen, done: StoreExport) -> None:
+def show_store_export(screen: Screen, done: "StoreExport") -> None:
     screen.say(f"Store: {done.store}")
     if done.format == "fieldrun":
         screen.say(f"Wrote {done.path}, with {done.facts:,} ranked successors.")
