@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import maslov
+from maslov.reproduction.probing import read_figures
+from maslov.reproduction.runner import open_folder
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("formats/*/")), ids=lambda folder: folder.name)
@@ -50,3 +52,9 @@ def test_plan(saved):
 def test_certificate(saved):
     check = maslov.check_certificate("certificate.json", saved)
     assert check.valid and not check.unconfirmed
+
+
+def test_reproduction(saved):
+    settings = json.loads(Path("reproduction/reproduction.json").read_text())
+    open_folder(Path("reproduction"), {name: settings[name] for name in ("quick", "holdout")})
+    assert read_figures(Path("reproduction/attention.json"))["hard_agreement"].n == 512

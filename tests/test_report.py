@@ -110,6 +110,12 @@ def test_intervals_cover_the_truth_on_correlated_data(passages):
     assert ((covered >= 0.90 * trials) & (covered <= 0.98 * trials)).all(), covered / trials
 
 
+def test_a_gap_between_few_decisions_is_uncertain():
+    first = np.arange(10) < 8
+    found = Bootstrap(np.arange(10)).gap(np.zeros(10, bool), first, ~first)
+    assert (found.value, found.n) == (0, 2) and found.low < -0.5 and found.high > 0.3
+
+
 def test_matching_removes_a_gap_that_the_strata_explain():
     strata = np.tile([0, 0, 0, 1, 0, 1, 1, 1], 20)
     first, bootstrap = np.tile(np.arange(8) < 4, 20), Bootstrap(np.arange(160) // 8)

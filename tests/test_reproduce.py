@@ -105,6 +105,7 @@ def test_measures_against_the_rows(run):
 def test_a_published_number_is_tested_on_its_own_model_alone(run):
     result = run[0]
     assert finding(result, "pr", 0).rule == "between 10.4 and 16.2"
+    assert finding(result, "composed", 0).rule is None  # the paper's is of a corpus store, and this one is captured
     assert finding(result, "pr", 1).verdict == "not testable here" and finding(result, "pr", 1).measured > 0
     assert "three sizes" in finding(result, "pr_follows_heads").needs
 
@@ -123,19 +124,38 @@ def test_a_stopped_run_goes_on_to_the_same_result(run, tmp_path):
     assert maslov.reproduce(models, progress=False, **options | {"out": out}) == result
     with pytest.raises(maslov.InputError, match="another --quick"):
         maslov.reproduce(models, progress=False, **options | {"out": out, "quick": False})
+    with pytest.raises(maslov.InputError, match="another --holdout"):
+        maslov.reproduce(models, progress=False, **options | {"out": out, "holdout": options["code"]})
+    path = next(out.glob("pythia*/paths.json"))
+    path.write_text(path.read_text().replace('"n": ', '"n": "many", "was": '))
+    with pytest.raises(maslov.InputError, match=r"paths\.json is damaged"):
+        maslov.reproduce(models, progress=False, **options | {"out": out})
 
 
 def test_the_command(cli, checkpoint, book, tmp_path):
     for seed in (2, 3):
         (tmp_path / f"{seed}.txt").write_text(tiny.prose(200, seed))
-    common = ("reproduce", "--model", checkpoint, "--holdout", book, "--out", tmp_path / "out", "--train")
+    (held := tmp_path / "held").mkdir()
+    book = shutil.copy(book, held)
+    common = (
+        "reproduce",
+        "--model",
+        checkpoint,
+        "--holdout",
+        held,
+        "--out",
+        held / "out",
+        "--device",
+        "torch-cpu",
+        "--train",
+    )
     train = (tmp_path / "2.txt", tmp_path / "3.txt")
     document = cli.json(*common, *train, "--workers", 1, "--html", tmp_path / "page.html")
     assert document["convention"] == "paper" and document["stores"][document["model"]]["documents"] == 2
     assert {"section", "claim", "model", "paper", "n", "measured", "low", "high"} < document["claims"][0].keys()
     assert "needs a holdout of code" in cli(*common, *train)
     assert "Theorem 1" in (tmp_path / "page.html").read_text()
-    assert "other --train text" in cli.refusal(*common, train[0])
+    assert "another --train" in cli.refusal(*common, train[0])
     assert "both counted and held out" in cli.refusal(*common, book)
 
 

@@ -5,6 +5,7 @@ The interval is the estimate plus and minus Student's t times the bootstrap's st
 few passages that keeps its coverage, where percentiles do not.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,18 @@ class Share:
     @classmethod
     def of(cls, estimate: Estimate) -> "Share":
         return cls(estimate.value, estimate.low, estimate.high, estimate.n)
+
+
+def _wilson(share: float, n: int) -> tuple[float, float]:
+    centre, reach = share + Z**2 / (2 * n), Z * (share * (1 - share) / n + Z**2 / (4 * n**2)) ** 0.5
+    return (centre - reach) / (1 + Z**2 / n), (centre + reach) / (1 + Z**2 / n)
+
+
+def _newcombe(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """How far below and above a difference of two shares of independent flags its interval reaches."""
+    a, b = float(first.mean()), float(second.mean())
+    (low_a, high_a), (low_b, high_b) = _wilson(a, len(first)), _wilson(b, len(second))
+    return math.hypot(a - low_a, high_b - b), math.hypot(high_a - a, b - low_b)
 
 
 class Bootstrap:
@@ -94,16 +107,15 @@ class Bootstrap:
             return found
         if found.low is None or found.high is None:
             return Estimate(found.value, 0.0, 1.0, found.n)
-        p, n = found.value, found.n
-        centre, reach = p + Z**2 / (2 * n), Z * (p * (1 - p) / n + Z**2 / (4 * n**2)) ** 0.5
-        low, high = ((centre + sign * reach) / (1 + Z**2 / n) for sign in (-1, 1))
-        return Estimate(p, max(0.0, min(low, found.low)), min(1.0, max(high, found.high)), n)
+        low, high = _wilson(found.value, found.n)
+        return Estimate(found.value, max(0.0, min(low, found.low)), min(1.0, max(high, found.high)), found.n)
 
     def gap(
         self, values: np.ndarray, first: np.ndarray, second: np.ndarray, strata: np.ndarray | None = None
     ) -> Estimate:
         """The mean over `first` less that over `second`. With `strata`, the same within each, averaged
-        as `second` is spread over them."""
+        as `second` is spread over them. Its n is the smaller side's, and for flags it is never narrower than
+        Newcombe's interval, since a few decisions that all agree show no spread."""
         strata = np.zeros(len(values), np.int64) if strata is None else strata
         size = int(strata.max(initial=0)) + 1
 
@@ -120,7 +132,12 @@ class Bootstrap:
         with np.errstate(invalid="ignore"):
             gaps = (weight * (mean_a - mean_b)).sum(1) / weight.sum(1)
         groups = min(int(np.count_nonzero(np.bincount(self.group[where]))) for where in (first, second))
-        return self.interval(gaps, groups, int((first | second).sum()))
+        found = self.interval(gaps, groups, int(min(first.sum(), second.sum())))
+        if values.dtype != bool or found.value is None or found.low is None or found.high is None:
+            return found
+        below, above = _newcombe(values[first], values[second])
+        low, high = min(found.low, found.value - below), max(found.high, found.value + above)
+        return Estimate(found.value, max(-1.0, low), min(1.0, high), found.n)
 
     def correlation(self, x: np.ndarray, y: np.ndarray, where: np.ndarray | None = None) -> Estimate:
         def pearson(n: Any, sx: Any, sy: Any, sxx: Any, syy: Any, sxy: Any) -> np.ndarray:

@@ -37,6 +37,7 @@ def verify(
     revision: o.Revision = None,
     device: o.Device = "cpu",
     convention: o.Convention = "centred",
+    store: o.UnusedStore = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Compare every logit with transformers in float32, on a built-in text or yours. Exits with 1 if they differ.

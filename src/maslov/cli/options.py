@@ -50,6 +50,7 @@ StoreName = Annotated[
     ),
 ]
 UnusedStore = Annotated[str | None, Option("--store", hidden=True)]  # so that scripts can pass the same options to all
+UnusedDevice = Annotated[str | None, Option("--device", hidden=True)]
 CapsText = Annotated[
     str | None,
     Option(

@@ -24,6 +24,7 @@ def build(
     field: o.Field = "text",
     model: o.ModelName = defaults.MODEL,
     revision: o.Revision = None,
+    device: o.UnusedDevice = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Count what follows each context in a corpus. Only the model's tokenizer is needed.
@@ -54,6 +55,7 @@ def capture(
     revision: o.Revision = None,
     device: o.Device = "cpu",
     convention: o.Convention = "centred",
+    store: o.UnusedStore = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Count the model's own greedy choices, over FILES or over text that it samples itself.
@@ -62,7 +64,7 @@ def capture(
     """
     from maslov.views.stores import show_info
 
-    store = maslov.Store.capture(
+    captured = maslov.Store.capture(
         maslov.load(model, revision=revision, device=device),
         files or None,
         out=out,
@@ -72,7 +74,7 @@ def capture(
         closed=closed,
         field=field,
     )
-    o.present(store.info(), as_json, show_info, convention=convention)
+    o.present(captured.info(), as_json, show_info, convention=convention)
 
 
 def info(store: StorePath, as_json: o.AsJson = False) -> None:

@@ -38,6 +38,7 @@ class Verification:
     tolerance: float
     top1_agreement: float
     same_ids: bool | None  # None where no text was tokenised by both
+    ids: list[int]
 
     @property
     def passed(self) -> bool:
@@ -83,7 +84,9 @@ def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = N
         raise InputError("the logits are NaN or infinite, so they cannot be compared; check the weights")
     agreement = float((ours.argmax(1) == theirs.argmax(1)).mean())
     tolerance = max(LEAST_TOLERANCE, NOISE_FACTOR * noise)
-    return Verification(model.name, name, model.device, len(ids), difference, noise, tolerance, agreement, same_ids)
+    return Verification(
+        model.name, name, model.device, len(ids), difference, noise, tolerance, agreement, same_ids, ids.tolist()
+    )
 
 
 def _reference(model: Model, reference: Any) -> tuple[str, Any, Any]:

@@ -20,7 +20,7 @@ from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
 from maslov.surveys.plan import Batch
 from maslov.surveys.sampling import sampled_chunks
-from maslov.surveys.trials import Trials, batch_positions, route_masks, run_trials
+from maslov.surveys.trials import Trials, route_masks, run_trials, trial_positions
 from maslov.text.sources import Files
 
 BLIND = "ignoring routes"
@@ -106,7 +106,7 @@ def evaluate_plan(
     require_at_least("--random-plans", random_plans, 0)
     plan = plan if isinstance(plan, PrecisionPlan) else PrecisionPlan.load(plan)
     sizes, widths = block_sizes(model), plan.widths(model)
-    batches = sampled_chunks(model, files, field, sample, chunk, seed, batch_positions(model), progress)
+    batches = sampled_chunks(model, files, field, sample, chunk, seed, trial_positions(model), progress)
     rules = resolve_store(model, store, progress)
 
     plans = {"plan": widths} | _baselines(plan, sizes, mean_bits(sizes, widths), random_plans, seed)

@@ -24,7 +24,7 @@ from maslov.probes.rounding import require_width
 from maslov.store.routing import DEFAULT_CAPS, ROUTES, Caps
 from maslov.store.starter import StoreLike, resolve_store
 from maslov.surveys.sampling import sampled_chunks
-from maslov.surveys.trials import batch_positions, route_masks, run_trials
+from maslov.surveys.trials import route_masks, run_trials, trial_positions
 from maslov.text.sources import Files
 
 ROUTE_WEIGHTS = {"retrieved": 1.0, "selected": 2.0, "composed": 4.0}  # the paper's advice: protect what is computed
@@ -53,7 +53,7 @@ def quantize(
     importance = _checked(route_weights)
     if out is not None:
         check_destination(Path(out))
-    batches = sampled_chunks(model, files, field, sample, chunk, seed, batch_positions(model), progress)
+    batches = sampled_chunks(model, files, field, sample, chunk, seed, trial_positions(model), progress)
     rules, sizes = resolve_store(model, store, progress), block_sizes(model)
 
     first = math.floor(bits)

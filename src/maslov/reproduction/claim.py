@@ -53,7 +53,9 @@ class Claim(Generic[Subject]):
     quantity: str  # what `measure` gives
     measure: Callable[[Subject], Estimate]
     band: Band | None = None  # on any model: an ordering, a trend, or what a word such as "most" allows
-    published: Mapping[str, Band] = field(default_factory=dict)  # on the models that the paper ran, by name
+    # In its place on the models that the paper ran, by name. None where the paper does not claim it of that model.
+    published: Mapping[str, Band | None] = field(default_factory=dict)
+    published_under: str | None = None  # the convention or the kind of store, where the number depends on it
     share: bool = False  # whether the quantity is a share, or a difference of shares
     exact: bool = False  # whether it is computed outright, and so needs no sample
     probe: str = "windows"

@@ -1,33 +1,20 @@
 """Scott's claims on the routes and on how a decision is carried: Table 1, and sections 3.1 to 4.3 and 4.5."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from maslov.intervals import Estimate
 from maslov.reproduction import published as p
 from maslov.reproduction.claim import MOST, NOTHING, POSITIVE, Band, Claim, within
-from maslov.reproduction.readings import Reading, cell, combined
+from maslov.reproduction.readings import Measure, ProbeRows, between, cell, combined, split
 from maslov.store.routing import ROUTES
 
-Measure = Callable[[Reading], Estimate]
 
-
-def split(name: str) -> Measure:
-    return cell("split", name, "share")
-
-
-def between(column: str, first: str, second: str) -> Measure:
-    """A column's mean on one route, less that on another."""
-    return lambda reading: reading.bootstrap.gap(reading[column], reading.route(first), reading.route(second))
-
-
-def _order_of_routes(reading: Reading) -> Estimate:
+def _order_of_routes(reading: ProbeRows) -> Estimate:
     return reading.bootstrap.estimate(lambda n, r, s, c: np.minimum(s - r, r - c) / n, *reading.routes.values())
 
 
 def _prose_less_code(name: str) -> Measure:
-    def measure(reading: Reading) -> Estimate:
+    def measure(reading: ProbeRows) -> Estimate:
         if reading.code is None:
             return NOTHING
         return combined([split(name)(reading), split(name)(reading.code)], lambda both: both[:, 0] - both[:, 1])
@@ -35,7 +22,7 @@ def _prose_less_code(name: str) -> Measure:
     return measure
 
 
-def _spread_of_pr(reading: Reading) -> Estimate:
+def _spread_of_pr(reading: ProbeRows) -> Estimate:
     def widest(n: np.ndarray, *sums: np.ndarray) -> np.ndarray:
         means = np.array(sums[:3]) / np.array(sums[3:])
         return means.max(0) / means.min(0)
@@ -46,12 +33,12 @@ def _spread_of_pr(reading: Reading) -> Estimate:
 
 CONTROLS = {"recent or frequent alone": split("floor_covered"), "frequent alone": split("frequency_covered")}
 
-CLAIMS: list[Claim[Reading]] = [
+CLAIMS: list[Claim[ProbeRows]] = [
     Claim(
         name="store_alone",
         section="3.1",
         statement="The store alone reproduces about half of the model",
-        paper="about 50%",
+        paper="about 50%, though its Table 1 has 25 to 37%",
         quantity="share retrieved",
         measure=split("retrieved"),
         band=Band(0.4, 0.6),
@@ -67,6 +54,7 @@ CLAIMS: list[Claim[Reading]] = [
         measure=split("retrieved"),
         published=p.RETRIEVED,
         share=True,
+        published_under="corpus",
     ),
     Claim(
         name="selected",
@@ -77,6 +65,7 @@ CLAIMS: list[Claim[Reading]] = [
         measure=split("selected"),
         published=p.SELECTED,
         share=True,
+        published_under="corpus",
     ),
     Claim(
         name="composed",
@@ -86,6 +75,18 @@ CLAIMS: list[Claim[Reading]] = [
         quantity="share composed",
         measure=split("composed"),
         published=p.COMPOSED,
+        share=True,
+        published_under="corpus",
+    ),
+    Claim(
+        name="composed_captured",
+        section="Table 1",
+        statement="Against a captured store, the split is as published",
+        paper="25, 60, 15%, on Qwen",
+        quantity="share composed",
+        measure=split("composed"),
+        published=p.on_either_qwen(0.15, 0.15, p.POINTS),
+        published_under="captured",
         share=True,
     ),
     Claim(
@@ -134,8 +135,8 @@ CLAIMS: list[Claim[Reading]] = [
     Claim(
         name="selection",
         section="3.3",
-        statement="The choice among the candidates is no function of which rules fired",
-        paper="no figure",
+        statement="Open question: the choice among the candidates is no function of which rules fired",
+        paper="asked, with no figure",
         quantity="held-out accuracy of guessing the chosen rule",
         measure=cell("selection_probe", "from rules_fired", "accuracy"),
         band=Band(below=0.9),
@@ -160,6 +161,7 @@ CLAIMS: list[Claim[Reading]] = [
         quantity="mean PR",
         measure=cell("participation", "all", "pr"),
         published=p.PR,
+        published_under="paper",
     ),
     Claim(
         name="facet_retrieved",
@@ -178,6 +180,7 @@ CLAIMS: list[Claim[Reading]] = [
         quantity="mean facet distance, selected less composed",
         measure=between("facet_distance", "selected", "composed"),
         band=POSITIVE,
+        published={"pythia-160m": None},
     ),
     Claim(
         name="independent_axes",
@@ -197,7 +200,18 @@ CLAIMS: list[Claim[Reading]] = [
         quantity="mean mu, selected less composed",
         measure=between("mu", "selected", "composed"),
         band=POSITIVE,
-        controls={"mean mu on selected": cell("separation", "selected", "mu")},
+        published=p.BEFORE_MU,
+        published_under="paper",
+    ),
+    Claim(
+        name="mean_mu",
+        section="4.3",
+        statement="About one circuit picks a selected token alone",
+        paper="1.45 / 1.06",
+        quantity="mean mu on selected",
+        measure=cell("separation", "selected", "mu"),
+        published=within(p.on_qwen(1.45, 1.06), factor=p.FACTOR),
+        published_under="paper",
     ),
     Claim(
         name="emergent",
@@ -210,6 +224,7 @@ CLAIMS: list[Claim[Reading]] = [
         published=within(p.on_qwen(0.84, 0.76), p.POINTS),
         share=True,
         controls={"the same, of retrieved": cell("separation", "retrieved", "emergent")},
+        published_under="paper",
     ),
     Claim(
         name="matched_gap",
@@ -220,6 +235,8 @@ CLAIMS: list[Claim[Reading]] = [
         measure=cell("matched_gap", "matched", "gap"),
         band=POSITIVE,
         share=True,
+        published=p.BEFORE_MU,
+        published_under="paper",
     ),
     Claim(
         name="near_miss",
@@ -253,6 +270,15 @@ CLAIMS: list[Claim[Reading]] = [
         share=True,
     ),
     Claim(
+        name="effective_blocks",
+        section="4.5",
+        statement="About nine blocks carry a decision",
+        paper="8 to 10, on Qwen",
+        quantity="mean effective blocks",
+        measure=cell("blocks", "all", "block_pr"),
+        published=p.on_either_qwen(8, 10, factor=p.FACTOR),
+    ),
+    Claim(
         name="blocks_to_flip",
         section="4.5",
         statement="Taking out a block or two flips a decision",
@@ -269,5 +295,6 @@ CLAIMS: list[Claim[Reading]] = [
         quantity="mean mu",
         measure=cell("separation", "all", "mu"),
         published=p.MU,
+        published_under="paper",
     ),
 ]

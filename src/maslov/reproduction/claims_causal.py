@@ -8,15 +8,14 @@ import numpy as np
 from maslov.intervals import Estimate
 from maslov.reproduction import published as p
 from maslov.reproduction.claim import NEGATIVE, POSITIVE, Band, Claim
-from maslov.reproduction.claims_anatomy import Measure, between
-from maslov.reproduction.readings import Reading, cell
+from maslov.reproduction.readings import Measure, ProbeRows, between, cell
 
 RESCUES = "rescues before the last layer"
 FLIPS = "decisions that flip and decisions that hold"
 
 
 def _by_margin(among: Callable[[np.ndarray], np.ndarray]) -> Measure:
-    def measure(reading: Reading) -> Estimate:
+    def measure(reading: ProbeRows) -> Estimate:
         low, _, high = reading.terciles("margin", among(reading["mu"])).values()
         return reading.bootstrap.gap(reading["flip_1"], low, high)
 
@@ -24,20 +23,20 @@ def _by_margin(among: Callable[[np.ndarray], np.ndarray]) -> Measure:
 
 
 def _by_coherence(column: str) -> Measure:
-    def measure(reading: Reading) -> Estimate:
+    def measure(reading: ProbeRows) -> Estimate:
         lowest, *_, highest = reading.quartiles("coherence").values()
-        return reading.bootstrap.gap(abs(reading[column].astype(float)), lowest, highest)
+        return reading.bootstrap.gap(abs(reading[column]), lowest, highest)
 
     return measure
 
 
-def _rescue_by_margin(reading: Reading) -> Estimate:
+def _rescue_by_margin(reading: ProbeRows) -> Estimate:
     predicted = reading["pivotality_1"] > reading["margin"]
     high = reading.quantiles(reading["margin"], 2, predicted) == 1
     return reading.bootstrap.gap(reading["rescued"], predicted & high, predicted & ~high)
 
 
-def _joint_flips(reading: Reading) -> Estimate:
+def _joint_flips(reading: ProbeRows) -> Estimate:
     predicted = reading["pivotality_3"] > reading["margin"]
     return reading.bootstrap.gap(reading["flip_3"], predicted, ~predicted)
 
@@ -51,7 +50,7 @@ def _weight(feature: str) -> Measure:
     return cell("flip_logistic", f"weight of {feature}", "value")
 
 
-CLAIMS: list[Claim[Reading]] = [
+CLAIMS: list[Claim[ProbeRows]] = [
     Claim(
         name="flips_selected",
         section="4.4 i",
@@ -113,12 +112,13 @@ CLAIMS: list[Claim[Reading]] = [
     Claim(
         name="misses",
         section="4.4 iii",
-        statement="A flip seldom comes without pivotality above the margin",
+        statement="Few decisions flip without pivotality above the margin",
         paper="3 / 17 of 300",
         quantity="share of decisions that flip unpredicted",
         measure=cell("flip_identity", "predicted to hold", "flipped"),
         band=Band(below=0.1),
         share=True,
+        controls={"share of flips that are predicted": cell("additivity", "k = 1", "flips_predicted")},
     ),
     Claim(
         name="weight_margin",
@@ -255,11 +255,20 @@ CLAIMS: list[Claim[Reading]] = [
         name="joint_flips",
         section="5.1",
         statement="Summed pivotality predicts joint flips",
-        paper="75 to 83% of the time",
+        paper="approximately",
         quantity="flips at k = 3 where one is predicted, less where none is",
         measure=_joint_flips,
         band=POSITIVE,
         share=True,
-        controls={"share predicted rightly": cell("additivity", "k = 3", "agreement")},
+    ),
+    Claim(
+        name="joint_accuracy",
+        section="5.1",
+        statement="Summed pivotality is right four times in five",
+        paper="75 to 83%, on Qwen",
+        quantity="share predicted rightly at k = 3",
+        measure=cell("additivity", "k = 3", "agreement"),
+        published=p.on_either_qwen(0.75, 0.83, p.POINTS),
+        share=True,
     ),
 ]

@@ -6,10 +6,9 @@ import numpy as np
 
 from maslov.intervals import Estimate
 from maslov.reproduction.claim import NOTHING, POSITIVE, Claim
-from maslov.reproduction.claims_anatomy import Measure, split
-from maslov.reproduction.readings import Evidence, Reading, cell, combined
+from maslov.reproduction.readings import Measure, Probed, ProbeRows, cell, combined, split
 
-Ladder = list[tuple[Evidence, Reading]]
+Ladder = list[tuple[Probed, ProbeRows]]
 
 
 def _per_doubling(measure: Measure) -> Callable[[Ladder], Estimate]:

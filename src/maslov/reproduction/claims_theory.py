@@ -6,13 +6,13 @@ import numpy as np
 
 from maslov.intervals import Estimate
 from maslov.reproduction.claim import ALPAY, ALWAYS, MOST, NEGATIVE, POSITIVE, Band, Claim
-from maslov.reproduction.readings import Reading, figure
+from maslov.reproduction.readings import ProbeRows, figure
 
 EPSILON = 0.25  # in logits
-TEXT = "a tokenizer"
+PARIS = "a model that answers Paris"
 
 
-def _tropical_over_linear(reading: Reading) -> Estimate:
+def _tropical_over_linear(reading: ProbeRows) -> Estimate:
     """Each clear winner needs a tropical term of its own, and the linear rank is at most the width and a bias."""
     winners = np.unique(reading["token_id"][reading["margin"] > 2 * EPSILON])
     least = len(winners) / (reading.width + 1)
@@ -25,19 +25,18 @@ CLAIMS: list[Claim[Any]] = [
         section="1",
         statement='"The capital of France is" is no clean lookup',
         paper="a mixture of routes",
-        quantity="whether its next token is retrieved",
+        quantity="whether its answer is retrieved",
         measure=figure("capital_retrieved"),
         band=Band(below=0.5),
         share=True,
         exact=True,
         probe="prompts",
-        controls={"whether that token is Paris": figure("capital_answered")},
-        needs=TEXT,
+        needs=PARIS,
     ),
     Claim(
         name="one_word",
         section="1",
-        statement="Asking for the capital in one word makes the answer composed",
+        statement="Asked for in one word, the capital is composed",
         paper="composed",
         quantity="share composed, of the wordings that the model answers with Paris",
         measure=figure("one_word_composed"),
@@ -45,7 +44,8 @@ CLAIMS: list[Claim[Any]] = [
         share=True,
         exact=True,
         probe="prompts",
-        needs="a model that answers Paris",
+        needs=PARIS,
+        controls={"whether the plain prompt's is composed too": figure("capital_composed")},
     ),
     Claim(
         name="faithful",
@@ -88,7 +88,7 @@ CLAIMS: list[Claim[Any]] = [
         name="pr_treewidth",
         section="5.4",
         statement="PR and treewidth move together",
-        paper="a conjecture",
+        paper="said to move together; no figure",
         quantity="their rank correlation over decisions",
         measure=figure("pr_treewidth"),
         band=POSITIVE,
@@ -99,7 +99,7 @@ CLAIMS: list[Claim[Any]] = [
         name="rank_by_route",
         section="5.4",
         statement="Tropical rank is higher among composed decisions than among retrieved",
-        paper="a conjecture",
+        paper="said to move together; no figure",
         quantity="the ratio of their ranks; the interval is from proved bounds",
         measure=figure("rank_by_route"),
         band=Band(above=1),
@@ -148,8 +148,8 @@ CLAIMS: list[Claim[Any]] = [
     Claim(
         name="skeleton",
         section="Discussion",
-        statement="Hard attention is a skeleton of the real model",
-        paper="left open",
+        statement="Open question: hard attention keeps most of a real model's tokens",
+        paper="not claimed, but left to future work",
         quantity="share of tokens kept when every head is hard",
         measure=figure("hard_agreement"),
         band=MOST,
@@ -160,8 +160,8 @@ CLAIMS: list[Claim[Any]] = [
     Claim(
         name="paths_matter",
         section="Discussion",
-        statement="A decision rests on its best max-plus path",
-        paper="left open",
+        statement="Open question: a decision rests on its best max-plus path, weighed by flow",
+        paper="not claimed, but left to future work",
         quantity="share of random paths whose cutting costs less margin",
         measure=figure("max_plus_outdoes"),
         band=MOST,
@@ -177,14 +177,18 @@ CLAIMS: list[Claim[Any]] = [
     Claim(
         name="chain_of_thought",
         section="Discussion",
-        statement="Written-out reasoning follows a best path",
+        statement="Reasoning follows a best path",
         paper="argued, not measured",
-        quantity="share of a chain's links on the best path, less on random paths",
+        quantity="share of a chain's links on the beam's best path, less on random paths",
         measure=figure("links_over_random"),
         band=POSITIVE,
         share=True,
         probe="chains",
-        controls={"right of two answers": figure("chain_accuracy")},
+        controls={
+            "right of two answers": figure("chain_accuracy"),
+            "with the steps written out, where copying serves": figure("written_links_over_random"),
+            "right of two, written out": figure("written_chain_accuracy"),
+        },
         needs="a model that is above chance on the task",
         source=ALPAY,
     ),

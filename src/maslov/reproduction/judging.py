@@ -8,14 +8,14 @@ from maslov.intervals import Estimate
 from maslov.reproduction import claims_anatomy, claims_causal, claims_scale, claims_theory
 from maslov.reproduction.claim import ALPAY, NOT_TESTABLE, Band, Claim
 from maslov.reproduction.probing import other_convention
-from maslov.reproduction.readings import Evidence
+from maslov.reproduction.readings import Probed
 
 OF_ONE_MODEL: list[Claim[Any]] = [*claims_anatomy.CLAIMS, *claims_causal.CLAIMS, *claims_theory.CLAIMS]
 CLAIMS: list[Claim[Any]] = sorted(
     [*OF_ONE_MODEL, *claims_scale.CLAIMS],
     key=lambda claim: (1, "") if claim.source == ALPAY else (0, claim.section.replace("Table 1", "4")),
 )
-UNPUBLISHED = "a model for which the paper gives this number"
+UNPUBLISHED = "the model, store and convention of which the paper says this"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Beside:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Judgement:
     name: str
     source: str
     section: str
@@ -50,12 +50,15 @@ class Finding:
     beside: list[Beside]
 
 
-def judge(models: list[Evidence], convention: str) -> list[Finding]:
-    return [finding for claim in CLAIMS for finding in _findings(claim, models, other_convention(convention))]
+def judge(models: list[Probed], convention: str) -> list[Judgement]:
+    return [finding for claim in CLAIMS for finding in _findings(claim, models, convention)]
 
 
-def _findings(claim: Claim[Any], models: list[Evidence], other: str) -> Iterator[Finding]:
-    readings = [claim.probe, *(("chunks", other) if claim.probe in ("windows", "repair") else ())]
+def _findings(claim: Claim[Any], models: list[Probed], convention: str) -> Iterator[Judgement]:
+    readings = [
+        claim.probe,
+        *(("chunks", other_convention(convention)) if claim.probe in ("windows", "repair") else ()),
+    ]
     if claim in claims_scale.CLAIMS:
         stores = [model.store.fingerprint for model in models]
         shared = max(stores, key=stores.count)
@@ -65,10 +68,12 @@ def _findings(claim: Claim[Any], models: list[Evidence], other: str) -> Iterator
         return
     for model in models:
         found = {name: model.surveys.get(name, model.figures) for name in readings}
-        yield _finding(claim, model.model, claim.published.get(model.known_as, claim.band), found)
+        comparable = claim.published_under in (None, convention, model.store.kind)
+        band = claim.published.get(model.known_as, claim.band) if comparable else claim.band
+        yield _finding(claim, model.model, band, found)
 
 
-def _finding(claim: Claim[Any], model: str, band: Band | None, subjects: dict[str, Any]) -> Finding:
+def _finding(claim: Claim[Any], model: str, band: Band | None, subjects: dict[str, Any]) -> Judgement:
     """The first subject is the claim's own, and the others stand beside it."""
 
     def verdict(found: Estimate) -> str:
@@ -78,7 +83,7 @@ def _finding(claim: Claim[Any], model: str, band: Band | None, subjects: dict[st
     found = claim.measure(own)
     others = {name: claim.measure(subject) for name, subject in subjects.items()}
     others |= {name: control(own) for name, control in claim.controls.items()}
-    return Finding(
+    return Judgement(
         name=claim.name,
         source=claim.source,
         section=claim.section,

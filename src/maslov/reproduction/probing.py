@@ -9,14 +9,15 @@ from typing import Any
 from maslov.defaults import CONVENTIONS
 from maslov.errors import InputError
 from maslov.files.atomic import write_json
-from maslov.files.reading import read_object, reading_fields
+from maslov.files.reading import check_format, read_object, reading_fields, require_types
 from maslov.intervals import Estimate
 from maslov.model.spec import Spec
-from maslov.reproduction.readings import Evidence, Reading
+from maslov.reproduction.readings import Probed, ProbeRows
 from maslov.reproduction.studies import STUDIES, Bench, Figures
 from maslov.surveys.result import Survey
 from maslov.surveys.runner import survey
 
+FORMAT_VERSION = 1
 WINDOW, STRIDE, CHUNK = 64, 8, 128
 BASE_PRODUCTS, QUICK = 20e6, 5
 SIZES = {  # n on a model of BASE_PRODUCTS or fewer, and the least on any
@@ -45,7 +46,7 @@ def other_convention(convention: str) -> str:
     return next(name for name in CONVENTIONS if name != convention)
 
 
-def gather(bench: Bench, code: list[Path], out: Path, quick: bool, cluster: dict[str, Any]) -> Evidence:
+def gather(bench: Bench, code: list[Path], out: Path, quick: bool, cluster: dict[str, Any]) -> Probed:
     """`cluster` is passed to each survey."""
     model, spec = bench.model, bench.model.spec
     known_as = Path(model.provenance.checkpoint or model.name).name.lower()
@@ -70,7 +71,7 @@ def gather(bench: Bench, code: list[Path], out: Path, quick: bool, cluster: dict
 
     windows, repairing = {"window": WINDOW, "stride": STRIDE}, {"repair": True, "head_sweep": True}
     chunks, other = {"chunk": min(CHUNK, room)} | repairing, other_convention(bench.convention)
-    on_code = Reading(surveyed("code", "code", code, windows), spec.width) if code else None
+    on_code = ProbeRows(surveyed("code", "code", code, windows), spec.width) if code else None
     found = {
         "windows": surveyed("windows", "windows", bench.holdout, windows | {"ablate": True}),
         "repair": surveyed("repair", "repair", bench.holdout, windows | repairing),
@@ -79,19 +80,27 @@ def gather(bench: Bench, code: list[Path], out: Path, quick: bool, cluster: dict
         "chunks": surveyed(f"chunks-{bench.convention}", "chunks", bench.holdout, chunks),
         other: surveyed(f"chunks-{other}", "chunks", bench.holdout, chunks | {"convention": other}),
     }
-    surveys = {name: Reading(one, spec.width, on_code if name == "windows" else None) for name, one in found.items()}
-    # The surveys have refused any other text, store or seed, so what the folder holds is of this run.
+    surveys = {name: ProbeRows(one, spec.width, on_code if name == "windows" else None) for name, one in found.items()}
     figures = {name: value for probe in STUDIES for name, value in _studied(bench, probe, folder, quick).items()}
     parameters = sum(array.size for array in model.arrays.values())
-    return Evidence(model.name, known_as, parameters, spec.layers * spec.heads, bench.store.info(), surveys, figures)
+    return Probed(model.name, known_as, parameters, spec.layers * spec.heads, bench.store.info(), surveys, figures)
 
 
 def _studied(bench: Bench, probe: str, folder: Path, quick: bool) -> Figures:
     path = folder / f"{probe}.json"
     if path.exists():
-        with reading_fields(path):
-            return {name: Estimate(**fields) for name, fields in read_object(path).items()}
+        return read_figures(path)
     log.info("%s: %s", bench.model.name, probe)
     if figures := STUDIES[probe](bench, size_of(probe, bench.model.spec, quick)):
-        write_json(path, {name: asdict(value) for name, value in figures.items()})
+        saved = {name: asdict(value) for name, value in figures.items()}
+        write_json(path, {"format": "maslov-figures", "format_version": FORMAT_VERSION, "figures": saved})
     return figures
+
+
+def read_figures(path: Path) -> Figures:
+    saved = read_object(path)
+    check_format(saved, "figures", FORMAT_VERSION, path)
+    with reading_fields(path):
+        for fields in saved["figures"].values():
+            require_types(fields, (float | int | None, "value low high"), (int, "n"))
+        return {name: Estimate(**fields) for name, fields in saved["figures"].items()}

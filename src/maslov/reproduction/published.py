@@ -25,3 +25,4 @@ SELECTED = _table_1(56.6, 54.2, 51.6, 49.6, 60.8)
 COMPOSED = _table_1(7.8, 10.0, 11.6, 14.8, 12.8)
 PR = within(dict(zip(LADDER, (13, 27, 63, 35))), factor=FACTOR) | on_either_qwen(42, 49, factor=FACTOR)
 MU = dict.fromkeys(LADDER[:2], Band(below=0.25)) | dict.fromkeys(LADDER[2:], Band(above=0.5))
+BEFORE_MU: dict[str, Band | None] = dict.fromkeys(LADDER[:2])  # where it finds mu near 0 on every route

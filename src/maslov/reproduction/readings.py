@@ -14,10 +14,10 @@ from maslov.store.store import StoreInfo
 from maslov.surveys.result import Survey
 
 
-class Reading(Sample):
+class ProbeRows(Sample):
     """One survey, with its report's tables made when asked for."""
 
-    def __init__(self, survey: Survey, width: int, code: "Reading | None" = None) -> None:
+    def __init__(self, survey: Survey, width: int, code: "ProbeRows | None" = None) -> None:
         super().__init__(survey)
         self.width, self.code = width, code
         self.table = cache(lambda name: TABLES[name].make(self).rows)
@@ -27,17 +27,29 @@ class Reading(Sample):
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Probed:
     model: str
-    known_as: str  # the last part of its checkpoint's name, in lower case
+    known_as: str  # the last part of its checkpoint's name, in lower case; empty for another revision
     parameters: int
     heads: int  # in all layers
     store: StoreInfo
-    surveys: dict[str, Reading]  # by probe
+    surveys: dict[str, ProbeRows]  # by probe
     figures: dict[str, Estimate]  # of the probes that are no surveys
 
 
-def cell(table: str, row: str, column: str) -> Callable[[Reading], Estimate]:
+Measure = Callable[[ProbeRows], Estimate]
+
+
+def split(name: str) -> Measure:
+    return cell("split", name, "share")
+
+
+def between(column: str, first: str, second: str) -> Measure:
+    """A column's mean on one route, less that on another."""
+    return lambda reading: reading.bootstrap.gap(reading[column], reading.route(first), reading.route(second))
+
+
+def cell(table: str, row: str, column: str) -> Measure:
     return lambda reading: reading.table(table)[row][column]
 
 

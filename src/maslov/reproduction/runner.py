@@ -1,9 +1,10 @@
 """`reproduce`: both papers' claims, measured on the models and the text given."""
 
+import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,16 @@ from maslov.files.atomic import is_vacant, new_folder, write_json
 from maslov.files.reading import PathLike, check_format, read_object
 from maslov.model.loading import load, load_tokenizer
 from maslov.model.model import Model
-from maslov.reproduction.judging import Finding, judge
-from maslov.reproduction.probing import gather
-from maslov.reproduction.readings import Evidence
+from maslov.reproduction.judging import Judgement, judge
+from maslov.reproduction.probing import FORMAT_VERSION, gather
+from maslov.reproduction.readings import Probed
 from maslov.reproduction.studies import Bench
 from maslov.showing import Showable
 from maslov.store.store import Store, StoreInfo
 from maslov.surveys.cluster import check_cluster, local_cluster
-from maslov.surveys.options import SurveyOptions
-from maslov.surveys.setup import read_text
-from maslov.text.sources import Files, list_files
+from maslov.text.sources import Files, list_files, read_sources
 
-SETTINGS, CLAIMS, FORMAT_VERSION = "reproduction.json", "claims.json", 1
+SETTINGS, CLAIMS = "reproduction.json", "claims.json"
 WHAT_TO_BRING = (
     "reproduce needs two bodies of text: --train FILES, from which the rules are counted (a few million tokens, such "
     "as ten public-domain novels), and --holdout FILES, other text of the same kind (one more novel); "
@@ -39,7 +38,7 @@ class Reproduction(Showable):
     quick: bool
     seed: int
     stores: dict[str, StoreInfo]  # by model
-    claims: list[Finding]
+    claims: list[Judgement]
 
     def __repr__(self) -> str:
         return f"<Reproduction of {len({found.name for found in self.claims})} claims on {', '.join(self.stores)}>"
@@ -96,24 +95,33 @@ def reproduce(
         if rules:
             rules.check_fits(tokenizer)
     folder = Path(out)
-    _open(folder, {"quick": quick, "convention": convention, "seed": seed})
+    settings = {"quick": quick, "convention": convention, "seed": seed, "store": rules and rules.info().fingerprint}
+    texts = {"train": counted, "holdout": held, "code": sources}
+    open_folder(folder, settings | {name: _digest(paths, field) for name, paths in texts.items()})
 
     with ExitStack() as stack:
         address = stack.enter_context(local_cluster(workers)) if workers else scheduler
         cluster = {"scheduler": address, "worker_device": device} if address else {}
 
-        def evidence(one: Model | PathLike) -> Evidence:
+        def evidence(one: Model | PathLike) -> Probed:
             model = one if isinstance(one, Model) else load(one, revision=revision, device="cpu" if address else device)
             own = rules or _store(model, counted, folder, field, progress)
             return gather(Bench(model, own, held, field, convention, seed, progress), sources, folder, quick, cluster)
 
         found = [evidence(one) for one in given]
+    names = [one.model for one in found]  # live models may have the same
+    found = [
+        replace(one, model=f"{one.model} ({i})") if names.count(one.model) > 1 else one
+        for i, one in enumerate(found, 1)
+    ]
+    if revision not in (None, "main"):
+        found = [replace(one, known_as="") for one in found]
     result = Reproduction(convention, quick, seed, {one.model: one.store for one in found}, judge(found, convention))
     write_json(folder / CLAIMS, {"schema": defaults.SCHEMA} | result.to_json())
     return result
 
 
-def _open(folder: Path, settings: dict[str, Any]) -> None:
+def open_folder(folder: Path, settings: dict[str, Any]) -> None:
     if is_vacant(folder):
         with new_folder(folder) as draft:
             write_json(draft / SETTINGS, {"format": "maslov-reproduction", "format_version": FORMAT_VERSION} | settings)
@@ -128,17 +136,15 @@ def _open(folder: Path, settings: dict[str, Any]) -> None:
             )
 
 
+def _digest(paths: list[Path], field: str) -> str | None:
+    """Of the documents, whatever their files are called. It also finds a bad row before any model runs."""
+    digest = hashlib.sha256()
+    for source in read_sources(paths, field):
+        digest.update(repr(source.content).encode() if source.content else b"")
+    return digest.hexdigest()[:16] if paths else None
+
+
 def _store(model: Model, train: list[Path], folder: Path, field: str, progress: bool) -> Store:
     """One for each tokenizer, so that a family of models is measured against the same rules."""
     path = folder / f"store-{model.tokenizer.fingerprint[:8]}"
-    if not path.exists():
-        return Store.build(model, train, out=path, field=field, progress=progress)
-    store = Store.load(path)
-    if (
-        read_text(model.tokenizer, train, field, SurveyOptions(), None, progress)["fingerprint"]
-        != store.text_fingerprint
-    ):
-        raise InputError(
-            f"{folder} holds a run with other --train text; restore that to go on, or choose another --out"
-        )
-    return store
+    return Store.load(path) if path.exists() else Store.build(model, train, out=path, field=field, progress=progress)

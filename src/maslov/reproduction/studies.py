@@ -9,7 +9,7 @@ import numpy as np
 from maslov.algebra import dequantize, hard_attention, log_attention, tropical_product
 from maslov.backend import Array
 from maslov.errors import InputError
-from maslov.explanation import Decision, explain
+from maslov.explanation import explain
 from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
 from maslov.model.taps import SiteTap
@@ -62,19 +62,21 @@ def _mean(values: list[float] | np.ndarray, least: float = 0.0) -> Estimate:
 def prompts(bench: Bench, _: int) -> Figures:
     if not bench.model.tokenizer.definition:
         return {}
-    chat = "chat_template" in bench.model.tokenizer.settings
 
-    def last(prompt: str, chat: bool = False) -> Decision:
-        return explain(bench.model, prompt, store=bench.store, chat=chat, detail=False, progress=False)[-1]
+    def route(prompt: str, chat: bool = False) -> list[str | None]:
+        """Of the next token, if that starts Paris."""
+        last = explain(bench.model, prompt, store=bench.store, chat=chat, detail=False, progress=False)[-1]
+        return [last.route] if len(word := last.token.strip()) > 2 and "Paris".startswith(word) else []
 
-    def is_paris(decision: Decision) -> bool:
-        return len(word := decision.token.strip()) > 2 and "Paris".startswith(word)
-
-    plain, asked = last(CAPITAL), [last(text if chat else f"Q: {text}\nA:", chat) for text in ONE_WORD]
+    try:
+        asked = [found for text in ONE_WORD for found in route(text, chat=True)]
+    except InputError:  # no chat template, or one that wants more than a question
+        asked = [found for text in ONE_WORD for found in route(f"Q: {text}\nA:")]
+    plain = route(CAPITAL)
     return {
-        "capital_retrieved": exactly([plain.route == "retrieved"]),
-        "capital_answered": exactly([is_paris(plain)]),
-        "one_word_composed": exactly([decision.route == "composed" for decision in asked if is_paris(decision)]),
+        "capital_retrieved": exactly([found == "retrieved" for found in plain]),
+        "capital_composed": exactly([found == "composed" for found in plain]),
+        "one_word_composed": exactly([found == "composed" for found in asked]),
     }
 
 
@@ -182,9 +184,13 @@ def cut_paths(bench: Bench, n: int) -> Figures:
 def chains(bench: Bench, n: int) -> Figures:
     if not bench.model.tokenizer.definition or bench.model.spec.context < CHAIN_CONTEXT:
         return {}
-    found = follow_chains(bench.model, HOPS, True, n, bench.seed)
-    figures = {"chain_accuracy": Bootstrap(np.arange(n)).share(found.correct)}
-    return figures | ({"links_over_random": _mean(found.best - found.random, -1.0)} if found.above_chance else {})
+    figures = {}
+    for prefix, written_out in (("", False), ("written_", True)):
+        found = follow_chains(bench.model, HOPS, written_out, n, bench.seed)
+        figures[f"{prefix}chain_accuracy"] = Bootstrap(np.arange(n)).share(found.correct)
+        if found.above_chance:
+            figures[f"{prefix}links_over_random"] = _mean(found.best - found.random, -1.0)
+    return figures
 
 
 STUDIES: dict[str, Callable[[Bench, int], Figures]] = {

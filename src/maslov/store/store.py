@@ -81,7 +81,6 @@ class Store:
             self.has_corpus = header["kind"] != fieldrun.KIND  # and so counts, and a tokenizer to check against
             if not self.has_corpus:
                 self._largest_id = self.tokenizer.rows - 1
-            self.text_fingerprint: str | None = header["corpus"].get("fingerprint")
             self.info()
 
     def __repr__(self) -> str:

@@ -71,6 +71,8 @@ class SurveyOptions:
         ablate = self.ablate or bool(self.suspects)
         if self.scope == "position" and self.quant and not ablate:
             raise InputError("--scope is for ablations, and --quant rounds at every position; leave out --scope")
+        if self.scope and not (ablate or self.quant):
+            raise InputError("--scope says where to ablate; give --ablate too")
         scope = (self.scope or ("all" if self.window else "position")) if ablate else None
         time_limit = (self.time_limit or defaults.SURVEY_CERTIFY_SECONDS) if self.certify else None
         chunk = None if self.window else min(self.length, room)

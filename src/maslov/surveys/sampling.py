@@ -10,7 +10,7 @@ from maslov.model.model import Model
 from maslov.surveys.folder import CORPUS
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.plan import Batch, Plan
-from maslov.surveys.setup import read_text
+from maslov.surveys.setup import tokenise_files
 from maslov.text.contexts import Contexts
 from maslov.text.corpus import Corpus
 from maslov.text.prompts import Prompt
@@ -28,7 +28,7 @@ def sampled_chunks(
     positions = 1 if chunk + len(tokenizer.bos) > model.spec.long_after else positions
     with tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True) as scratch:
         with CORPUS.write(Path(scratch)) as flat:
-            read_text(tokenizer, paths, field, options, flat, progress)
+            tokenise_files(tokenizer, paths, field, options, flat, progress)
         plan = Plan(Corpus.of(CORPUS.read(Path(scratch))[1]), tokenizer.bos, options, sample + options.length)
         return [batch for shard in range(plan.shards) for batch in plan.batches(shard, positions)]
 

@@ -28,7 +28,7 @@ def existing_survey(path: Path) -> SurveyFolder | None:
     return SurveyFolder(path)
 
 
-def read_text(
+def tokenise_files(
     tokenizer: Tokenizer, paths: list[Path], field: str, options: SurveyOptions, flat: FlatWriter | None, progress: bool
 ) -> dict[str, Any]:
     """Tokenise all that the survey needs before it starts, so that a bad row stops it now, not overnight."""
@@ -59,7 +59,7 @@ def create(
     tokenizer = model.tokenizer
     with new_folder(path) as draft:
         with folder.CORPUS.write(draft / folder.CORPUS_FOLDER) as flat:
-            text = read_text(tokenizer, paths, field, options, flat, progress)
+            text = tokenise_files(tokenizer, paths, field, options, flat, progress)
             flat.header["tokenizer"] = tokenizer.save(flat.folder)
         plan = Plan(Corpus.of(folder.CORPUS.read(draft / folder.CORPUS_FOLDER)[1]), tokenizer.bos, options, shard_size)
         if not plan.decisions:
@@ -111,7 +111,7 @@ def check_same(
     for name, before in survey.options.to_json().items():
         if before != now[name]:
             raise refuse(f"another option: --{name.replace('_', '-')} was {_shown(before)}, not {_shown(now[name])}")
-    if read_text(tokenizer, paths, field, options, None, progress)["fingerprint"] != text:
+    if tokenise_files(tokenizer, paths, field, options, None, progress)["fingerprint"] != text:
         raise refuse("other text" if field == old_field else f"other text (--field {old_field})")
 
 

@@ -28,7 +28,7 @@ class Trial(Protocol):
         """By one sublayer."""
 
 
-def batch_positions(model: Model) -> int:
+def trial_positions(model: Model) -> int:
     """Large, since weights are rounded anew for each batch so that only one block is held twice."""
     return 8192 if is_accelerator(model.device) else 2048
 

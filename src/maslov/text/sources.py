@@ -39,7 +39,8 @@ def list_files(files: Files) -> list[Path]:
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Skips hidden files, links back up the tree, and maslov's own output, which may sit among the texts."""
     own_output = (folder / MANIFEST).exists() and (folder / "arrays.bin").exists()
-    if own_output or ((folder / "run.json").exists() and (folder / "decisions").is_dir()):
+    is_survey = (folder / "run.json").exists() and (folder / "decisions").is_dir()
+    if own_output or is_survey or (folder / "reproduction.json").exists():
         return
     if folder.resolve() in above:
         return

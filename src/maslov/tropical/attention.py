@@ -18,7 +18,7 @@ from maslov.store.starter import StoreLike, resolve_store
 from maslov.store.store import StoreInfo
 from maslov.surveys.plan import Batch
 from maslov.surveys.sampling import held_out, prompt_batch, sampled_chunks
-from maslov.surveys.trials import batch_positions, route_masks, run_trials
+from maslov.surveys.trials import route_masks, run_trials, trial_positions
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.text.sources import Files
 from maslov.tropical import hardening
@@ -101,7 +101,7 @@ def attention(
         given = read_prompt(model.tokenizer, prompt, spec.context, chat)
         ids, batches = given.ids.tolist(), [prompt_batch(given)]
     elif prompt is None and corpus is not None and not chat:
-        ids, batches = None, sampled_chunks(model, corpus, field, sample, chunk, seed, batch_positions(model), progress)
+        ids, batches = None, sampled_chunks(model, corpus, field, sample, chunk, seed, trial_positions(model), progress)
     else:
         raise InputError("give either a prompt, or --corpus without --chat")
     if all(len(batch.contexts) == len(batch.contexts.tokens) for batch in batches):

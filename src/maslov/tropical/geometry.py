@@ -24,7 +24,7 @@ from maslov.text.prompts import PromptLike, read_prompt
 from maslov.text.sources import Files
 from maslov.tropical.low_rank import LowRankFit, low_rank_fits
 from maslov.tropical.neighbours import Neighbourhood, neighbourhood
-from maslov.tropical.sample import Sample, read_sample
+from maslov.tropical.sample import GeometrySample, read_sample
 from maslov.tropical.walls import EPSILONS, TreewidthRow, Wall, centred_logits, treewidth_sweep, walls
 
 RANK_ROWS = (16, 32, 64, 128, 256)
@@ -147,7 +147,7 @@ def _polytope(model: Model, time_limit: float, progress: bool) -> Polytope:
 
 
 def _with_fits(
-    model: Model, result: Geometry, moments: tuple[np.ndarray, np.ndarray], read: Sample, progress: bool
+    model: Model, result: Geometry, moments: tuple[np.ndarray, np.ndarray], read: GeometrySample, progress: bool
 ) -> Geometry:
     passages = read.columns["passage"]
     scoring = held_out(passages, 4)
@@ -163,7 +163,7 @@ def _with_fits(
     return replace(result, low_rank=fits)
 
 
-def _with_walls(model: Model, result: Geometry, read: Sample, progress: bool) -> Geometry:
+def _with_walls(model: Model, result: Geometry, read: GeometrySample, progress: bool) -> Geometry:
     names, routes = ROUTES if result.store else ("all",), read.columns["route"]
     held = {name: [decision for decision in read.blocks if routes[decision] == name] for name in names}
     notes = [

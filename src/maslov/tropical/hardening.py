@@ -7,6 +7,7 @@ import numpy as np
 
 from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
+from maslov.readout.sources import circuit_names
 from maslov.surveys.plan import Batch
 from maslov.surveys.trials import run_trials
 from maslov.tropical.sharpening import Sharpening
@@ -66,5 +67,5 @@ def hard_set(
         Kept(bootstrap.share(found.tokens[row] == found.tokens[0]), bootstrap.mean(found.kl[row], least=0.0))
         for row in range(bool(sets), len(sets) + 1)
     )
-    names = [f"L{head // spec.heads}.H{head % spec.heads}" for head in order[:size].tolist()]
+    names = circuit_names(spec, order[:size])
     return HardSet(names, len(order), target, fitted, own, random)

@@ -10,11 +10,12 @@ from maslov.readout.reader import Columns, Reader
 from maslov.readout.recording import Recording, record
 from maslov.store.routing import Caps, Proposals
 from maslov.store.store import Store
+from maslov.surveys.measuring import joined
 from maslov.surveys.plan import Batch
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class GeometrySample:
     finals: np.ndarray  # [decisions, width], after the final norm
     columns: Columns  # token_id, pr, facet_distance, passage and route, which without a store is "all"
     contexts: list[np.ndarray]
@@ -30,7 +31,7 @@ def read_sample(
     per_route: int,
     seed: int,
     advance: Callable[[int], object],
-) -> Sample:
+) -> GeometrySample:
     """Each decision draws a lot. The writes are kept for the `per_route` lowest lots of each route."""
     get, lots = model.backend.get, np.random.default_rng(seed).random(sum(len(batch.contexts) for batch in batches))
 
@@ -59,10 +60,12 @@ def read_sample(
             every.append(columns)
             done += len(columns["pr"])
             advance(len(columns["pr"]))
-    joined = {name: np.concatenate([part[name] for part in every]) for name in every[0]}
+    columns = joined(every)
     texts = (batch.contexts for batch in batches)
     contexts = [some.tokens[row, : column + 1] for some in texts for row, column in zip(some.rows, some.columns)]
-    return Sample(joined.pop("final"), joined, contexts, {i: w for held in kept.values() for i, w in held.items()})
+    return GeometrySample(
+        columns.pop("final"), columns, contexts, {i: w for held in kept.values() for i, w in held.items()}
+    )
 
 
 def _blocks(model: Model, recording: Recording, row: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from maslov.algebra import Contest, RankBounds, rank_bounds, support_number, tre
 from maslov.backend import Backend
 from maslov.intervals import Bootstrap, Estimate
 from maslov.model.model import Model
-from maslov.tropical.sample import Sample
+from maslov.tropical.sample import GeometrySample
 
 EPSILONS = (0.25, 1.0, 4.0)  # in logits
 TAUS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
@@ -82,7 +82,12 @@ def treewidth_sweep(
 
 
 def walls(
-    model: Model, sample: Sample, chosen: dict[str, list[int]], top: int, tau: float, advance: Callable[[int], object]
+    model: Model,
+    sample: GeometrySample,
+    chosen: dict[str, list[int]],
+    top: int,
+    tau: float,
+    advance: Callable[[int], object],
 ) -> tuple[dict[str, Wall], dict[str, Estimate]]:
     """For the `chosen` decisions of each route; and over all of them, Spearman's correlations."""
     from scipy.stats import rankdata

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from maslov.intervals import Estimate
 from maslov.reproduction.claim import DIFFERS, HOLDS, VERDICTS
-from maslov.reproduction.judging import Beside, Finding
+from maslov.reproduction.judging import Beside, Judgement
 from maslov.reproduction.runner import Reproduction
 from maslov.views.surveys import figure
 from maslov.views.terminal import Cell, Screen
@@ -17,7 +17,7 @@ READINGS = {"chunks": "in chunks", "centred": "in chunks, centred", "paper": "in
 LEGEND = (
     "A claim holds if its 95% interval lies where the rule says, differs if it lies outside, and is inconclusive "
     "otherwise. a / b is the paper's value on Qwen2.5-Coder-0.5B-Instruct / Qwen2.5-0.5B-Instruct. Indented lines are "
-    "controls, and readings on many more decisions in chunks where those give another verdict."
+    "controls, and readings on many more decisions in chunks where those change the picture."
 )
 
 
@@ -45,7 +45,7 @@ def show_reproduction(screen: Screen, result: Reproduction) -> None:
     )
 
 
-def _claim(screen: Screen, findings: list[Finding], short: dict[str, str]) -> None:
+def _claim(screen: Screen, findings: list[Judgement], short: dict[str, str]) -> None:
     first, rows = findings[0], []
     screen.say(Text(f"{first.claim}.", "bold"), f" Paper: {first.paper}.")
     screen.note(f"Measured: {first.quantity}.")
@@ -55,12 +55,18 @@ def _claim(screen: Screen, findings: list[Finding], short: dict[str, str]) -> No
         rows += [
             [f"  {READINGS.get(other.name, other.name)}", *_cells(other, found.share), ""]
             for other in found.beside
-            if other.verdict != found.verdict or screen.illustrated
+            if screen.illustrated or _changes_the_reading(found, other)
         ]
     screen.table(["", ">", ">", "", ""], rows)
 
 
-def _cells(found: Finding | Beside, share: bool) -> list[Cell]:
+def _changes_the_reading(found: Judgement, other: Beside) -> bool:
+    if other.verdict != found.verdict or None in (found.low, found.high, other.low, other.high):
+        return True
+    return found.rule is None and max(found.low or 0, other.low or 0) > min(found.high or 0, other.high or 0)
+
+
+def _cells(found: Judgement | Beside, share: bool) -> list[Cell]:
     verdict = Text(found.verdict or "", "bold" if found.verdict in (HOLDS, DIFFERS) else "dim")
     if found.measured is None:
         return ["", "", verdict]
