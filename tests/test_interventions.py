@@ -190,3 +190,14 @@ def test_the_command(cli, checkpoint, book):
 )
 def test_refusals(cli, checkpoint, arguments, said):
     assert said in cli.refusal("ablate", "the cat sat", "--model", checkpoint, *arguments)
+
+
+def test_the_gap_of_two_named_tokens(cli, checkpoint, model):
+    def silence(site, layer, value):
+        return value * 0 if layer == 1 else None
+
+    plain, edited = (model.logits("the cat sat", tap)[-1] for tap in (None, maslov.SiteTap(["neurons"], silence)))
+    done = maslov.ablate(model, "the cat sat", "L1.mlp", token=7, against=9)
+    assert (done.gap, done.results[0].gap) == pytest.approx((plain[7] - plain[9], edited[7] - edited[9]), abs=1e-4)
+    assert maslov.ablate(model, "the cat sat", "L1.mlp", token=int(plain.argmin())).against_id == plain.argmax()
+    assert '"the cat sat"' in cli("ablate", "the cat sat", "--each", "head", "--token", "a", "--model", checkpoint)

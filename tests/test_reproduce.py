@@ -165,5 +165,8 @@ def test_refusals(cli, checkpoint, book, tmp_path):
     (tmp_path / "mine.txt").write_text("the cat")
     given = ("reproduce", "--train", tmp_path / "mine.txt", "--holdout", book, "--model", checkpoint, "--out")
     assert "something other" in cli.refusal(*given, tmp_path)
+    assert "no document of --code" in cli.refusal(
+        *given, tmp_path / "out", "--code", shutil.copy(given[2], tmp_path / "c")
+    )
     cli.refusal(*given, tmp_path / "out", "--model", tmp_path / "absent")
     assert not (tmp_path / "out").exists()

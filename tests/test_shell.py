@@ -43,7 +43,7 @@ def test_colour_only_where_it_is_wanted(explain):
 def test_a_closed_pipe_is_quiet(explain, flags):
     with subprocess.Popen([*explain, *flags], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
-        assert process.stderr.read() == b""
+        assert process.stderr.read() == b"" and process.wait() == 141
 
 
 def test_completion():
@@ -55,3 +55,11 @@ def test_no_device_is_chosen_for_the_user(checkpoint, monkeypatch):
     for backend in ("cuda", "backends.mps"):
         monkeypatch.setattr(f"torch.{backend}.is_available", lambda: True)
     assert maslov.load(checkpoint).device == "cpu"
+
+
+def test_likely_slips_in_a_prompt_are_pointed_out(cli, checkpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "p").write_text("the cat\n")
+    common = ("--model", checkpoint, "--store", "none")
+    assert "give --file" in cli.run("explain", "p", *common)[2]
+    assert "line break" in cli.run("explain", "--file", "p", *common)[2]

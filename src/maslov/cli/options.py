@@ -1,13 +1,14 @@
 """The options that commands share, so that each is spelled and explained once."""
 
 import json
+import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from maslov import defaults
 from maslov.errors import InputError, require_choice
@@ -21,7 +22,13 @@ if TYPE_CHECKING:
 LONGEST_PROMPT = 1 << 25  # characters
 
 
+def choices(*words: str) -> Callable[[str], list[str]]:
+    """For the shell's completion."""
+    return lambda incomplete: [word for word in words if word.startswith(incomplete)]
+
+
 def _convention(name: str) -> str:
+    name = "centred" if name == "centered" else name
     require_choice("convention", name, defaults.CONVENTIONS)
     return name
 
@@ -36,10 +43,22 @@ ModelName = Annotated[
     str, Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder, a bundle, or the stem of fieldrun's.")
 ]
 Revision = Annotated[str | None, Option(metavar="REV", help="A branch, tag or commit on the hub.")]
-Device = Annotated[str, Option(metavar="DEVICE", help="cpu (NumPy), or on PyTorch cuda, cuda:N, mps or torch-cpu.")]
+Device = Annotated[
+    str,
+    Option(
+        metavar="DEVICE",
+        autocompletion=choices("cpu", "cuda", "mps", "torch-cpu"),
+        help="cpu (NumPy), or on PyTorch cuda, cuda:N, mps or torch-cpu.",
+    ),
+]
 Convention = Annotated[
     str,
-    Option(metavar="NAME", callback=_convention, help="centred, or paper for the one behind the published numbers."),
+    Option(
+        metavar="NAME",
+        callback=_convention,
+        autocompletion=choices(*defaults.CONVENTIONS),
+        help="centred, or paper for the one behind the published numbers.",
+    ),
 ]
 StoreName = Annotated[
     str | None,
@@ -71,6 +90,7 @@ PromptText = Annotated[str | None, Argument(metavar="PROMPT", help="The text.", 
 PromptFile = Annotated[str | None, Option("--file", metavar="FILE", help="Read the prompt from a file; - is stdin.")]
 PromptIds = Annotated[str | None, Option("--ids", metavar="IDS", help="The prompt as token ids, such as 464,3139,286.")]
 Chat = Annotated[bool, Option("--chat", help="Wrap the prompt in the model's chat template.")]
+Token = Annotated[str | None, Option("--token", metavar="TOKEN", help="Follow this token, not the model's own.")]
 Against = Annotated[
     str | None, Option(metavar="TOKEN", help="Compare the last decision with this token. A leading space counts.")
 ]
@@ -94,10 +114,24 @@ def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | li
         raise InputError("give one prompt: as text, with --file, or with --ids")
     if ids is not None:
         return ids_from(ids)
+    if file is None:
+        if os.path.isfile(text or ""):  # noqa: PTH113, since Path raises on a long prompt
+            tell("The prompt is the name of a file, and is read as text. To read the file, give --file.")
+        return text or ""
     if file == "-":
         with decoding(sys.stdin.buffer, "stdin") as stream:
-            return within_limit(stream.read(LONGEST_PROMPT + 1), "stdin", LONGEST_PROMPT)
-    return read_text(Path(file), LONGEST_PROMPT) if file is not None else text or ""
+            text = within_limit(stream.read(LONGEST_PROMPT + 1), "stdin", LONGEST_PROMPT)
+    else:
+        text = read_text(Path(file), LONGEST_PROMPT)
+    if text.endswith("\n") and text.count("\n") == 1 and text.strip():
+        tell("The prompt ends with a line break, so the last decision is the one after it.")
+    return text
+
+
+def tell(message: str) -> None:
+    from maslov.views.terminal import visible
+
+    print(visible(message), file=sys.stderr)
 
 
 def ids_from(text: str) -> list[int]:
@@ -135,17 +169,33 @@ Result = TypeVar("Result", bound=_Result)
 def present(
     result: Result, as_json: bool, view: Callable[["Screen", Result], None], html: Path | None = None, **further: Any
 ) -> None:
-    from maslov.views.terminal import Screen, visible
+    from maslov.views.terminal import Screen
 
     if html is not None and isinstance(result, Showable):
         result.save_html(html)
-    if as_json:
-        document = {"schema": defaults.SCHEMA, **further, **result.to_json()}
-        try:
-            print(json.dumps(document, allow_nan=False))
-        except ValueError as error:
-            raise InputError("the result overflows float32; check the model's weights with maslov verify") from error
-    else:
-        view(Screen(), result)
+    try:
+        if as_json:
+            print(_strict({"schema": defaults.SCHEMA, **further, **result.to_json()}), flush=True)
+        else:
+            view(Screen(), result)
+    except BrokenPipeError:  # end as SIGPIPE would, since 1 means that a check failed
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise Exit(141) from None
     if html is not None:
-        print(f"Wrote {visible(str(html))}", file=sys.stderr)
+        tell(f"Wrote {html}")
+
+
+def _strict(document: dict[str, Any]) -> str:
+    try:
+        return json.dumps(document, allow_nan=False)
+    except ValueError as error:
+        raise InputError("the result overflows float32; check the model's weights with maslov verify") from error
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        tell("Stopped. What is finished is kept; run the same command to go on.")
+        raise

@@ -21,7 +21,10 @@ def ablate(
         list[str] | None,
         Option(metavar="NAME...", help="Such as L9.H9, L3.N117, L3.mlp or embed. L9.H9+L10.H7 is both at once."),
     ] = None,
-    each: Annotated[str | None, Option(metavar="KIND", help="Every head, or every block, in turn.")] = None,
+    each: Annotated[
+        str | None,
+        Option(metavar="KIND", autocompletion=o.choices("head", "block"), help="Every head, or every block, in turn."),
+    ] = None,
     scope: Annotated[str, Option(metavar="SCOPE", help="all positions, or the deciding position alone.")] = "all",
     mode: Annotated[str, Option(metavar="MODE", help="zero, or mean to put in the source's mean.")] = "zero",
     reference: Annotated[
@@ -30,6 +33,7 @@ def ablate(
     patch: Annotated[
         str | None, Option(metavar="PROMPT", help="Put in the source's activations on this other prompt.")
     ] = None,
+    token: o.Token = None,
     against: o.Against = None,
     everything: Annotated[bool, Option("--all", help="List every source of a sweep, in order.")] = False,
     field: o.Field = "text",
@@ -57,6 +61,7 @@ def ablate(
         mode=mode,
         reference=reference or None,
         patch=patch,
+        token=token,
         against=against,
         chat=chat,
         field=field,
@@ -114,3 +119,5 @@ def quantize(
         weights = o.pairs_from(route_weights, float, "--route-weights", "retrieved=1,selected=2,composed=4")
         made = maslov.quantize(load(), files, bits, out=out, route_weights=weights, **options)
         o.present(made, as_json, show_plan, convention=convention)
+        if out is not None:
+            o.tell(f"Wrote {out}")

@@ -49,20 +49,21 @@ def reproduce(
 
     if out is None:
         raise InputError("the run needs a folder; give --out DIR" if holdout and (train or store) else WHAT_TO_BRING)
-    result = maslov.reproduce(
-        model or defaults.MODEL,
-        train=train,
-        holdout=holdout,
-        out=out,
-        code=code,
-        store=store,
-        quick=quick,
-        convention=convention,
-        seed=seed,
-        field=field,
-        revision=revision,
-        device=device,
-        workers=workers,
-        scheduler=scheduler,
-    )
+    with o.resumable():
+        result = maslov.reproduce(
+            model or defaults.MODEL,
+            train=train,
+            holdout=holdout,
+            out=out,
+            code=code,
+            store=store,
+            quick=quick,
+            convention=convention,
+            seed=seed,
+            field=field,
+            revision=revision,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+        )
     o.present(result, as_json, show_reproduction, html)

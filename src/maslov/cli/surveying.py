@@ -69,32 +69,33 @@ def survey(
     from maslov.views.surveys import show_survey
 
     distributed = workers is not None or scheduler is not None  # then only the workers need the device
-    result = maslov.survey(
-        maslov.load(model, revision=revision, device="cpu" if distributed else device),
-        files,
-        out=out,
-        store=store,
-        convention=convention,
-        chunk=chunk,
-        window=window,
-        stride=stride,
-        limit=limit,
-        sample=sample,
-        seed=seed,
-        field=field,
-        caps=o.caps_from(caps),
-        ablate=ablate,
-        repair=repair,
-        head_sweep=head_sweep,
-        quant=quant,
-        scope=scope,
-        certify=certify,
-        time_limit=time_limit,
-        workers=workers,
-        scheduler=scheduler,
-        worker_device=device,
-        shard_size=shard_size,
-    )
+    with o.resumable():
+        result = maslov.survey(
+            maslov.load(model, revision=revision, device="cpu" if distributed else device),
+            files,
+            out=out,
+            store=store,
+            convention=convention,
+            chunk=chunk,
+            window=window,
+            stride=stride,
+            limit=limit,
+            sample=sample,
+            seed=seed,
+            field=field,
+            caps=o.caps_from(caps),
+            ablate=ablate,
+            repair=repair,
+            head_sweep=head_sweep,
+            quant=quant,
+            scope=scope,
+            certify=certify,
+            time_limit=time_limit,
+            workers=workers,
+            scheduler=scheduler,
+            worker_device=device,
+            shard_size=shard_size,
+        )
     o.present(result, as_json, show_survey)
 
 
@@ -116,5 +117,5 @@ def report(
 
     result = maslov.report(surveys, store=store)
     if figures is not None:
-        result.save_figures(figures)
+        o.tell(f"Wrote {len(result.save_figures(figures))} files in {figures}")
     o.present(result, as_json, show_report, html)

@@ -79,9 +79,9 @@ def paths(
     chat: o.Chat = False,
     top: Annotated[int, Option(metavar="N", help="Paths from each search.")] = defaults.PATHS,
     beam: Annotated[int, Option(metavar="N", help="The beam's width.")] = defaults.BEAM,
-    token: Annotated[str | None, Option(metavar="TOKEN", help="Trace this token, not the model's own.")] = None,
+    token: o.Token = None,
     against: o.Against = None,
-    validate: Annotated[bool, Option("--validate", help="Cut the best paths in the live model.")] = False,
+    validate: Annotated[bool, Option("--validate", help="Cut the best paths' links in the live model.")] = False,
     random_paths: Annotated[int, Option(metavar="N", help="Random paths to rank them among.")] = defaults.RANDOM_PATHS,
     seed: o.Seed = 0,
     model: o.ModelName = defaults.MODEL,
@@ -94,7 +94,7 @@ def paths(
 ) -> None:
     """The best paths from the input tokens to the last decision, each with its exact part of the margin.
 
-    Example: maslov paths "When Mary and John went to the shop, John gave a drink to" --model gpt2 --validate
+    Example: maslov paths "When Mary and John went to the shop, John gave a drink to" --model gpt2 --against " John"
     """
     from maslov.views.paths import show_paths
 
@@ -146,6 +146,8 @@ def geometry(
     """
     from maslov.views.geometry import show_geometry
 
+    if files and " " in str(files[0]) and not files[0].exists():
+        raise InputError(f"{files[0]} does not exist; check the path, or give a prompt with --prompt")
     given = None if (prompt, file, ids) == (None, None, None) else o.prompt_from(prompt, file, ids)
     result = maslov.geometry(
         maslov.load(model, revision=revision, device=device),

@@ -24,7 +24,7 @@ from maslov.surveys.trials import Trials, route_masks, run_trials, trial_positio
 from maslov.text.sources import Files
 
 BLIND = "ignoring routes"
-COSTLIEST, CONTEXT_SHOWN = 10, 12
+COSTLIEST, CONTEXT_SHOWN = 200, 12
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,10 @@ class PrecisionPlan:
         widths = []
         for block, names in checkpoint_names(model).items():
             if missing := [name for name in names if _from_layer_on(name) not in given]:
-                raise InputError(f"the plan has no width for {missing[0]}; give the --model that it was made for")
+                made_for = f" ({self.model})" if self.model else ""
+                raise InputError(
+                    f"the plan has no width for {missing[0]}; give the --model that it was made for{made_for}"
+                )
             found = dict(given.pop(_from_layer_on(name)) for name in names)
             for name, bits in found.items():
                 require_width(f"the plan's width for {name}", bits)

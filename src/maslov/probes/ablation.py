@@ -36,7 +36,7 @@ class Outcome:
     margin: float  # of the new token over the new runner-up
     lead: float  # of the original token over the best other: negative after a flip
     margin_change: float  # `lead` less the original margin
-    gap: float  # of the original token over `against`, by default the original runner-up
+    gap: float  # of `watched` over `against`: by default, the original token over the original runner-up
     static_token_id: int | None = None  # None for a tap
     static_token: str | None = None
     static_flip: bool | None = None
@@ -61,6 +61,10 @@ class Ablation(Showable):
     gap: float
     results: list[Outcome]
     together: Outcome | None  # where several sources were named: all of them at once
+    watched_id: int
+    watched: str
+    prompt: str
+    patch: str | None
 
     def __repr__(self) -> str:
         flips = sum(result.flip for result in self.results)
@@ -86,6 +90,7 @@ def ablate(
     mode: str = "zero",
     reference: Files | None = None,
     patch: PromptLike | None = None,
+    token: str | int | None = None,
     against: str | int | None = None,
     chat: bool = False,
     field: str = "text",
@@ -95,6 +100,7 @@ def ablate(
 
     "L3.H2+L4.mlp" is one intervention on both. In their place goes zero; with `mode="mean"`, their mean over
     the context or over the `reference` files; or with `patch`, their activations on that other prompt.
+    `gap` is the lead of `token` over `against`, which by default are the model's token and its best rival.
     """
     kernel, tokenizer = model.kernel, model.tokenizer
     require_choice("scope", scope, SCOPES)
@@ -103,7 +109,7 @@ def ablate(
     jointly = each is None and len(sets) > 1
     sets += [list(dict.fromkeys(source for one in sets for source in one))] if jointly else []
     ids = read_prompt(tokenizer, prompt, model.spec.context, chat).ids
-    target = None if against is None else read_target(tokenizer, against)
+    named, target = (None if text is None else read_target(tokenizer, text) for text in (token, against))
     other = None if patch is None else read_prompt(tokenizer, patch, model.spec.context, chat).ids
     if other is not None and scope == "all" and len(other) != len(ids):
         raise InputError(
@@ -129,11 +135,11 @@ def ablate(
                 _rerun(kernel, contexts, recording, experiments, progress),
                 _static(kernel, recording, experiments),
             ]
-        base, *rows = _standings(kernel, model.backend.xp.concatenate([recording.final, *finals]), target)
+        base, *rows = _standings(kernel, model.backend.xp.concatenate([recording.final, *finals]), named, target)
 
     names = ["+".join(source_name(model.spec, source) for source in one) for one in sets] or ["tap"]
     results = [_outcome(model, name, base, *rows[i :: len(names)]) for i, name in enumerate(names)]
-    against_id, label = (target[0] if target else base.runner_up), tokenizer.label
+    (watched_id, against_id), label = _pair(base.token, base.runner_up, named, target), tokenizer.label
     return Ablation(
         model=model.name,
         ids=ids.tolist(),
@@ -150,6 +156,10 @@ def ablate(
         gap=base.gap,
         results=results[:-1] if jointly else results,
         together=results[-1] if jointly else None,
+        watched_id=watched_id,
+        watched=label(watched_id),
+        prompt=tokenizer.decode(ids),
+        patch=None if other is None else tokenizer.decode(other),
     )
 
 
@@ -186,7 +196,7 @@ def _rerun(kernel: Kernel, contexts: Contexts, recording: Recording, experiments
         else:
             batches = scope_position.run(kernel, contexts, recording, experiments, positions)
         remaining = 2 * kernel.spec.layers + 1 - experiments.first_blocks()  # an early edit costs more
-        with progress_bar("Ablating", int(remaining.sum()), "blocks", progress) as bar:
+        with progress_bar("Ablating", int(remaining.sum()), "sublayers", progress) as bar:
             for rows, residuals in batches:
                 yield rows, residuals
                 bar.update(int(remaining[rows].sum()))
@@ -219,7 +229,13 @@ class _Standing:
     gap: float
 
 
-def _standings(kernel: Kernel, finals: Array, target: list[int] | None) -> Iterator[_Standing]:
+def _pair(token: int, runner_up: int, named: list[int] | None, target: list[int] | None) -> tuple[int, int]:
+    """The two tokens of `gap`."""
+    watched = named[0] if named else token
+    return watched, target[0] if target else runner_up if watched == token else token
+
+
+def _standings(kernel: Kernel, finals: Array, named: list[int] | None, target: list[int] | None) -> Iterator[_Standing]:
     """For each of [rows, width]. Row 0 is the unedited decision."""
     backend, watched = kernel.backend, None
     for part in row_slices(len(finals), ROWS_AT_ONCE):
@@ -229,13 +245,13 @@ def _standings(kernel: Kernel, finals: Array, target: list[int] | None) -> Itera
         logits[rows, tokens] = -np.inf
         runners_up = logits.argmax(1)
         second, logits[rows, tokens] = logits[rows, runners_up], best
-        watched = watched or [int(tokens[0]), target[0] if target else int(runners_up[0])]
-        values = backend.get(backend.xp.stack([best, second, logits[:, watched[0]], logits[:, watched[1]]], 1))
+        watched = watched or [int(tokens[0]), *_pair(int(tokens[0]), int(runners_up[0]), named, target)]
+        values = backend.get(backend.xp.stack([best, second, *(logits[:, one] for one in watched)], 1))
         require_finite(values)
         ranked = zip(backend.get(tokens).tolist(), backend.get(runners_up).tolist(), values.tolist())
-        for token, runner_up, (first, following, original, against) in ranked:
+        for token, runner_up, (first, following, original, own, against) in ranked:
             lead = original - (following if token == watched[0] else first)
-            yield _Standing(token, runner_up, first - following, lead, original - against)
+            yield _Standing(token, runner_up, first - following, lead, own - against)
 
 
 def _outcome(model: Model, name: str, base: _Standing, real: _Standing, static: _Standing | None = None) -> Outcome:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from maslov.intervals import Estimate
+from maslov.reports.sample import MATCHING_BINS
 from maslov.reproduction import published as p
 from maslov.reproduction.claim import NEGATIVE, POSITIVE, Band, Claim
 from maslov.reproduction.readings import Measure, ProbeRows, between, cell
@@ -26,6 +27,18 @@ def _by_coherence(column: str) -> Measure:
     def measure(reading: ProbeRows) -> Estimate:
         lowest, *_, highest = reading.quartiles("coherence").values()
         return reading.bootstrap.gap(abs(reading[column]), lowest, highest)
+
+    return measure
+
+
+def _at_matched_margin(column: str, route: str) -> Measure:
+    """Composed less `route`."""
+
+    def measure(reading: ProbeRows) -> Estimate:
+        composed = reading.route("composed")
+        bins = reading.quantiles(reading["margin"], MATCHING_BINS, composed)
+        lower = ~reading[column] if reading[column].dtype == bool else -reading[column]
+        return reading.bootstrap.gap(lower, reading.route(route), composed, bins)
 
     return measure
 
@@ -70,11 +83,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         measure=between("flip_1", "composed", "selected"),
         band=POSITIVE,
         share=True,
-        controls={
-            "selected less composed, at matched margin": cell(
-                "flips_matched", "selected less composed", "at_matched_margin"
-            )
-        },
+        controls={"the same, at matched margin": _at_matched_margin("flip_1", "selected")},
     ),
     Claim(
         name="margin_redundant",
@@ -245,11 +254,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         band=POSITIVE,
         share=True,
         probe="quant",
-        controls={
-            "retrieved less composed, at matched margin": cell(
-                "quantisation_matched", "retrieved less composed", "at_matched_margin"
-            )
-        },
+        controls={"the same, at matched margin": _at_matched_margin("quant_flip_rate", "retrieved")},
     ),
     Claim(
         name="joint_flips",

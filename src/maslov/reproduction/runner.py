@@ -16,12 +16,13 @@ from maslov.files.reading import PathLike, check_format, read_object
 from maslov.model.loading import load, load_tokenizer
 from maslov.model.model import Model
 from maslov.reproduction.judging import Judgement, judge
-from maslov.reproduction.probing import FORMAT_VERSION, gather
+from maslov.reproduction.probing import FORMAT_VERSION, WINDOW, gather
 from maslov.reproduction.readings import Probed
 from maslov.reproduction.studies import Bench
 from maslov.showing import Showable
 from maslov.store.store import Store, StoreInfo
 from maslov.surveys.cluster import check_cluster, local_cluster
+from maslov.text.documents import read_documents
 from maslov.text.sources import Files, list_files, read_sources
 
 SETTINGS, CLAIMS = "reproduction.json", "claims.json"
@@ -94,6 +95,9 @@ def reproduce(
         tokenizer = one.tokenizer if isinstance(one, Model) else load_tokenizer(one, revision=revision)
         if rules:
             rules.check_fits(tokenizer)
+        for flag, paths in (("--holdout", held), ("--code", sources)):
+            if paths and all(len(text.ids) < WINDOW for text in read_documents(tokenizer, paths, field, WINDOW)):
+                raise InputError(f"no document of {flag} has the {WINDOW} tokens of a window; give longer ones")
     folder = Path(out)
     settings = {"quick": quick, "convention": convention, "seed": seed, "store": rules and rules.info().fingerprint}
     texts = {"train": counted, "holdout": held, "code": sources}
@@ -122,13 +126,16 @@ def reproduce(
 
 
 def open_folder(folder: Path, settings: dict[str, Any]) -> None:
+    stamped = {"format": "maslov-reproduction", "format_version": FORMAT_VERSION} | settings
     if is_vacant(folder):
         with new_folder(folder) as draft:
-            write_json(draft / SETTINGS, {"format": "maslov-reproduction", "format_version": FORMAT_VERSION} | settings)
+            write_json(draft / SETTINGS, stamped)
     if not (folder / SETTINGS).is_file():
         raise InputError(f"{folder} holds something other than a reproduction; choose a new or empty folder")
     before = read_object(folder / SETTINGS)
     check_format(before, "reproduction", FORMAT_VERSION, folder)
+    if [path.name for path in folder.iterdir()] == [SETTINGS]:  # nothing was measured under them
+        write_json(folder / SETTINGS, before := stamped)
     for name, value in settings.items():
         if before.get(name) != value:
             raise InputError(

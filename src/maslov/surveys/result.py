@@ -49,6 +49,11 @@ class Survey(Showable):
     def complete(self) -> bool:
         return self.n == self.planned
 
+    @cached_property
+    def passages(self) -> int:
+        """What the intervals rest on."""
+        return len(self.folder.read(self.shards, ["passage"])["passage"].unique())
+
     @property
     def routes(self) -> dict[str, Share]:
         return {route: self._shares[route] for route in ROUTES}

@@ -5,20 +5,24 @@ from collections import Counter
 from rich.text import Text
 
 from maslov.probes.ablation import Ablation, Outcome
-from maslov.views.plots.ablation import static_against_real
+from maslov.views.plots.ablation import changes, is_contrasted, static_against_real
 from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, quoted
 
 SHOWN = 20  # of a sweep
+PROMPT_SHOWN = 200  # characters
 EDITS = {"zero": "zeroed", "mean": "set to its mean", "patch": "patched from the other prompt", "tap": "tapped"}
 
 
 def show_ablation(screen: Screen, done: Ablation, everything: bool = False) -> None:
     screen.say(f"Model: {done.model}")
+    for name, text in (("Prompt", done.prompt), ("Patched from", done.patch)):
+        if text is not None:
+            screen.say(f"{name}: {'...' * (len(text) > PROMPT_SHOWN)}{quoted(text[-PROMPT_SHOWN:])}")
     screen.say(f"Unedited, it predicts {quoted(done.token)}, {done.margin:.3f} ahead of {quoted(done.runner_up)}.")
-    contrasted = done.against_id != done.runner_up_id
+    contrasted = is_contrasted(done)
     if contrasted:
         first = ", the first token of the text given" if done.against_split else ""
-        screen.say(f"It is {done.gap:.3f} ahead of {quoted(done.against)}{first}.")
+        screen.say(f"The gap of {quoted(done.watched)} over {quoted(done.against)}{first} is {done.gap:.3f}.")
     results = done.results
     if len(results) > SHOWN and not everything:
         results = sorted(results, key=lambda row: row.gap if contrasted else row.lead)[:SHOWN]
@@ -38,7 +42,7 @@ def show_ablation(screen: Screen, done: Ablation, everything: bool = False) -> N
     if screen.illustrated and len(done.results) > 1:
         _figures(screen, done)
     screen.heading(f"With each source {EDITS[done.mode]} {SCOPE_MEANINGS[done.scope]}")
-    gaps = [f">over {quoted(done.against)}", ">static"] if contrasted else []
+    gaps = [">gap", ">static gap"] if contrasted else []
     screen.table(
         ["source", "the model predicts", ">lead", ">change", "static prediction", ">static lead", *gaps],
         [*(cells(row, row.source) for row in results), *([cells(done.together, "together")] if done.together else [])],
@@ -54,17 +58,19 @@ def show_ablation(screen: Screen, done: Ablation, everything: bool = False) -> N
             f"The static sum predicted {counted(static, 'flip')}, {both} of them rightly."
         )
     if len(results) < len(done.results):
-        screen.note(f"The {SHOWN} that cost the token most are shown; --all or --json gives every one.")
+        screen.note(
+            f"The {SHOWN} of least {'gap' if contrasted else 'lead'} are shown; --all or --json gives every one."
+        )
 
 
 def _figures(screen: Screen, done: Ablation) -> None:
-    screen.heading(f"How the lead of {quoted(done.token)} changes")
+    gap = f"gap of {quoted(done.watched)} over {quoted(done.against)}"
+    screen.heading(f"How the {gap if is_contrasted(done) else f'lead of {quoted(done.token)}'} changes")
     layers = Counter(row.source.partition(".")[0] for row in done.results)
     in_order = [f"L{layer}.H{head}" for layer in range(len(layers)) for head in range(layers["L0"])]
     if [row.source for row in done.results] == in_order:
         meaning = "Orange, marked with a minus, lowers it."
-        real = {row.source: row.margin_change for row in done.results}
-        static = {row.source: (row.static_lead or 0) - done.margin for row in done.results}
+        static, real = ({source: pair[side] for source, pair in changes(done).items()} for side in (0, 1))
         full = max(map(abs, [*real.values(), *static.values()]))
         screen.head_map(f"In the model, run again. {meaning}", real, full)
         screen.head_map(f"In the static sum. {meaning}", static, full)

@@ -34,10 +34,16 @@ def show_paths(screen: Screen, found: Paths) -> None:
     }
     for title, some in lists.items():
         screen.heading(title)
+        if not some:
+            screen.note("None is found.")
+            continue
         screen.figures(path_grid(found, some))
         screen.table(
             [">part", ">of margin", "path"],
-            ([f"{path.contribution:+.3g}", _share(path.share), spelled(found, path)] for path in some),
+            (
+                [f"{path.contribution:+.3g}", _share(path.share if found.margin > 0 else None), spelled(found, path)]
+                for path in some
+            ),
         )
     screen.heading("All paths, by where they start")
     starts = sorted(range(len(found.ids)), key=lambda position: -abs(found.from_tokens[position]))
@@ -45,11 +51,15 @@ def show_paths(screen: Screen, found: Paths) -> None:
     if others := starts[STARTS_SHOWN:]:
         rows.append(("other tokens", sum(found.from_tokens[i] for i in others)))
     screen.table(["", ">"], ([name, f"{part:+.3f}"] for name, part in [*rows, ("biases", found.from_biases)]))
-    if found.explained is not None:
+    if found.explained is not None and found.margin > 0:
         screen.say(f"The paths of the two searches carry {found.explained:.1%} of the margin together.")
     tested = {path.links: path for path in found.max_plus + found.beam if path.validation}
     if tested:
         screen.heading("Cut in the live model, beside random paths through the same sublayers")
+        screen.note(
+            "A cut zeroes each head's weight on that key, and each MLP's whole write at that position. "
+            "So it also cuts every other path that shares a link."
+        )
     for path in tested.values():
         screen.say(spelled(found, path))
         screen.say("  ", verdict(path))

@@ -8,6 +8,7 @@ from maslov.store.store import StoreInfo
 from maslov.views.surveys import INTERVALS, figure
 from maslov.views.terminal import Screen, counted, quoted, route_text
 
+SHOWN = 10
 MEASURES = {
     "kl": "KL divergence from the unrounded model, in nats",
     "agreement": "Top-1 agreement with the unrounded model",
@@ -56,18 +57,18 @@ def show_cost(screen: Screen, cost: PlanCost) -> None:
             ),
         )
     if cost.costliest:
-        screen.heading("The changed tokens with the highest KL")
+        screen.heading(f"The {min(SHOWN, len(cost.costliest))} changed tokens with the highest KL; --json has more")
         screen.table(
-            ["after", "unrounded", "under the plan", "", ">KL"],
+            ["after", "unrounded", "under the plan", "route", ">KL"],
             (
                 [
                     quoted(row.context),
                     quoted(row.token),
                     quoted(row.rounded_token),
                     route_text(row.route),
-                    f"{row.kl:.2f}",
+                    f"{row.kl:#.3g}",
                 ]
-                for row in cost.costliest
+                for row in cost.costliest[:SHOWN]
             ),
         )
     _verdicts(screen, cost)

@@ -17,7 +17,7 @@ READINGS = {"chunks": "in chunks", "centred": "in chunks, centred", "paper": "in
 LEGEND = (
     "A claim holds if its 95% interval lies where the rule says, differs if it lies outside, and is inconclusive "
     "otherwise. a / b is the paper's value on Qwen2.5-Coder-0.5B-Instruct / Qwen2.5-0.5B-Instruct. Indented lines are "
-    "controls, and readings on many more decisions in chunks where those change the picture."
+    "controls, and readings on many more decisions in chunks."
 )
 
 
@@ -29,12 +29,19 @@ def show_reproduction(screen: Screen, result: Reproduction) -> None:
     for name, store in result.stores.items():
         screen.say(f"Model: {name}, with the store {store}")
     screen.note(LEGEND)
+    if screen.illustrated:
+        _tally(screen, result, short)
     for (source, section), group in groupby(claims, lambda found: (found[0].source, found[0].section)):
         screen.heading(f"{source}, {'section ' * section[0].isdigit()}{section}")
         for place, findings in enumerate(group):
             if place:
                 screen.gap()
             _claim(screen, findings, short)
+    if not screen.illustrated:  # a terminal is read from the bottom, and a page from the top
+        _tally(screen, result, short)
+
+
+def _tally(screen: Screen, result: Reproduction, short: dict[str, str]) -> None:
     screen.heading("Verdicts")
     tallies: dict[str, Counter[str]] = {}
     for found in result.claims:
@@ -75,4 +82,4 @@ def _cells(found: Judgement | Beside, share: bool) -> list[Cell]:
         shown = f"at least {shown}" if found.high is None and found.low is not None else shown
     else:
         shown = figure(Estimate(found.measured, found.low, found.high, found.n), share)
-    return [shown, f"n = {found.n:,}", verdict]
+    return [shown, f"n={found.n:,}", verdict]

@@ -22,7 +22,11 @@ CONTROL_MEANINGS = {
     "frequency_covered": "as many frequent tokens as the store has candidates",
 }
 FORMS = {100: ",.0f", 10: ".1f", 0.5: ".2f", 0.05: ".3f", 0.001: ".4f"}  # by the least size that each serves
-INTERVALS = "Brackets hold 95% intervals, from a bootstrap over passages (chunks, or runs of windows)."
+FEW_PASSAGES = 10
+INTERVALS = (
+    "Brackets hold 95% intervals, from a bootstrap over passages (chunks, or runs of windows). "
+    f"With fewer than {FEW_PASSAGES} they are rough."
+)
 
 
 def figure(estimate: Estimate, share: bool) -> str:
@@ -62,6 +66,8 @@ def _describe(screen: Screen, survey: Survey, store: StoreInfo | None) -> None:
     }
     remarks = "".join(f"; {count:,} {kind}" for kind, count in odd.items() if count)
     screen.say(f"Text: {counted(text['tokens'], 'token')} read from {counted(text['documents'], 'document')}{remarks}")
+    if survey.passages < FEW_PASSAGES:
+        screen.say(f"The intervals rest on {counted(survey.passages, 'passage')}; take more, or shorter ones.")
 
 
 def show_survey(screen: Screen, survey: Survey) -> None:

@@ -53,6 +53,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1
+
+
 class Screen:
     """Where a view writes. This one is the terminal; a `Page` shows the same and draws the figures too."""
 
@@ -60,7 +65,7 @@ class Screen:
 
     def __init__(self) -> None:
         width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
-        self.console = Console(markup=False, highlight=False, emoji=False, width=width)
+        self.console = _Console(markup=False, highlight=False, emoji=False, width=width)
         self.width = min(self.console.width, PROSE_WIDTH)
 
     def say(self, *parts: Cell, style: str = "") -> None:

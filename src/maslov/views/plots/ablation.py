@@ -9,9 +9,20 @@ from maslov.views.plots.canvas import Plot, legend
 NAMED = 3
 
 
+def is_contrasted(done: Ablation) -> bool:
+    return (done.watched_id, done.against_id) != (done.token_id, done.runner_up_id)
+
+
+def changes(done: Ablation) -> dict[str, tuple[float, float]]:
+    """By source, the static and the real change: in the gap where tokens were named, and else in the lead."""
+    if is_contrasted(done):
+        return {row.source: ((row.static_gap or 0) - done.gap, row.gap - done.gap) for row in done.results}
+    return {row.source: ((row.static_lead or 0) - done.margin, row.margin_change) for row in done.results}
+
+
 def static_against_real(done: Ablation) -> Plot:
     def draw(axes: Any) -> None:
-        points = {row.source: ((row.static_lead or 0) - done.margin, row.margin_change) for row in done.results}
+        points = changes(done)
         axes.axline((0, 0), slope=1, color=LINE, zorder=0)
         for flip, style in ((False, ("o", MUTED, "token holds")), (True, ("x", HARMS, "token flips"))):
             if some := [points[row.source] for row in done.results if row.flip == flip]:

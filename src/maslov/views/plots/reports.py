@@ -1,5 +1,6 @@
 """A report's figures."""
 
+import re
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -39,7 +40,11 @@ def report_plots(report: Report) -> dict[str, list[Plot]]:
             plots["split"].append(Plot("store_size", "The composed share by store size.", partial(_curve, curves)))
     firsts = {part.survey.path: (label, part) for label, part in reversed(labelled)}  # under its first store
     for number, (label, part) in enumerate(reversed(firsts.values()), 1):
-        suffix, of = (f"-{number}", f", {label}") if len(firsts) > 1 else ("", "")
+        suffix, of = (
+            (f"-{number}-{re.sub('[^A-Za-z0-9]+', '-', label)[-40:].strip('-')}", f", {label}")
+            if len(firsts) > 1
+            else ("", "")
+        )
         for name, found in part.distributions.items():
             caption = f"{MEASURE_NAMES[name].partition(',')[0]} by route{of}."
             plot = Plot(f"{name}_by_route{suffix}", caption, partial(_histogram, found, name), (3.6, 2.3))
@@ -64,14 +69,16 @@ def _split(parts: list[tuple[str, SurveyReport]], axes: Any) -> None:
                 box = {"facecolor": PAPER, "edgecolor": "none", "pad": 1.2}
                 axes.text(end - share / 2, y, f"{share:.1f}", ha="center", va="center", fontsize=8, bbox=box)
         rows = part.tables["split"].rows
-        for name, offset in (("retrieved", 0.16), ("covered", 0.16), *((n, m[1]) for n, m in CONTROL_MARKS.items())):
+        for name, offset in (("retrieved", -0.17), ("covered", 0.17), *((n, m[1]) for n, m in CONTROL_MARKS.items())):
             found = rows[name]["share"]
-            axes.plot([100 * (found.low or 0), 100 * (found.high or 0)], [y + offset] * 2, color=INK, linewidth=1)
+            axes.plot([100 * (found.low or 0), 100 * (found.high or 0)], [y + offset] * 2, "|-", color=INK, linewidth=1)
         for name, (marker, offset, meaning) in CONTROL_MARKS.items():
             label = None if y else f"control: {meaning}"
             axes.plot(100 * (rows[name]["share"].value or 0), y + offset, marker, color=INK, label=label)
     names = [label or part.survey.model.rstrip("/").rpartition("/")[2] for label, part in parts]
-    axes.set_yticks(range(len(parts)), [visible(name)[-28:] for name in names])
+    axes.set_yticks(
+        range(len(parts)), [f"{visible(name)[-28:]}\nn = {part.survey.n:,}" for name, (_, part) in zip(names, parts)]
+    )
     axes.set(xlim=(0, 100), ylim=(len(parts) - 0.4, -0.6), xlabel="% of decisions")
     handles, labels = axes.get_legend_handles_labels()
     order = (2, 0, 3, 1, 4)  # routes in the first line, and controls in the second

@@ -15,7 +15,7 @@ const spans = data.texts.map((piece, position) => {
     const span = html("span", decision ? { role: "option", "data-at": position - 1 } : {}, part);
     span.classList.toggle("break", ends);
     span.classList.toggle("partial", !piece);
-    span.classList.toggle("beyond", position > last);
+    span.classList.toggle("beyond", position > last || data.decisions[position].generated);
     if (decision) span.title = `after ${decision.read}, it predicts ${decision.rivals[0][0]}`;
     if (decision && !decision.hit) {
       span.classList.add("missed");
