@@ -72,5 +72,6 @@ def test_commands_parse_and_links_resolve(page, tmp_path, monkeypatch):
 def test_each_help_has_an_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for path, command in leaves():
-        (words,) = command_lines(" ".join(command.help.partition("Example: ")[2].split("\n\n")[0].split()))
-        assert tuple(words[: len(path)]) == path and parsed(words)
+        example = " ".join(command.help.partition("Example: ")[2].split("\n\n")[0].split())
+        lines = command_lines(example.replace("; ", "\n"))
+        assert path in [tuple(words[: len(path)]) for words in lines] and all(map(parsed, lines))
