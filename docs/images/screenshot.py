@@ -13,6 +13,6 @@ PROMPT = "The Eiffel Tower was built of iron in 1889. The Eiffel Tower is in the
 trace = maslov.explain(maslov.load(), PROMPT, store=next(iter(sys.argv[1:]), None))
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1240, "height": 900})
+    page = browser.new_page(viewport={"width": 1240, "height": 700})
     page.set_content(trace.to_html())
     page.screenshot(path=Path(__file__).with_name("explorer.png"))
