@@ -196,9 +196,9 @@ def test_real_decisions(real, name, tmp_path):
     (tmp_path / "train.txt").write_text(tiny.prose(3000), encoding="utf-8")
     holdout.write_text(TEXT + tiny.prose(150, 5), encoding="utf-8")
     store = maslov.Store.build(model, tmp_path / "train.txt")
-    survey = maslov.survey(model, holdout, store=store, chunk=25, sample=100, out=tmp_path / "run")
+    survey = maslov.survey(model, holdout, store=store, chunk=25, limit=200, out=tmp_path / "run")
     rows = survey.to_frame()
-    assert len(rows) > 75 and rows.route.nunique() == 3
+    assert len(rows) == 200 and rows.route.nunique() == 3
     for row in rows.itertuples():
         done = maslov.export(model, survey.context_ids(row.document, row.position), store=store, candidates=6)
         greedy, soft = (maslov.evaluate(text=done.program, semiring=ring) for ring in ("max", "log"))
