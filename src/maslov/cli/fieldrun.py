@@ -1,7 +1,6 @@
 """`fieldrun`: the command lines of section 6 of Scott's paper. Each is turned into maslov's own, which is shown."""
 
 import shlex
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -100,9 +99,7 @@ def fieldrun(
 
 
 def _tell(arguments: list[Any], then: str = "") -> None:
-    from maslov.views.terminal import visible
-
-    print(f"The native command: maslov {visible(shlex.join(map(str, arguments)))}{then}", file=sys.stderr)
+    o.tell(f"The native command: maslov {shlex.join(map(str, arguments))}{then}")
 
 
 def _found(bundle: str, store: str | None) -> tuple[str, str | None]:

@@ -91,5 +91,4 @@ def convert(model: Model | PathLike, out: PathLike, *, revision: str | None = No
     BUNDLE.check_destination(path)
     loaded = model if isinstance(model, Model) else load(model, revision=revision)
     write_bundle(loaded, path)
-    parameters = sum(array.size for array in loaded.arrays.values())
-    return Conversion(loaded.name, path, parameters, (path / BLOB).stat().st_size)
+    return Conversion(loaded.name, path, loaded.parameters, (path / BLOB).stat().st_size)

@@ -58,6 +58,10 @@ class Model:
         return self.backend.device
 
     @property
+    def parameters(self) -> int:
+        return sum(array.size for array in self.arrays.values())
+
+    @property
     def host_unembedding(self) -> np.ndarray:
         """[vocabulary, width]."""
         return self.arrays.get("unembed", self.arrays["embed"])

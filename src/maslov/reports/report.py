@@ -163,6 +163,7 @@ def _report_on(sample: Sample) -> SurveyReport:
         for name, entry in TABLES.items()
         if (entry.option is None or getattr(sample.survey.options, entry.option)) and (sample.store or not entry.routed)
     }
-    passages = len(set(sample["passage"].tolist()))
     shown = illustrations.distributions(sample), illustrations.examples(sample)
-    return SurveyReport(sample.survey, sample.store, passages, tables, anatomy.near_misses(sample), *shown)
+    return SurveyReport(
+        sample.survey, sample.store, sample.survey.passages, tables, anatomy.near_misses(sample), *shown
+    )

@@ -82,8 +82,9 @@ def gather(bench: Bench, code: list[Path], out: Path, quick: bool, cluster: dict
     }
     surveys = {name: ProbeRows(one, spec.width, on_code if name == "windows" else None) for name, one in found.items()}
     figures = {name: value for probe in STUDIES for name, value in _studied(bench, probe, folder, quick).items()}
-    parameters = sum(array.size for array in model.arrays.values())
-    return Probed(model.name, known_as, parameters, spec.layers * spec.heads, bench.store.info(), surveys, figures)
+    return Probed(
+        model.name, known_as, model.parameters, spec.layers * spec.heads, bench.store.info(), surveys, figures
+    )
 
 
 def _studied(bench: Bench, probe: str, folder: Path, quick: bool) -> Figures:
