@@ -57,7 +57,7 @@ def build(model, files, out, tokens=None):
 
 def look_up(store):
     """Open a store, and route chunks spread over its own corpus, so that the keys are there to be found."""
-    from maslov.store.routing import Proposals
+    from maslov.retrieval.routes import Proposals
     from maslov.text.contexts import Contexts
 
     load = maslov.Store.load
@@ -79,7 +79,7 @@ def enlarge(folder, files, out, model, store, rows):
 
     from maslov.surveys import setup
     from maslov.surveys.options import SurveyOptions
-    from maslov.text.sources import list_files
+    from maslov.text.files import list_files
 
     small = maslov.Survey.load(folder)
     measures = small.folder.read(small.shards)

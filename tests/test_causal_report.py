@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 import maslov
 import tiny
-from maslov.intervals import Bootstrap
+from maslov.core.intervals import Bootstrap
 from maslov.reports.logistic import fit
 
 PROBES = {"repair": True, "head_sweep": True, "quant": 4}

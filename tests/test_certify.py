@@ -12,8 +12,9 @@ import pytest
 import maslov
 import tiny
 from checks import assert_same_rows
-from maslov.certificates import checking, document
 from maslov.readout.decomposition import last_decision, source_names, source_vectors
+from maslov.theory.certificates import certificate as document
+from maslov.theory.certificates import checker as checking
 
 PROMPT = "the cat sat in the river and the"
 

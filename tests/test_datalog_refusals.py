@@ -8,8 +8,8 @@ import pytest
 
 import maslov
 import programs
-from maslov.datalog.parsing import parse
-from maslov.logic.writing import rules
+from maslov.theory.datalog.parser import parse
+from maslov.theory.programs.program_file import rules
 
 DECLARED = ".decl p(x:number) .decl q(x:number) .decl s(x:symbol) .decl w(x:number, v:float) p(1).\n"
 WEIGHTED = "// @weighted w\n"

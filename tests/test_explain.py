@@ -112,4 +112,4 @@ def test_python_dash_m_prints_only_json(explain):
 
 
 def test_every_public_name_resolves():
-    assert all(getattr(maslov, name).__name__ == name for name in maslov.__all__)
+    assert all(getattr(maslov, name).__name__ == name for name in set(maslov.__all__) - {"algebra", "__version__"})

@@ -10,13 +10,13 @@ from scipy.special import logsumexp, softmax
 
 import maslov
 import tiny
-from maslov.datalog import syntax
-from maslov.datalog.parsing import parse
-from maslov.logic.softmax import Rest
-from maslov.logic.writing import symbol
-from maslov.model.verification import TEXT
-from maslov.store.routing import Proposals
+from maslov.checkpoints.verify import TEXT
+from maslov.retrieval.routes import Proposals
 from maslov.text.contexts import Contexts
+from maslov.theory.datalog import syntax
+from maslov.theory.datalog.parser import parse
+from maslov.theory.programs.program_file import symbol
+from maslov.theory.programs.softmax import Rest
 
 PROMPT = "the cat sat in the river and the cat"
 HOSTILE = [

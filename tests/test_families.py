@@ -105,7 +105,7 @@ def test_gemma3_inside_a_multimodal_checkpoint(tmp_path):
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_config_that_leaves_settings_out(family, tmp_path):
     """Each family's defaults must be those of transformers."""
-    from maslov.model.families import layout_for
+    from maslov.checkpoints.families import layout_for
 
     given = {"model_type": family}
     assert (

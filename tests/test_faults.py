@@ -12,7 +12,7 @@ import pytest
 
 import maslov
 import tiny
-from maslov.model import hub
+from maslov.checkpoints import hub
 
 
 def capped(*arguments):
@@ -130,7 +130,7 @@ def test_two_first_runs_at_once(checkpoint, tmp_path, monkeypatch):
 
 def test_a_cache_that_cannot_be_written(model, tmp_path, monkeypatch):
     monkeypatch.setenv("MASLOV_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(maslov.defaults, "STARTER_TOKENS", 500)
+    monkeypatch.setattr(maslov.core.defaults, "STARTER_TOKENS", 500)
     (tmp_path / "cache").touch()
     with pytest.raises(maslov.InputError, match="MASLOV_CACHE"):
         maslov.starter_store(model)

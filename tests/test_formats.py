@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import maslov
-from maslov.reproduction.probing import read_figures
-from maslov.reproduction.runner import open_folder
+from maslov.theory.claims.probes import read_figures
+from maslov.theory.claims.reproduce import open_folder
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("formats/*/")), ids=lambda folder: folder.name)

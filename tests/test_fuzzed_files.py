@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from fieldrun_files import write_bundle
-from maslov.certificates.document import digest_of
+from maslov.theory.certificates.certificate import digest_of
 
 ROUNDS = int(os.environ.get("MASLOV_FUZZ_ROUNDS", 12))
 ODD = [

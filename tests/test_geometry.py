@@ -5,7 +5,7 @@ from scipy.special import log_softmax
 import maslov
 import tiny
 from maslov.algebra.ranks import centred_moments
-from maslov.tropical.low_rank import low_rank_fits
+from maslov.theory.tropical.low_rank import low_rank_fits
 
 
 def test_the_spectrum_and_the_neighbours_equal_brute_force(pair):

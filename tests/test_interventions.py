@@ -8,9 +8,9 @@ import maslov
 import tiny
 from brute import Hooked, measures
 from checks import assert_row, assert_same_rows
-from maslov.probes import ablation
-from maslov.rows import DEPTHS
-from maslov.surveys import measuring
+from maslov.interventions import ablate as ablation
+from maslov.readout.columns import DEPTHS
+from maslov.surveys import measurer as measuring
 
 IDS = tiny.random_ids(13, seed=3).tolist()
 SOURCES = ["embed", "L0.H1", "L0.N5", "L1.attn", "L1.H3+L1.N0", "L0.mlp+L2.H0+L2.H2", "L2.N47", "embed+L1.mlp"]

@@ -7,7 +7,7 @@ import torch
 
 import maslov
 import tiny
-from maslov.backend import Backend
+from maslov.core.backend import Backend
 from maslov.model import attention
 from maslov.model.generation import Reading, continue_greedily
 

@@ -8,8 +8,8 @@ import pytest
 import typer
 
 import maslov
-from maslov import defaults
 from maslov.cli.main import app
+from maslov.core import defaults
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]

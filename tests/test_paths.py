@@ -7,8 +7,8 @@ import pytest
 
 import maslov
 import tiny
-from maslov.tropical.cutting import margins_when_cut
-from maslov.tropical.frozen import Frozen, Link
+from maslov.theory.tropical.frozen import Frozen, Link
+from maslov.theory.tropical.path_validation import margins_when_cut
 
 IDS = tiny.random_ids(4, seed=3)
 

@@ -10,8 +10,8 @@ import torch
 
 import maslov
 import tiny
-from maslov.precision.allocation import at_random, cheapest, mean_bits
-from maslov.surveys import trials
+from maslov.interventions import trials
+from maslov.quantization.allocation import at_random, cheapest, mean_bits
 
 IDS = tiny.random_ids(60, seed=6).tolist()
 CHUNKS = [IDS[:24], IDS[24:48], IDS[48:]]

@@ -7,7 +7,7 @@ import brute
 import maslov
 import tiny
 from checks import assert_row
-from maslov.backend import backend_for
+from maslov.core.backend import backend_for
 from maslov.model.unembedding import Unembedding
 from maslov.readout import facets, multiplicity
 from maslov.readout.reader import Reader

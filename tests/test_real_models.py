@@ -12,7 +12,7 @@ import transformers
 import brute
 import maslov
 import tiny
-from maslov.model.checkpoint import Checkpoint
+from maslov.checkpoints.checkpoint import Checkpoint
 
 GPT2, PYTHIA, SMOL = "openai-community/gpt2", "EleutherAI/pythia-70m", "HuggingFaceTB/SmolLM2-135M-Instruct"
 FRANCE = "The capital of France is"

@@ -6,7 +6,7 @@ import pytest
 
 import maslov
 import tiny
-from maslov.intervals import Bootstrap, Estimate
+from maslov.core.intervals import Bootstrap, Estimate
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_the_probe_is_held_out(run):
         others = rows[rows.fold != row.fold]
         alike = others[others.state == row.state]
         counts = (alike if len(alike) else others).rule.value_counts()
-        hits += row.rule == min(counts.index[counts == counts.max()], key=maslov.store.routing.RULES.index)
+        hits += row.rule == min(counts.index[counts == counts.max()], key=maslov.retrieval.routes.RULES.index)
     probe = maslov.report(run).surveys[0].tables["selection_probe"]
     assert probe.rows["from rules_fired"]["accuracy"].value == pytest.approx(hits / len(rows))
 

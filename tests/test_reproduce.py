@@ -7,11 +7,11 @@ import pytest
 
 import maslov
 import tiny
-from maslov.intervals import Estimate
-from maslov.reproduction import probing
-from maslov.reproduction.claim import Band
-from maslov.reproduction.judging import CLAIMS
-from maslov.reproduction.readings import combined
+from maslov.core.intervals import Estimate
+from maslov.theory.claims import probes as probing
+from maslov.theory.claims.claim import Band
+from maslov.theory.claims.readings import combined
+from maslov.theory.claims.verdicts import CLAIMS
 
 SECTIONS = {"1", "3.1", "Table 1", "4.1", "3.3", "4.2", "4.3", "4.5", "4.6", "5.1", "5.2", "5.4"}
 SECTIONS |= {f"4.4 {part}" for part in ("i", "ii", "iii", "iv", "v")} | {"Lemma 1", "Theorem 1", "Corollary 1"}

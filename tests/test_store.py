@@ -9,8 +9,8 @@ import pytest
 import brute
 import maslov
 import tiny
-from maslov.store import counting
-from maslov.store.routing import Proposals
+from maslov.retrieval import counts as counting
+from maslov.retrieval.routes import Proposals
 from maslov.text.contexts import Contexts
 
 ALPHABET = 24  # few ids, so that every rule fires and counts tie
@@ -73,7 +73,7 @@ def test_capture_from_samples_is_seeded_and_counts_greedy_tokens(model):
 
 def test_the_starter_store_is_captured_once_and_again_if_damaged(model, tmp_path, monkeypatch):
     monkeypatch.setenv("MASLOV_CACHE", str(tmp_path))
-    monkeypatch.setattr(maslov.defaults, "STARTER_TOKENS", 200)
+    monkeypatch.setattr(maslov.core.defaults, "STARTER_TOKENS", 200)
     first = maslov.explain(model, "the cat").store
     (blob,) = tmp_path.rglob("arrays.bin")
     written = blob.stat().st_mtime_ns

@@ -11,8 +11,8 @@ import torch
 import maslov
 import tiny
 from checks import assert_row, assert_same_rows
-from maslov.rows import Row
-from maslov.surveys import measuring
+from maslov.readout.columns import Row
+from maslov.surveys import measurer as measuring
 
 PLACES = ("document", "position", "context_length", "next_id")
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import maslov
 import tiny
-from maslov.files import reading
+from maslov.core import input_files as reading
 from maslov.text import documents
 from maslov.text.tokenizer import Tokenizer
 

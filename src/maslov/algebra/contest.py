@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 
 LARGEST_TABLE = 1 << 25  # entries; past this a table is never built
 PIECE = 1 << 21  # entries worked on at once

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from maslov.algebra.tropical import tropical_product
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from maslov.algebra.semirings import COUNTING, Semiring, log_semiring
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 
 Value = TypeVar("Value")
 MOST_EXPANDED = 1 << 20  # vectors

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

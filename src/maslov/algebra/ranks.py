@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from maslov.algebra.contest import pieces
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
-from maslov.errors import InputError, require_choice
+from maslov.core.errors import InputError, require_choice
 
 Value = TypeVar("Value")
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 
 
 def treewidth_bounds(adjacency: ArrayLike) -> tuple[int, int]:

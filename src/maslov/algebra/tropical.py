@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from maslov.algebra.semirings import MAX_PLUS, MIN_PLUS, Semiring
-from maslov.errors import InputError, require_at_least
+from maslov.core.errors import InputError, require_at_least
 
 PIECE = 1 << 16  # sums held at once
 
@@ -74,7 +74,7 @@ def tropical_product(a: ArrayLike, b: ArrayLike, semiring: Semiring[float] = MAX
 
 def tropical_power(a: ArrayLike, steps: int, semiring: Semiring[float] = MAX_PLUS) -> Walks:
     """The best walks of exactly `steps` edges. With zeros on the diagonal, of at most so many."""
-    require_at_least("the power", steps, 0)
+    require_at_least("steps", steps, 0)
     sign, edges = _square(a, semiring)
     values, witnesses = np.where(np.eye(len(edges), dtype=bool), 0.0, -np.inf), []
     for _ in range(steps):

@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
+from maslov.core import defaults
 
 
 def explain(

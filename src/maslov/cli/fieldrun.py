@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
-from maslov.errors import InputError, require_at_least
+from maslov.core import defaults
+from maslov.core.errors import InputError, require_at_least
 
 if TYPE_CHECKING:
     from maslov.reports.report import Report
@@ -79,8 +79,8 @@ def fieldrun(
         raise InputError(
             "give convert --model M; or eval FILE; or --bundle and --ids, with --attribute, a --probe or export --out F"
         )
-    require_at_least("--ctx", ctx, 1)
-    require_at_least("--n-eval", n_eval, 1)
+    require_at_least("ctx", ctx, 1)
+    require_at_least("n_eval", n_eval, 1)
     name, store = _found(bundle, store)
     common = ["--model", name, *(["--store", store] if store else []), "--convention", "paper", "--device", device]
     if verb == "export":
@@ -104,8 +104,9 @@ def _tell(arguments: list[Any], then: str = "") -> None:
 
 def _found(bundle: str, store: str | None) -> tuple[str, str | None]:
     """Where `convert` put the model, and the store inside a bundle that has one."""
-    from maslov.files.reading import MOST_CHARACTERS, read_object
-    from maslov.model.fieldrun_bundle import MANIFEST, stem_of
+    from maslov.core.input_files import MOST_CHARACTERS
+    from maslov.core.json_files import read_object
+    from maslov.fieldrun.bundle import MANIFEST, stem_of
 
     converted = BUNDLES / Path(bundle).name
     if stem := stem_of(bundle) or stem_of(str(converted / converted.name)):

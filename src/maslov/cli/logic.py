@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
-from maslov.errors import InputError
+from maslov.core import defaults
+from maslov.core.errors import InputError
 
 
 def export(

@@ -11,8 +11,8 @@ import typer
 
 from maslov.cli import explaining, fieldrun, logic, models, probing, reproducing, stores, surveying, tropical
 from maslov.cli.spreading import SpreadingCommand
-from maslov.errors import InputError
-from maslov.version import __version__
+from maslov.core.errors import InputError
+from maslov.core.version import __version__
 
 app = typer.Typer(
     rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
@@ -39,7 +39,7 @@ for command in (
 ):
     app.command("eval" if command is logic.evaluate else None, cls=SpreadingCommand)(command)
 for store_command in (stores.build, stores.capture, stores.info, stores.find, stores.export):
-    store_app.command()(store_command)
+    store_app.command(cls=SpreadingCommand)(store_command)
 app.add_typer(store_app, name="store")
 
 

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
+from maslov.core import defaults
 
 
 def convert(

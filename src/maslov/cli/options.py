@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeVar
 
 from typer import Argument, Exit, Option
 
-from maslov import defaults
-from maslov.errors import InputError, require_choice
-from maslov.files.reading import decoding, read_text, within_limit
-from maslov.showing import Showable, check_page_destination
+from maslov.core import defaults
+from maslov.core.errors import InputError, require_choice
+from maslov.core.input_files import decoding, read_text, within_limit
+from maslov.core.result_page import ResultWithPage, check_page_destination
 
 if TYPE_CHECKING:
-    from maslov.store.routing import Caps
+    from maslov.retrieval.routes import Caps
     from maslov.views.terminal import Screen
 
 LONGEST_PROMPT = 1 << 25  # characters
@@ -142,7 +142,7 @@ def ids_from(text: str) -> list[int]:
 
 
 def caps_from(text: str | None) -> "Caps":
-    from maslov.store.routing import Caps
+    from maslov.retrieval.routes import Caps
 
     return Caps(**pairs_from(text, int, "--caps", "recent=64,induction=4,ngram=8,uni=128"))
 
@@ -171,7 +171,7 @@ def present(
 ) -> None:
     from maslov.views.terminal import Screen
 
-    if html is not None and isinstance(result, Showable):
+    if html is not None and isinstance(result, ResultWithPage):
         result.save_html(html)
     try:
         if as_json:

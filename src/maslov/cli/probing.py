@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
-from maslov.errors import InputError
+from maslov.core import defaults
+from maslov.core.errors import InputError
 
 
 def ablate(
@@ -102,8 +102,8 @@ def quantize(
 
     Example: maslov quantize train/ --bits 4.5 --out plan.json; maslov quantize holdout.txt --plan plan.json
     """
-    from maslov.probes.rounding import require_width
-    from maslov.views.precision import show_cost, show_plan
+    from maslov.interventions.rounding import require_width
+    from maslov.views.quantization import show_cost, show_plan
 
     if (bits is None) == (plan is None) or (plan and (out or route_weights)):
         raise InputError("give either --bits and --out, to make a plan, or --plan, to measure one")

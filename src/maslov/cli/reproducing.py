@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
-from maslov.errors import InputError
+from maslov.core import defaults
+from maslov.core.errors import InputError
 
 
 def reproduce(
@@ -44,7 +44,7 @@ def reproduce(
 
     Example: maslov reproduce --train novels/ --holdout book.txt --out claims --model EleutherAI/pythia-70m --quick
     """
-    from maslov.reproduction.runner import WHAT_TO_BRING
+    from maslov.theory.claims.reproduce import WHAT_TO_BRING
     from maslov.views.reproduction import show_reproduction
 
     if out is None:

@@ -7,6 +7,8 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+from maslov.core.errors import arguments_as_flags
+
 # By an option's metavar: whether a further word is one more value, rather than the prompt.
 BELONGS: dict[str | None, Callable[[str], object]] = {
     "NAME...": re.compile(r"(?i)(L\d+\.|embed\b|bias$)\S*").fullmatch,
@@ -29,3 +31,7 @@ class SpreadingCommand(TyperCommand):
                 spread.append(flag)
             spread.append(word)
         return super().parse_args(ctx, spread)
+
+    def invoke(self, ctx: Any) -> Any:
+        with arguments_as_flags({}):
+            return super().invoke(ctx)

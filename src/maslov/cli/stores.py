@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
+from maslov.core import defaults
 
 Out = Annotated[Path, Option(metavar="STORE", help="The store's folder. An older store there is replaced.")]
 NoGrammar = Annotated[bool, Option("--no-grammar", help="Drop the grammar rule and the closed class.")]

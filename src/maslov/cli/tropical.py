@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import maslov
-from maslov import defaults
 from maslov.cli import options as o
-from maslov.errors import InputError
+from maslov.core import defaults
+from maslov.core.errors import InputError
 
 Sample = Annotated[int, Option(metavar="N", help="Spread about N decisions over the files.")]
 
@@ -45,7 +45,7 @@ def attention(
 
     Example: maslov attention --corpus book.txt --beta 1,2,4,inf
     """
-    from maslov.tropical.attention import checked_betas
+    from maslov.theory.tropical.attention import checked_betas
     from maslov.views.attention import show_attention
 
     betas = checked_betas(beta.replace(",", " ").split())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.backend import Array, Backend, is_accelerator, row_slices
+from maslov.core.backend import Array, Backend, is_accelerator, row_slices
 from maslov.model.spec import Spec
 from maslov.model.taps import Tap, apply, sites_of
 

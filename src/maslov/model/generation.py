@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maslov.backend import Array, row_slices
+from maslov.core.backend import Array, row_slices
 from maslov.model.kernel import Kernel, require_finite
 
 POSITIONS_AT_ONCE = 512

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from maslov.backend import Array, Backend
-from maslov.errors import InputError
+from maslov.core.backend import Array, Backend
+from maslov.core.errors import InputError
 from maslov.model.attention import Attention, KeyValueCache, Memory
 from maslov.model.rope import angles, rotate
 from maslov.model.spec import Spec

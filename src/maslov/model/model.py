@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from maslov.backend import Backend
-from maslov.errors import InputError
+from maslov.core.backend import Backend
+from maslov.core.errors import InputError
 from maslov.model.kernel import Kernel
 from maslov.model.spec import Spec
 from maslov.model.taps import Tap

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maslov.backend import Array
+from maslov.core.backend import Array
 from maslov.model.spec import Rope
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
-from maslov.errors import InputError, require_choice
+from maslov.core.errors import InputError, require_choice
 
 NORMS = ("layer", "rms")
 NORM_PLACES = ("before", "after", "both")

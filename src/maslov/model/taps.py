@@ -19,8 +19,8 @@ A tap may keep or edit the array that it is given. Returning None keeps the valu
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from maslov.backend import Array
-from maslov.errors import InputError, require_choice
+from maslov.core.backend import Array
+from maslov.core.errors import InputError, require_choice
 
 SITES = ("embed", "scores", "pattern", "heads", "attn", "neurons", "mlp", "attn_scale", "mlp_scale")
 SCALE_SITES = ("attn_scale", "mlp_scale")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maslov.backend import Array, Backend
+from maslov.core.backend import Array, Backend
 
 
 class Unembedding:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.backend import Array
-from maslov.errors import InputError
+from maslov.core.backend import Array
+from maslov.core.errors import InputError
 from maslov.model.spec import Spec
 
 

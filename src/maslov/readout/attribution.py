@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maslov.backend import Array
+from maslov.core.backend import Array
 from maslov.model.kernel import Kernel
 from maslov.readout.recording import Recording
 from maslov.readout.sources import circuit_count, circuits_of, locate

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.algebra.polynomials import Point, plane_cells
-from maslov.backend import Array
+from maslov.core.backend import Array
 from maslov.model.model import Model
 
 REACH = 2.5  # of the section, in distances to the second facet

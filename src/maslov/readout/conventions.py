@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.backend import Array, Backend
+from maslov.core.backend import Array, Backend
 from maslov.model.kernel import Kernel
 from maslov.readout.recording import Recording
 from maslov.readout.sources import circuits_of

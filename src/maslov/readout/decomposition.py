@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.backend import row_slices
+from maslov.core.backend import row_slices
 from maslov.model.kernel import require_finite
 from maslov.model.model import Model
 from maslov.model.weights import sublayer_names

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maslov.backend import Array, Backend
+from maslov.core.backend import Array, Backend
 from maslov.model.unembedding import Unembedding
 
 CROWDED = 64  # past 1/64 of the vocabulary, one product is cheaper than gathering rows

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from maslov.backend import Array, row_slices
+from maslov.core.backend import Array, row_slices
 from maslov.model.kernel import Kernel
 from maslov.readout.sources import circuit_count
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.backend import Array
-from maslov.defaults import CONVENTIONS
-from maslov.errors import require_choice
+from maslov.core.backend import Array
+from maslov.core.defaults import CONVENTIONS
+from maslov.core.errors import require_choice
 from maslov.model.kernel import require_finite
 from maslov.model.model import Model
 from maslov.readout import attribution

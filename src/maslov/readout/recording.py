@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from maslov.backend import Array, batch_bytes, row_slices
+from maslov.core.backend import Array, batch_bytes, row_slices
 from maslov.model.attention import KeyValueCache
 from maslov.model.kernel import Kernel
 from maslov.model.spec import Spec

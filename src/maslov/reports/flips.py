@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from maslov.intervals import Estimate
+from maslov.core.intervals import Estimate
+from maslov.readout.columns import DEPTHS
 from maslov.reports.logistic import fit
 from maslov.reports.sample import MATCHING_BINS, Sample
 from maslov.reports.table import Cells, ReportTable
-from maslov.rows import DEPTHS
 
 
 def by_route(sample: Sample) -> ReportTable:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maslov.intervals import Bootstrap, Estimate
+from maslov.core.intervals import Bootstrap, Estimate
 
 RIDGE = 0.01  # on the summed loss: too weak to move a real fit, but it keeps one on separable data finite
 MOST_STEPS = 100

@@ -6,16 +6,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from maslov.errors import InputError
-from maslov.files.reading import PathLike
-from maslov.intervals import Estimate, Share
+from maslov.core.errors import InputError
+from maslov.core.input_files import PathLike
+from maslov.core.intervals import Estimate, Share
+from maslov.core.result_page import ResultWithPage
 from maslov.reports import anatomy, flips, illustrations, repair, routes, support
 from maslov.reports.anatomy import NearMiss
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
-from maslov.showing import Showable
-from maslov.store.routing import ROUTES
-from maslov.store.store import Store, StoreInfo
+from maslov.retrieval.routes import ROUTES
+from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.result import CONTROLS, Survey
 
 
@@ -96,7 +96,7 @@ class SurveyReport:
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Showable):
+class Report(ResultWithPage):
     surveys: list[SurveyReport]
 
     def __repr__(self) -> str:

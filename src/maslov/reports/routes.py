@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from maslov.intervals import Estimate
+from maslov.core.intervals import Estimate
 from maslov.reports.sample import Sample
 from maslov.reports.table import Cells, ReportTable
-from maslov.store.routing import NUMBERED_RULES, RULES
+from maslov.retrieval.routes import NUMBERED_RULES, RULES
 
 FOLDS = 5
 

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from maslov.intervals import Bootstrap
-from maslov.store.routing import NUMBERED_RULES, ROUTES, RULES, Proposals
-from maslov.store.store import Store
-from maslov.surveys.measuring import joined
+from maslov.core.arrow_tables import table_of
+from maslov.core.intervals import Bootstrap
+from maslov.retrieval.routes import NUMBERED_RULES, ROUTES, RULES, Proposals
+from maslov.retrieval.store import Store
+from maslov.surveys.measurer import joined
 from maslov.surveys.result import Survey
-from maslov.tables import table_of
 
 ROUTED_AT_ONCE = 1 << 16  # tokens
 TERCILES = ("low", "middle", "high")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from maslov.intervals import Estimate
+from maslov.core.intervals import Estimate
 
 Cells = dict[str, Estimate]
 

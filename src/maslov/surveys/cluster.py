@@ -14,15 +14,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from maslov.errors import InputError, first_line, missing_extra, require_at_least
-from maslov.model.loading import load
+from maslov.checkpoints.load import load
+from maslov.core.errors import InputError, first_line, missing_extra, require_at_least
+from maslov.core.threads import in_order
+from maslov.core.version import __version__
 from maslov.model.model import Model
-from maslov.parallel import in_order
 from maslov.readout.reader import Columns
-from maslov.surveys.measuring import Measurer
+from maslov.surveys.measurer import Measurer
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
-from maslov.version import __version__
 
 Executor = Callable[[Iterable[Contexts]], Generator[Columns, None, None]]
 
@@ -73,7 +73,7 @@ def _measure(recipe: Recipe, contexts: Contexts | None) -> Columns | None:
 
 
 def check_cluster(workers: int | None, scheduler: str | None) -> None:
-    require_at_least("--workers", workers, 1)
+    require_at_least("workers", workers, 1)
     if workers and scheduler:
         raise InputError("--workers starts a cluster and --scheduler joins one; give one or the other")
 

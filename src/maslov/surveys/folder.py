@@ -10,14 +10,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from maslov.errors import InputError, first_line
-from maslov.files.atomic import DRAFT, new_file
-from maslov.files.flat import FlatFormat
-from maslov.files.reading import check_format, read_object, reading_fields
-from maslov.rows import AblationColumns, QuantColumns, RepairColumns, Row, SupportColumns
+from maslov.core.arrow_tables import schema_of
+from maslov.core.atomic_files import DRAFT, new_file
+from maslov.core.errors import InputError, first_line
+from maslov.core.flat_folder import FlatFormat
+from maslov.core.json_files import check_format, read_object, reading_fields
+from maslov.readout.columns import AblationColumns, QuantColumns, RepairColumns, Row, SupportColumns
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.plan import Plan
-from maslov.tables import schema_of
 from maslov.text.corpus import Corpus
 from maslov.text.tokenizer import Tokenizer
 

@@ -3,14 +3,14 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from maslov import defaults
-from maslov.defaults import CONVENTIONS
-from maslov.errors import InputError, require_at_least, require_choice, require_seconds
-from maslov.files.reading import require_types
-from maslov.probes.experiments import SCOPES
-from maslov.probes.rounding import require_width
+from maslov.core import defaults
+from maslov.core.defaults import CONVENTIONS
+from maslov.core.errors import InputError, require_at_least, require_choice, require_seconds
+from maslov.core.json_files import require_types
+from maslov.interventions.experiments import SCOPES
+from maslov.interventions.rounding import require_width
 from maslov.readout.decomposition import LEVELS
-from maslov.store.routing import DEFAULT_CAPS, Caps
+from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class SurveyOptions:
 
     def __post_init__(self) -> None:
         for name in ("chunk", "window", "stride", "limit", "sample"):
-            require_at_least(f"--{name}", getattr(self, name), 1)
-        require_at_least("--seed", self.seed, 0)
+            require_at_least(name, getattr(self, name), 1)
+        require_at_least("seed", self.seed, 0)
         require_choice("convention", self.convention, CONVENTIONS)
         if self.chunk and self.window:
             raise InputError("--chunk and --window are two ways to cut the text; give one or the other")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from maslov.backend import row_slices
+from maslov.core.backend import row_slices
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
 from maslov.text.corpus import Corpus

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from maslov.errors import InputError
-from maslov.files.reading import PathLike, reading_fields, require_types
-from maslov.intervals import Bootstrap, Share
-from maslov.showing import Showable
-from maslov.store.routing import ROUTES
-from maslov.store.store import StoreInfo
+from maslov.core.errors import InputError
+from maslov.core.input_files import PathLike
+from maslov.core.intervals import Bootstrap, Share
+from maslov.core.json_files import reading_fields, require_types
+from maslov.core.result_page import ResultWithPage
+from maslov.retrieval.routes import ROUTES
+from maslov.retrieval.store import StoreInfo
 from maslov.surveys.folder import SurveyFolder
 
 CONTROLS = ("floor_covered", "frequency_covered")
 
 
-class Survey(Showable):
+class Survey(ResultWithPage):
     def __init__(self, folder: SurveyFolder) -> None:
         self.folder, self.path, self.options = folder, folder.path, folder.options
         self.shards = folder.done()  # fixed now, so that a survey still running gives one answer

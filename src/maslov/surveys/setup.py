@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from maslov.errors import InputError
-from maslov.files.atomic import is_vacant, new_folder, write_json
-from maslov.files.flat import FlatWriter
-from maslov.files.reading import reading_fields
+from maslov.core.atomic_files import is_vacant, new_folder, write_json
+from maslov.core.errors import InputError
+from maslov.core.flat_folder import FlatWriter
+from maslov.core.json_files import reading_fields
+from maslov.core.progress import progress_bar
+from maslov.core.version import __version__
 from maslov.model.model import Model
-from maslov.progress import progress_bar
-from maslov.store.store import Store
+from maslov.retrieval.store import Store
 from maslov.surveys import folder
 from maslov.surveys.folder import SurveyFolder
 from maslov.surveys.options import SurveyOptions
@@ -17,7 +18,6 @@ from maslov.surveys.plan import Plan, decisions_in, tokens_for
 from maslov.text.corpus import Corpus, CorpusWriter
 from maslov.text.documents import Document, read_documents
 from maslov.text.tokenizer import Tokenizer
-from maslov.version import __version__
 
 
 def existing_survey(path: Path) -> SurveyFolder | None:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from typing import Any
 
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 from maslov.text import template_runner
 from maslov.text.tokenizer import Tokenizer
 

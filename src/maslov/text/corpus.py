@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from maslov.files.flat import FlatWriter
+from maslov.core.flat_folder import FlatWriter
 from maslov.text.documents import Document
 
 ARRAYS = {"tokens": "<u4", "document_ends": "<i8", "from_text": "|u1", "names": "|u1", "name_ends": "<i8"}

@@ -11,8 +11,8 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from maslov.errors import InputError
-from maslov.text.sources import Files, Source, list_files, read_sources
+from maslov.core.errors import InputError
+from maslov.text.files import Files, RawDocument, list_files, read_raw_documents
 from maslov.text.tokenizer import Tokenizer
 
 PIECE = 1 << 15  # characters
@@ -32,7 +32,7 @@ class Document:
 @dataclass(frozen=True)
 class _Piece:
     number: int  # of its document
-    source: Source
+    source: RawDocument
     text: str
     repeated: int = 0  # leading tokens that the piece before it already gave
 
@@ -41,7 +41,7 @@ def read_documents(
     tokenizer: Tokenizer, files: Files, field: str = "text", longest: int | None = None
 ) -> Iterator[Document]:
     """Every document, empty ones too. One of over `longest` tokens is cut there, and is the last."""
-    sources = read_sources(list_files(files), field)
+    sources = read_raw_documents(list_files(files), field)
     pieces = (piece for number, source in enumerate(sources) for piece in _pieces(tokenizer, number, source))
     for _, group in groupby(_encode(tokenizer, pieces), lambda encoded: encoded[0].number):
         parts, length = [], 0
@@ -64,7 +64,7 @@ def first_tokens(tokenizer: Tokenizer, files: Files, field: str, tokens: int | N
             return
 
 
-def _pieces(tokenizer: Tokenizer, number: int, source: Source) -> Iterator[_Piece]:
+def _pieces(tokenizer: Tokenizer, number: int, source: RawDocument) -> Iterator[_Piece]:
     text = source.content if isinstance(source.content, str) else ""
     start, repeated, target = 0, 0, PIECE
     while target < len(text) - OVERLAP:

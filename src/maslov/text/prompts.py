@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.errors import InputError
+from maslov.core.errors import InputError
 from maslov.text.chat import render_chat
 from maslov.text.tokenizer import Tokenizer
 

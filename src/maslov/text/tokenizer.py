@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from maslov.errors import InputError, first_line
-from maslov.files.flat import TOKENIZER
-from maslov.files.reading import read_text
+from maslov.core.errors import InputError, first_line
+from maslov.core.flat_folder import TOKENIZER
+from maslov.core.input_files import read_text
 
 MOST_ROWS = (1 << 21) - 2  # a store packs three ids, and two markers, into 63 bits
 

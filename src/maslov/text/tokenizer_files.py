@@ -10,8 +10,9 @@ from typing import Any
 import tokenizers
 from tokenizers import AddedToken, decoders, normalizers, pre_tokenizers, processors
 
-from maslov.errors import InputError, first_line
-from maslov.files.reading import read_object, read_text, reading_fields
+from maslov.core.errors import InputError, first_line
+from maslov.core.input_files import read_text
+from maslov.core.json_files import read_object, reading_fields
 from maslov.text.chat import SPECIAL_TOKENS, chat_settings
 from maslov.text.tokenizer import Tokenizer
 

@@ -1,1 +1,1 @@
-"""How near a real model is to max-plus algebra: its attention, its paths and its decision surface."""
+"""The public home of `maslov.tropical.chains`. The tropical view itself is in `maslov.theory.tropical`."""

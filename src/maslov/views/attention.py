@@ -2,10 +2,10 @@
 
 from statistics import median
 
-from maslov.intervals import Estimate
-from maslov.tropical.attention import AttentionStudy
-from maslov.tropical.hardening import HardSet, Kept
-from maslov.tropical.heads import Sharpness
+from maslov.core.intervals import Estimate
+from maslov.theory.tropical.attention import AttentionStudy
+from maslov.theory.tropical.hard_heads import Fidelity, HardSet
+from maslov.theory.tropical.heads import Sharpness
 from maslov.views.plots import tropical as plots
 from maslov.views.surveys import INTERVALS, figure
 from maslov.views.terminal import Screen, counted
@@ -79,7 +79,7 @@ def _heads(screen: Screen, study: AttentionStudy, everything: bool) -> None:
 
 
 def _hard_set(screen: Screen, found: HardSet) -> None:
-    def row(name: str, kept: Kept) -> list[str]:
+    def row(name: str, kept: Fidelity) -> list[str]:
         return [name, figure(kept.agreement, True), figure(kept.kl, False)]
 
     screen.heading(f"Heads that can go hard together, keeping {found.target:.0%} of the tokens")

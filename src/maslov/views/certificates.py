@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from maslov.certificates.certifying import Certification, Coalition, Rule
-from maslov.certificates.checking import Check
+from maslov.theory.certificates.certify import Certification, Coalition, Rule
+from maslov.theory.certificates.checker import Check
 from maslov.views.terminal import Screen, counted, quoted
 
 NAMES_SHOWN = 6

@@ -1,10 +1,10 @@
 """`geometry` in the terminal."""
 
 from maslov.algebra import RankBounds
-from maslov.tropical.geometry import Geometry, Polytope
-from maslov.tropical.low_rank import METHODS
-from maslov.tropical.neighbours import Neighbourhood
-from maslov.tropical.walls import Treewidth
+from maslov.theory.tropical.complexity import Treewidth
+from maslov.theory.tropical.geometry import Geometry, Polytope
+from maslov.theory.tropical.low_rank import METHODS
+from maslov.theory.tropical.neighbours import Neighbourhood
 from maslov.views.plots import tropical as plots
 from maslov.views.surveys import INTERVALS, figure
 from maslov.views.terminal import Screen, counted, quoted

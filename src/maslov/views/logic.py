@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from maslov.datalog.fact_files import shown
-from maslov.logic.evaluation import Evaluation
+from maslov.theory.datalog.fact_files import shown
+from maslov.theory.programs.evaluate import Evaluation
 from maslov.views.terminal import Screen, counted, quoted, route_text
 
 if TYPE_CHECKING:  # `eval` starts sooner without the model's modules
-    from maslov.logic.exporting import Export
-    from maslov.logic.retrieval import StoreExport
+    from maslov.theory.programs.decision_program import Export
+    from maslov.theory.programs.store_program import StoreExport
 
 ROWS_SHOWN = 50
 SUMS = {

@@ -1,7 +1,7 @@
 """`convert` and `verify` in the terminal."""
 
-from maslov.model.loading import Conversion
-from maslov.model.verification import NOISE_FACTOR, Verification
+from maslov.checkpoints.load import Conversion
+from maslov.checkpoints.verify import NOISE_FACTOR, Verification
 from maslov.views.terminal import Screen
 
 

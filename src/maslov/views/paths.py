@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from maslov.tropical.paths import Path, Paths
+from maslov.theory.tropical.paths import Path, Paths
 from maslov.views.plots.tropical import path_grid
 from maslov.views.terminal import Screen, quoted
 

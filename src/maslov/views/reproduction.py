@@ -6,10 +6,10 @@ from pathlib import PurePath
 
 from rich.text import Text
 
-from maslov.intervals import Estimate
-from maslov.reproduction.claim import DIFFERS, HOLDS, VERDICTS
-from maslov.reproduction.judging import Beside, Judgement
-from maslov.reproduction.runner import Reproduction
+from maslov.core.intervals import Estimate
+from maslov.theory.claims.claim import DIFFERS, HOLDS, VERDICTS
+from maslov.theory.claims.reproduce import Reproduction
+from maslov.theory.claims.verdicts import Judgement, SecondReading
 from maslov.views.surveys import figure
 from maslov.views.terminal import Cell, Screen
 
@@ -67,13 +67,13 @@ def _claim(screen: Screen, findings: list[Judgement], short: dict[str, str]) -> 
     screen.table(["", ">", ">", "", ""], rows)
 
 
-def _changes_the_reading(found: Judgement, other: Beside) -> bool:
+def _changes_the_reading(found: Judgement, other: SecondReading) -> bool:
     if other.verdict != found.verdict or None in (found.low, found.high, other.low, other.high):
         return True
     return found.rule is None and max(found.low or 0, other.low or 0) > min(found.high or 0, other.high or 0)
 
 
-def _cells(found: Judgement | Beside, share: bool) -> list[Cell]:
+def _cells(found: Judgement | SecondReading, share: bool) -> list[Cell]:
     verdict = Text(found.verdict or "", "bold" if found.verdict in (HOLDS, DIFFERS) else "dim")
     if found.measured is None:
         return ["", "", verdict]

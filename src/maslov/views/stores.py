@@ -4,8 +4,8 @@ from itertools import groupby
 
 from rich.text import Text
 
-from maslov.store.evidence import Evidence, Finding, Passage
-from maslov.store.store import StoreInfo
+from maslov.retrieval.evidence import Evidence, Finding, Passage
+from maslov.retrieval.store import StoreInfo
 from maslov.views.terminal import Screen, counted, quoted, visible
 
 

@@ -1,9 +1,9 @@
 """Surveys and reports in the terminal."""
 
-from maslov.intervals import Estimate, Share
+from maslov.core.intervals import Estimate, Share
 from maslov.reports.report import Report, SurveyReport
 from maslov.reports.table import ReportTable
-from maslov.store.store import StoreInfo
+from maslov.retrieval.store import StoreInfo
 from maslov.surveys.result import Survey
 from maslov.views.plots.reports import report_plots
 from maslov.views.terminal import (

@@ -3,8 +3,8 @@
 from rich.cells import cell_len
 from rich.text import Text
 
-from maslov.explanation import Contrast, Decision, Trace
-from maslov.store.store import StoreInfo
+from maslov.explanations.explain import Contrast, Decision, Trace
+from maslov.retrieval.store import StoreInfo
 from maslov.views.stores import evidence_sentence, passage_text
 from maslov.views.terminal import ROUTE_MEANINGS, ROUTE_STYLES, Screen, counted, quoted, route_text, visible
 

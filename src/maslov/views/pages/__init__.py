@@ -12,7 +12,7 @@ VIEWS = {
     "Certification": ("Coalitions", "certificates", "show_certification"),
     "Geometry": ("The geometry of decisions", "geometry", "show_geometry"),
     "Paths": ("Best paths", "paths", "show_paths"),
-    "PlanCost": ("What a precision plan costs", "precision", "show_cost"),
+    "PlanCost": ("What a precision plan costs", "quantization", "show_cost"),
     "Report": ("Report", "surveys", "show_report"),
     "Reproduction": ("The papers' claims", "reproduction", "show_reproduction"),
     "Survey": ("Survey", "surveys", "show_survey"),

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from maslov.details import TEMPERATURES, Detail
-from maslov.errors import InputError
-from maslov.explanation import Decision, Trace
-from maslov.store.evidence import Passage
+from maslov.core.errors import InputError
+from maslov.explanations.details import TEMPERATURES, Detail
+from maslov.explanations.explain import Decision, Trace
+from maslov.retrieval.evidence import Passage
 from maslov.views.pages.templates import render
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
 from maslov.views.trace import contrast_sentence, rule_sentence, why

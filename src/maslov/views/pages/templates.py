@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from maslov.showing import GENERATOR
+from maslov.core.result_page import GENERATOR
 from maslov.views.palette import HARMS, HELPS, ROUTE_COLOURS
 
 

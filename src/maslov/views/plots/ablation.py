@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from maslov.probes.ablation import Ablation
+from maslov.interventions.ablate import Ablation
 from maslov.views.palette import HARMS, LINE, MUTED
 from maslov.views.plots.canvas import Plot, legend
 

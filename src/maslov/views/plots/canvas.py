@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from maslov.files.atomic import new_file
-from maslov.intervals import Estimate
+from maslov.core.atomic_files import new_file
+from maslov.core.intervals import Estimate
 from maslov.views.palette import HARMS, HELPS, INK, LINE, MUTED, PAPER, ROUTE_COLOURS
 
 STYLE = {

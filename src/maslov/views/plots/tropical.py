@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from maslov.readout.cells import Section
-from maslov.tropical.attention import AttentionStudy
-from maslov.tropical.geometry import Geometry
-from maslov.tropical.low_rank import METHODS
-from maslov.tropical.paths import Path, Paths
+from maslov.theory.tropical.attention import AttentionStudy
+from maslov.theory.tropical.geometry import Geometry
+from maslov.theory.tropical.low_rank import METHODS
+from maslov.theory.tropical.paths import Path, Paths
 from maslov.views.palette import HARMS, HELPS, INK, LINE, MUTED, PAPER
 from maslov.views.plots.canvas import Plot, legend, logarithmic, series, with_intervals
 from maslov.views.terminal import quoted

@@ -1,0 +1,1 @@
+"""What every other package stands on: errors, files, intervals, progress, threads and the array backends."""

@@ -1,0 +1,82 @@
+"""The one exception that maslov raises for a fault in what it was given, and the checks that raise it.
+
+A message names an argument through `argument`, so that it reads `time_limit` in Python and --time-limit on the
+command line.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+
+LONGEST_QUOTE = 200  # characters of another library's complaint
+
+# Set while a command runs. It is no context variable, because the command's threads must see it too.
+_flags: Mapping[str, str] | None = None
+
+
+class InputError(ValueError):
+    """A fault in the user's input. The message is one line: the cause, then the remedy."""
+
+
+@contextmanager
+def arguments_as_flags(flags: Mapping[str, str]) -> Iterator[None]:
+    """Within this, `argument` spells flags. One that `flags` lacks is the argument's own name, with dashes."""
+    global _flags
+    outer = _flags
+    _flags = flags
+    try:
+        yield
+    finally:
+        _flags = outer
+
+
+def argument(name: str, value: str | float | None = None) -> str:
+    """An argument, as the user would write it. `name` is its name in Python.
+
+    | Call                       | In Python     | On the command line |
+    |----------------------------|---------------|---------------------|
+    | argument("time_limit")     | `time_limit`  | --time-limit        |
+    | argument("mode", "mean")   | `mode='mean'` | --mode mean         |
+    | argument("ablate", True)   | `ablate=True` | --ablate            |
+    """
+    if _flags is None:
+        return f"`{name}`" if value is None else f"`{name}={value!r}`"
+    flag = _flags.get(name, "--" + name.replace("_", "-"))
+    if value is None or isinstance(value, bool):
+        return flag
+    return f"{flag} {value}"
+
+
+def require_at_least(name: str, value: int | None, least: int) -> None:
+    """`name` is an argument's name in Python. An argument that was not given passes."""
+    if value is not None and value < least:
+        raise InputError(f"{argument(name)} must be at least {least}, not {value}")
+
+
+def require_within(name: str, value: float, least: float, most: float) -> None:
+    """`name` is an argument's name in Python."""
+    if not least <= value <= most:
+        raise InputError(f"{argument(name)} cannot be {value}; give {least:,} to {most:,}")
+
+
+def require_choice(kind: str, value: object, choices: Collection[str]) -> None:
+    """`kind` is a plain noun for what is chosen, such as "convention"."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"unknown {kind} {value!r}; choose from {', '.join(choices)}")
+
+
+def require_seconds(time_limit: float) -> None:
+    if not 0 < time_limit < math.inf:
+        raise InputError(f"{argument('time_limit')} cannot be {time_limit}; give a number of seconds above 0")
+
+
+def missing_extra(job: str, package: str, extra: str) -> InputError:
+    return InputError(f"{job} needs {package}; in maslov's checkout, run: pip install '.[{extra}]'")
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's complaint, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    if not lines:
+        return type(error).__name__
+    return lines[0][:LONGEST_QUOTE]

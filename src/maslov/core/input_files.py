@@ -1,0 +1,54 @@
+"""Text from users' files, with every failure as an InputError."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from maslov.core.errors import InputError, first_line
+
+PathLike = str | os.PathLike[str]
+
+MOST_CHARACTERS = 1 << 28  # in one file that is read whole, or in one row
+
+
+@contextmanager
+def decoding(stream: IO[bytes] | gzip.GzipFile, name: object) -> Iterator[IO[str]]:
+    """UTF-8 without its BOM, and with every kind of line end as a line feed."""
+    try:
+        yield io.TextIOWrapper(stream, encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not UTF-8 text; save it again as UTF-8") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {name}: {first_line(error)}") from error
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    try:
+        stream = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+    with stream, decoding(stream, path) as text:
+        yield text
+
+
+def within_limit(text: str, name: object, most: int = MOST_CHARACTERS) -> str:
+    if len(text) > most:
+        raise _too_long(name, most)
+    return text
+
+
+def _too_long(name: object, most: int) -> InputError:
+    return InputError(f"{name} is over the limit of {most:,} characters or bytes; split it, or check the path")
+
+
+def read_text(path: Path, most: int = MOST_CHARACTERS) -> str:
+    with open_text(path) as stream:
+        if path.stat().st_size > most:
+            raise _too_long(path, most)
+        return within_limit(stream.read(most + 1), path, most)

@@ -1,0 +1,69 @@
+"""JSON from files, as plain values or as typed documents, with every failure as an InputError."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from maslov.core.errors import InputError, first_line
+from maslov.core.input_files import read_text
+
+Document = TypeVar("Document")
+
+MOST_SETTINGS = 1 << 26  # characters in a config, a manifest, an index, a plan or a certificate
+
+
+def parse_json(text: str, name: object) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply to read; flatten it") from error
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON ({first_line(error)}); mend or replace it") from error
+
+
+def read_object(path: Path, most: int = MOST_SETTINGS) -> dict[str, Any]:
+    value = parse_json(read_text(path, most), path)
+    if not isinstance(value, dict):
+        raise InputError(f"{path} does not hold a JSON object; mend or replace it")
+    return value
+
+
+def typed(value: object, kind: type[Document], path: object) -> Document:
+    """Parsed JSON as an instance of `kind`, a dataclass, Struct or TypedDict, with every field's type checked."""
+    try:
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({first_line(error)}); copy or make it again") from error
+
+
+@contextmanager
+def reading_fields(path: Path) -> Iterator[None]:
+    """Around code that takes apart a JSON file which maslov wrote."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise InputError(f"{path} is damaged ({cause}); copy or make it again") from error
+
+
+def require_types(fields: dict[str, Any], *kinds: tuple[Any, str]) -> None:
+    """Each kind is a type, and the names that must have it. For use under `reading_fields`."""
+    for kind, names in kinds:
+        if wrong := [name for name in names.split() if not isinstance(fields[name], kind)]:
+            raise TypeError(f"{wrong[0]} is {fields[wrong[0]]!r:.40}")
+
+
+def check_format(header: dict[str, Any], kind: str, newest: int, path: Path) -> None:
+    if header.get("format") != f"maslov-{kind}":
+        raise InputError(f"{path} is not a maslov {kind}; check the path")
+    version = header.get("format_version")
+    if version not in range(1, newest + 1):
+        raise InputError(f"{path} has format version {version!r}, and this maslov reads up to {newest}; upgrade it")
+    with reading_fields(path):
+        json.dumps(header, allow_nan=False)  # maslov writes no NaN, so one is damage

@@ -1,0 +1,1 @@
+"""One prompt, decision by decision: its routes and its anatomy together."""

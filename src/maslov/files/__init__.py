@@ -1,1 +1,0 @@
-"""What maslov reads and writes on disk, whatever it holds."""

@@ -1,0 +1,1 @@
+"""The two papers' mathematics, put to work on real models."""
