@@ -4,6 +4,7 @@ import os
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
@@ -16,41 +17,67 @@ from maslov.views.palette import ROUTE_COLOURS
 if TYPE_CHECKING:
     from maslov.views.plots.canvas import Plot
 
-ROUTE_STYLES = ROUTE_COLOURS | {"composed": f"bold {ROUTE_COLOURS['composed']}"}
+ROUTE_STYLES = {
+    "retrieved": ROUTE_COLOURS["retrieved"],
+    "selected": ROUTE_COLOURS["selected"],
+    "composed": f"bold {ROUTE_COLOURS['composed']}",
+}
 ROUTE_MEANINGS = {
     "retrieved": "the store's own prediction",
     "selected": "among the store's candidates, but not its prediction",
     "composed": "proposed by no rule",
 }
 SCOPE_MEANINGS = {"all": "at every position", "position": "at the deciding position alone"}
-PROSE_WIDTH = 100
-PIPE_WIDTH = 160
-JOINERS = "\u200c\u200d"  # part of ordinary spelling in several scripts
 
-Cell = str | Text
+PROSE_WIDTH = 100  # columns; a sentence wraps here even in a wider terminal
+PIPE_WIDTH = 160  # columns that a table may take where the output is no terminal
+COLUMN_GAP = 2
+JOINERS = "\u200c\u200d"  # invisible, but part of ordinary spelling in several scripts
+
+Cell = str | Text  # a str is escaped before it is shown; whoever makes a Text escapes it
 
 
 def visible(text: str) -> str:
-    """With controls, bidirectional overrides and unusual spaces written as escapes."""
+    """The text with controls, bidirectional overrides and unusual spaces written as escapes."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(_visible_character(character) for character in text)
 
-    def shown(character: str) -> str:
-        hidden = unicodedata.category(character)[0] in "CZ" and character != " " and character not in JOINERS
-        return character.encode("unicode_escape").decode() if hidden else character
 
-    return text if text.isascii() and text.isprintable() else "".join(map(shown, text))
+def _visible_character(character: str) -> str:
+    if character == " " or character in JOINERS:
+        return character
+    is_control_or_separator = unicodedata.category(character).startswith(("C", "Z"))
+    return character.encode("unicode_escape").decode() if is_control_or_separator else character
 
 
 def quoted(token: str) -> str:
-    """In quotes, so that a leading space shows."""
-    return f"'{visible(token)}'" if '"' in token else f'"{visible(token)}"'
+    """The token in quotes, so that a leading space shows."""
+    quote = "'" if '"' in token else '"'
+    return quote + visible(token) + quote
 
 
 def route_text(route: str | None) -> Text:
-    return Text(route or "", ROUTE_STYLES.get(route or "", ""))
+    """A route's name in its colour. Any other label stays plain."""
+    if route is None:
+        return Text()
+    return Text(route, ROUTE_STYLES.get(route, ""))
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Such as "1 block" and "1,024 blocks"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    numeric: bool
+
+
+def columns_of(header: Sequence[str]) -> list[Column]:
+    """In a table's header, a name that starts with > marks a column of numbers, which is aligned to the right."""
+    return [Column(visible(name.removeprefix(">")), numeric=name.startswith(">")) for name in header]
 
 
 class _Console(Console):
@@ -61,27 +88,28 @@ class _Console(Console):
 class Screen:
     """Where a view writes. This one is the terminal; a `Page` shows the same and draws the figures too."""
 
-    illustrated = False
+    illustrated = False  # a view asks, so that it imports matplotlib only for a page
 
     def __init__(self) -> None:
-        width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else PIPE_WIDTH
+        width_is_known = sys.stdout.isatty() or "COLUMNS" in os.environ
+        width = None if width_is_known else PIPE_WIDTH
         self.console = _Console(markup=False, highlight=False, emoji=False, width=width)
         self.width = min(self.console.width, PROSE_WIDTH)
 
     def say(self, *parts: Cell, style: str = "") -> None:
-        line = Text.assemble(*(visible(part) if isinstance(part, str) else part for part in parts), style=style)
-        for wrapped in line.wrap(self.console, self.width):
-            wrapped.rstrip()
-            self.console.print(wrapped, soft_wrap=True)
+        """One paragraph, wrapped."""
+        escaped = [visible(part) if isinstance(part, str) else part for part in parts]
+        paragraph = Text.assemble(*escaped, style=style)
+        for line in paragraph.wrap(self.console, self.width):
+            self.print_unwrapped(line)
+
+    def print_unwrapped(self, line: Text) -> None:
+        """One line as it is, for a view that only a terminal shows."""
+        line.rstrip()
+        self.console.print(line, soft_wrap=True)
 
     def gap(self) -> None:
         self.console.print()
-
-    def figures(self, *plots: "Plot") -> None:
-        """A terminal has the tables alone."""
-
-    def head_map(self, caption: str, values: Mapping[str, float | None], full: float | None = None) -> None:
-        """A figure of `values` by head, in which `full` has the strongest colour."""
 
     def note(self, text: str) -> None:
         self.say(text, style="dim")
@@ -95,29 +123,44 @@ class Screen:
         self.gap()
         self.say(text, style="bold")
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-        """A header that starts with > marks a column of numbers."""
-        names = [name.removeprefix(">") for name in header]
-        lines = [[Text(visible(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows]
-        if any(names):
-            lines.insert(0, [Text(visible(name), "dim") for name in names])
-        widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*lines)]
-        if sum(widths) + 2 * len(widths) > self.console.width:
-            self._folded(header, lines)
-            return
-        for line in lines:  # far quicker than rich's tables, which matters for a thousand tokens
-            for cell, width, name in zip(line, widths, header):
-                gap = width - cell_len(cell.plain)
-                cell.pad_left(2 + gap * name.startswith(">"))
-                cell.pad_right(gap * (not name.startswith(">")))
-            joined = Text.assemble(*line)
-            joined.rstrip()
-            self.console.print(joined, soft_wrap=True)
+    def figures(self, *plots: "Plot") -> None:
+        """Draw these on a page. A terminal has the tables alone."""
 
-    def _folded(self, header: Sequence[str], lines: list[list[Text]]) -> None:
-        table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
-        for name in header:
-            table.add_column(justify="right" if name.startswith(">") else "left", overflow="fold")
+    def head_map(self, caption: str, values: Mapping[str, float | None], full: float | None = None) -> None:
+        """On a page, draw a grid of `values` by head, in which `full` has the strongest colour."""
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+        """`columns_of` says how to write the header. One whose names are all empty is left out."""
+        columns = columns_of(header)
+        lines = []
+        if any(column.name for column in columns):
+            lines.append([Text(column.name, "dim") for column in columns])
+        for row in rows:
+            lines.append([Text(visible(cell)) if isinstance(cell, str) else cell for cell in row])
+
+        widths = [max(cell_len(cell.plain) for cell in cells) for cells in zip(*lines)]
+        if sum(widths) + COLUMN_GAP * len(widths) <= self.console.width:
+            self._print_padded(columns, widths, lines)
+        else:
+            self._print_folded(columns, lines)
+
+    def _print_padded(self, columns: list[Column], widths: list[int], lines: list[list[Text]]) -> None:
+        """Padding the cells is far quicker than rich's tables, which matters for a thousand tokens."""
+        for line in lines:
+            for cell, width, column in zip(line, widths, columns):
+                padding = width - cell_len(cell.plain)
+                if column.numeric:
+                    cell.pad_left(padding)
+                else:
+                    cell.pad_right(padding)
+                cell.pad_left(COLUMN_GAP)
+            self.print_unwrapped(Text.assemble(*line))
+
+    def _print_folded(self, columns: list[Column], lines: list[list[Text]]) -> None:
+        """For a table that is wider than the terminal."""
+        table = Table(box=None, show_header=False, padding=(0, 0, 0, COLUMN_GAP))
+        for column in columns:
+            table.add_column(justify="right" if column.numeric else "left", overflow="fold")
         for line in lines:
             table.add_row(*line)
         self.console.print(table)

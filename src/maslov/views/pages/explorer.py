@@ -12,7 +12,7 @@ from maslov.explanations.explain import Decision, Trace
 from maslov.retrieval.evidence import Passage
 from maslov.views.pages.templates import render
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
-from maslov.views.trace import contrast_sentence, rule_sentence, why
+from maslov.views.trace.sentences import contrast_sentence, route_sentence, rule_sentence
 
 
 def explorer(trace: Trace) -> str:
@@ -46,7 +46,7 @@ def _decision(trace: Trace, row: Decision, detail: Detail) -> dict[str, Any]:
         "hit": row.next_id in (None, row.token_id),
         "generated": row.generated,
         "route": row.route,
-        "why": why(row),
+        "why": route_sentence(row),
         "rule": visible(rule_sentence(row, trace.store)),
         "passage": row.evidence and _passage(row.evidence.passage),
         **{name: round(getattr(row, name), 5) for name in ("prob", "margin", "facet_distance", "mu", "pr")},

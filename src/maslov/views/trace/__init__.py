@@ -1,0 +1,19 @@
+"""An explanation in the terminal: the answer first, and on request the tables behind it."""
+
+from maslov.explanations.explain import Trace
+from maslov.views.terminal import Screen
+from maslov.views.trace.answer import show_answer
+from maslov.views.trace.tables import show_tables
+
+
+def show_trace(screen: Screen, trace: Trace, everything: bool = False) -> None:
+    show_answer(screen, trace)
+
+    store = f"Store: {trace.store}" if trace.store else "No store, so no routes"
+    about = f"Model: {trace.model}, {trace.convention} convention. {store}."
+    screen.gap()
+    if everything:
+        screen.note(about)
+        show_tables(screen, trace)
+    else:
+        screen.note(f"{about} --all shows the rest.")

@@ -1,0 +1,107 @@
+"""The last decision in plain sentences: the token, its route, what carried it and how near it was to flipping."""
+
+import re
+
+from rich.text import Text
+
+from maslov.explanations.explain import Contrast, Decision, Trace
+from maslov.views.stores import passage_text
+from maslov.views.terminal import Screen, quoted, route_text
+from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
+from maslov.views.trace.sentences import contrast_sentence, probability, route_sentence, rule_sentence
+from maslov.views.trace.text import show_ending
+
+SOURCES_NAMED = 3  # in one sentence
+
+# A pattern of sources' names, and what such a name means.
+SOURCE_MEANINGS = {
+    r"embed": "the token embedding",
+    r"bias": "the output's constant",
+    r"L(\d+)\.attn": r"layer \1's attention",
+    r"L(\d+)\.mlp": r"layer \1's MLP",
+    r"L(\d+)\.H(\d+)": r"head \2 of layer \1",
+    r"L(\d+)\.N(\d+)": r"neuron \2 of layer \1",
+}
+
+
+def show_answer(screen: Screen, trace: Trace) -> None:
+    last = trace[-1]
+    show_ending(screen, trace)
+    screen.gap()
+    _say_prediction(screen, last)
+    if last.route is not None:
+        _say_route(screen, trace)
+    screen.gap()
+    _say_what_carried_it(screen, last, trace.convention)
+    screen.gap()
+    _say_how_near_a_flip(screen, last)
+    if trace.against:
+        screen.gap()
+        _say_contrast(screen, last, trace.against)
+
+
+def _say_prediction(screen: Screen, last: Decision) -> None:
+    opening = f"At the end, after {quoted(last.read)}, the model" if last.generated else "The model"
+    screen.say(f"{opening} predicts {quoted(last.token)}, with probability {probability(last.prob)}.", style="bold")
+
+
+def _say_route(screen: Screen, trace: Trace) -> None:
+    last = trace[-1]
+    screen.say("It is ", route_text(last.route), f": {route_sentence(last)} {rule_sentence(last, trace.store)}")
+    if last.evidence:
+        screen.say("  ", passage_text(last.evidence.passage, folders=False))
+
+
+def _say_what_carried_it(screen: Screen, last: Decision, convention: str) -> None:
+    blocks = logit_parts(last)
+    if convention == "centred":
+        total = sum(blocks.values())
+        origin = f"the vocabulary's mean of {mean_logit(last):.2f}, plus {total:.2f} from the model's parts"
+    else:
+        origin = "a sum over the model's parts"
+    circuits = {circuit.name: circuit.attribution for circuit in last.circuits}
+    screen.say(
+        Text("What carried it. ", "bold"),
+        f"Its logit (its score) of {last.logit:.2f} is {origin}. ",
+        f"The largest are {_largest_in_words(blocks)}. ",
+        f"Among single heads and neurons, they are {_largest_in_words(circuits)}.",
+    )
+
+
+def _say_how_near_a_flip(screen: Screen, last: Decision) -> None:
+    runner_up = last.rivals[1]
+    screen.say(
+        Text("How near it was to flipping. ", "bold"),
+        f"The runner-up is {quoted(runner_up.token)}, with probability {probability(runner_up.prob)}, ",
+        f"behind by a margin of {last.margin:.2f} logits. ",
+        f"The nearest flip is to {quoted(last.facet_token)}: ",
+        f"it takes a change of length {last.facet_distance:.3g} in the model's final vector (the residual).",
+    )
+
+
+def _say_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
+    sentences = []
+    if against.split:
+        tokens = ", ".join(quoted(token) for token in against.tokens)
+        sentences.append(f"It splits into {len(against.ids)} tokens, {tokens}. The first is compared.")
+    sentences.append(contrast_sentence(last, against))
+    if against.token_id != last.token_id:
+        sentences.append(f"The largest parts of that gap are {_largest_in_words(gap_parts(against))}.")
+    screen.say(Text(f"Against {quoted(against.text)}. ", "bold"), " ".join(sentences))
+
+
+def _largest_in_words(parts: dict[str, float]) -> str:
+    """Such as "layer 5's MLP (L5.mlp, +7.62) and layer 0's attention (L0.attn, +0.67)"."""
+    names = sorted(parts, key=lambda name: -parts[name])[:SOURCES_NAMED]
+    phrases = [f"{_meaning_of(name)} ({name}, {parts[name]:+.2f})" for name in names]
+    if len(phrases) == 1:
+        return phrases[0]
+    return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+
+
+def _meaning_of(source: str) -> str:
+    for pattern, meaning in SOURCE_MEANINGS.items():
+        match = re.fullmatch(pattern, source)
+        if match:
+            return match.expand(meaning)
+    return source

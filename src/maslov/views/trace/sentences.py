@@ -1,0 +1,62 @@
+"""What the terminal and the explorer both say about a decision."""
+
+from maslov.explanations.explain import Contrast, Decision
+from maslov.retrieval.store import StoreInfo
+from maslov.views.stores import evidence_sentence
+from maslov.views.terminal import counted, quoted
+
+STORE = "a store of simple rules, such as what usually follows these words,"
+RULE_MEANINGS = {
+    "induction": "repeat what followed before",
+    "quad": "what follows the last 3 tokens",
+    "tri": "what follows the last 2 tokens",
+    "bi": "what follows the last token",
+    "grammar": "what follows these function words",
+    "recent": "any recent token",
+    "uni": "any common token",
+}
+
+
+def route_sentence(decision: Decision) -> str:
+    """Why the decision has its route. This completes "It is selected: ", and is empty without a store."""
+    if decision.route is None:
+        return ""
+    if decision.route == "retrieved":
+        return f"{STORE} predicts this very token."
+    prediction = f"{STORE} predicts {quoted(decision.store_token or '')}"
+    candidates = counted(decision.candidates or 0, "candidate")
+    if decision.route == "selected":
+        return f"{prediction}, but has this token among its {candidates}."
+    return f"{prediction}, and does not even have this token among its {candidates}."
+
+
+def rule_sentence(decision: Decision, store: StoreInfo | None) -> str:
+    """Which rule lists the token, and on what evidence. It is empty where no rule does."""
+    if decision.rule is None:
+        return ""
+    if decision.rule == "closed":
+        return "It is a function word or a punctuation mark, and those are always candidates."
+    listing = f"The {decision.rule} rule ({RULE_MEANINGS[decision.rule]}) lists it"
+    if decision.rule_rank:
+        listing += f" in place {decision.rule_rank}"
+    if decision.evidence is None:
+        return f"{listing}."
+    return f"{listing}: {evidence_sentence(decision.evidence, store)}"
+
+
+def contrast_sentence(decision: Decision, against: Contrast) -> str:
+    if against.token_id == decision.token_id:
+        return f"{quoted(against.token)} is the model's own token."
+    return (
+        f"{quoted(against.token)} ranks {against.rank:,}, with probability {probability(against.prob)}. "
+        f"Its logit is {against.logit:.2f}, which trails {quoted(decision.token)} by {against.margin:.2f}."
+    )
+
+
+def probability(prob: float) -> str:
+    """As a percentage, unless it is tiny. A small one never reads as zero."""
+    if prob >= 0.001:
+        return f"{prob:.1%}"
+    if prob >= 0.000_001:
+        return f"{100 * prob:.2g}%"
+    return f"{prob:.2g}"

@@ -1,0 +1,127 @@
+"""The tables behind the answer: every decision in brief, and the last one in full."""
+
+from maslov.explanations.explain import Contrast, Decision, Trace
+from maslov.views.terminal import Cell, Screen, counted, quoted, route_text
+from maslov.views.trace.parts import gap_parts, logit_parts, margin_parts, mean_logit
+from maslov.views.trace.text import show_whole_text
+
+BLOCKS_SHOWN = 8
+BAR_WIDTH = 20
+
+
+def show_tables(screen: Screen, trace: Trace) -> None:
+    last = trace[-1]
+    show_whole_text(screen, trace)
+    _show_decisions(screen, trace)
+    _show_rivals(screen, last)
+    _show_blocks(screen, last, trace.convention)
+    _show_circuits(screen, last, trace.against)
+    if trace.against and trace.against.token_id != last.token_id:
+        _show_contrast(screen, last, trace.against)
+
+
+def _show_decisions(screen: Screen, trace: Trace) -> None:
+    header = [">at", "read", "predicted"]
+    if trace.store:
+        header += ["route", "rule"]
+    header += [">prob", ">margin", ">mu", "top head or neuron"]
+
+    screen.heading("Each decision")
+    screen.table(header, [_decision_row(decision) for decision in trace])
+    screen.note("  margin: the lead over the runner-up, in logits. Near 0, the token is close to flipping.")
+    screen.note("  mu: how many of the 12 top heads and neurons would pick the token on their own.")
+    if trace[-1].generated:
+        screen.note("  +: the model generated the token that was read.")
+
+
+def _decision_row(decision: Decision) -> list[Cell]:
+    position = f"+{decision.position}" if decision.generated else str(decision.position)
+    row: list[Cell] = [position, quoted(decision.read), quoted(decision.token)]
+    if decision.route is not None:
+        row += [route_text(decision.route), decision.rule or "-"]
+    row += [f"{decision.prob:.1%}", f"{decision.margin:.2f}", str(decision.mu), decision.top_source]
+    return row
+
+
+def _show_rivals(screen: Screen, last: Decision) -> None:
+    header = ["token", ">id", ">prob", ">logit"]
+    if last.route is not None:
+        header.append("a candidate?")
+    rows = []
+    for rival in last.rivals:
+        row = [quoted(rival.token), str(rival.token_id), f"{rival.prob:.1%}", f"{rival.logit:.2f}"]
+        if last.route is not None:
+            row.append("yes" if rival.candidate else "no")
+        rows.append(row)
+
+    screen.heading(f"Rivals in the last decision, after {quoted(last.read)}")
+    screen.table(header, rows)
+
+
+def _show_blocks(screen: Screen, last: Decision, convention: str) -> None:
+    to_logit = logit_parts(last)
+    to_margin = margin_parts(last)
+    bars = _bars_of_largest(to_margin)
+    others = [name for name in to_margin if name not in bars]
+
+    def row(label: str, names: list[str], bar: str = "") -> list[str]:
+        logit = sum(to_logit[name] for name in names)
+        margin = sum(to_margin[name] for name in names)
+        return [label, f"{logit:+.2f}", f"{margin:+.2f}", bar]
+
+    rows = [row(name, [name], bar) for name, bar in bars.items()]
+    if others:
+        rows.append(row(f"{len(others)} others", others))
+    rows.append(row("sum", list(to_margin)))
+    if convention == "centred":
+        rows.append(["vocabulary's mean", f"{mean_logit(last):+.2f}", "", ""])
+        rows.append(["logit", f"{last.logit:+.2f}", "", ""])
+
+    screen.heading(f"Blocks that set {quoted(last.token)} apart from {quoted(last.rivals[1].token)}")
+    screen.table(["block", ">to logit", ">to margin", ""], rows)
+    screen.note("  L3.attn is all that layer 3's attention adds to the residual, and L3.mlp all that its MLP adds.")
+    if convention == "centred":
+        screen.note("  A block's part counts from the mean over all tokens, since lifting all alike changes nothing.")
+    if last.blocks_to_flip:
+        screen.note(f"  Taking {counted(last.blocks_to_flip, 'block')} out of this sum would flip the token (static).")
+
+
+def _show_circuits(screen: Screen, last: Decision, against: Contrast | None) -> None:
+    header = ["head or neuron", ">to logit", ">to margin"]
+    if against:
+        header.append(f">over {quoted(against.token)}")
+    header.append("alone, it picks")
+
+    rows = []
+    for circuit in last.circuits:
+        row = [circuit.name, f"{circuit.attribution:+.2f}", f"{circuit.pivotality:+.2f}"]
+        if against:
+            row.append(f"{against.circuits[circuit.name]:+.2f}")
+        own_pick = quoted(circuit.own_token)
+        if circuit.own_argmax == last.token_id:
+            own_pick += "  (the model's token)"
+        rows.append([*row, own_pick])
+
+    screen.heading("Top heads and neurons")
+    screen.table(header, rows)
+    screen.note("  L3.H2 is head 2 of layer 3, and L3.N117 is neuron 117 of its MLP.")
+    screen.note(f"  The logit is spread over about {last.pr:,.0f} heads and neurons (the participation ratio).")
+
+
+def _show_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
+    to_gap = gap_parts(against)
+    rows = [[name, f"{to_gap[name]:+.2f}", bar] for name, bar in _bars_of_largest(to_gap).items()]
+    screen.heading(f"The largest parts of the gap between {quoted(last.token)} and {quoted(against.token)}")
+    screen.table(["block", ">to gap", ""], rows)
+
+
+def _bars_of_largest(parts: dict[str, float]) -> dict[str, str]:
+    """A bar of + or - for each of the parts of largest size, the largest first."""
+    names = sorted(parts, key=lambda name: -abs(parts[name]))[:BLOCKS_SHOWN]
+    largest = abs(parts[names[0]])
+    bars = {}
+    for name in names:
+        sign = "+" if parts[name] > 0 else "-"
+        length = round(BAR_WIDTH * abs(parts[name]) / largest) if largest else 0
+        bars[name] = sign * length
+    return bars
