@@ -5,80 +5,144 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from maslov.cli import explaining, fieldrun, logic, models, probing, reproducing, stores, surveying, tropical
-from maslov.cli.spreading import SpreadingCommand
+from maslov.cli.ablate import ablate
+from maslov.cli.attention import attention
+from maslov.cli.certify import certify
+from maslov.cli.command import Command
+from maslov.cli.convert import convert
+from maslov.cli.eval import evaluate
+from maslov.cli.explain import explain
+from maslov.cli.export import export
+from maslov.cli.fieldrun import fieldrun
+from maslov.cli.geometry import geometry
+from maslov.cli.output import BAD_INPUT, INTERRUPTED, tell
+from maslov.cli.paths import paths
+from maslov.cli.quantize import quantize
+from maslov.cli.report import report
+from maslov.cli.reproduce import reproduce
+from maslov.cli.store import store_app
+from maslov.cli.survey import survey
+from maslov.cli.verify import verify
 from maslov.core.errors import InputError
 from maslov.core.version import __version__
 
+HELP_SECTIONS = {
+    "Where did this token come from?": ["explain", "store", "survey", "report"],
+    "What computed it?": ["explain", "ablate"],
+    "What can I throw away, and what did that break?": ["quantize"],
+    "The papers' mathematics:": ["export", "eval", "certify", "attention", "paths", "geometry", "reproduce"],
+    "Tools:": ["convert", "verify", "fieldrun"],
+}
+
+
+class SectionedGroup(TyperGroup):
+    """Its help lists the commands under the questions that they answer."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        name_width = max(len(name) for name in self.commands)
+        for heading, names in HELP_SECTIONS.items():
+            rows = []
+            for name in names:
+                summary = self.commands[name].get_short_help_str(formatter.width)
+                rows.append((name.ljust(name_width), summary))
+            formatter.write_paragraph()
+            formatter.write_text(heading)
+            with formatter.indentation():
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
-    rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=SectionedGroup,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-store_app = typer.Typer(
-    rich_markup_mode=None, help="Make and inspect stores: the simple rules that routes are relative to."
-)
+app.command("explain", cls=Command)(explain)
+app.add_typer(store_app, name="store")
+app.command("survey", cls=Command)(survey)
+app.command("report", cls=Command)(report)
+app.command("ablate", cls=Command)(ablate)
+app.command("quantize", cls=Command)(quantize)
+app.command("export", cls=Command)(export)
+app.command("eval", cls=Command)(evaluate)
+app.command("certify", cls=Command)(certify)
+app.command("attention", cls=Command)(attention)
+app.command("paths", cls=Command)(paths)
+app.command("geometry", cls=Command)(geometry)
+app.command("reproduce", cls=Command)(reproduce)
+app.command("convert", cls=Command)(convert)
+app.command("verify", cls=Command)(verify)
+app.command("fieldrun", cls=Command)(fieldrun)
 
 
 @app.callback(invoke_without_command=True)
 def maslov(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """For every token that a language model predicts: was it retrieved, selected or composed?"""
-    if version or context.invoked_subcommand is None:
-        print(f"maslov {__version__}" if version else context.get_help())
+    if version:
+        print(f"maslov {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
         raise typer.Exit
 
 
-for command in (
-    *(explaining.explain, surveying.survey, surveying.report, probing.ablate, probing.quantize),
-    *(logic.export, logic.evaluate, logic.certify, tropical.attention, tropical.paths, tropical.geometry),
-    *(reproducing.reproduce, models.convert, models.verify, fieldrun.fieldrun),
-):
-    app.command("eval" if command is logic.evaluate else None, cls=SpreadingCommand)(command)
-for store_command in (stores.build, stores.capture, stores.info, stores.find, stores.export):
-    store_app.command(cls=SpreadingCommand)(store_command)
-app.add_typer(store_app, name="store")
-
-
 def run(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 2 for a fault in the input, 130 after Ctrl-C."""
+    """Runs one command line, and returns its exit status: 2 for a fault in the input, 130 after Ctrl-C."""
     try:
-        return typer.main.get_command(app).main(arguments, "maslov", standalone_mode=False) or 0
+        status = typer.main.get_command(app).main(arguments, "maslov", standalone_mode=False)
     except InputError as error:
         return _refuse(str(error))
     except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        message = getattr(error, "format_message", error.__str__)()
-        return _refuse(f"{message} See '{context.command_path if context else 'maslov'} --help'.")
+        return _refuse(_usage_message(error))
     except OSError as error:
-        place = f" {error.filename}" if error.filename else ""
-        return _refuse(f"cannot use{place or ' a file'}: {error.strerror or error}; check the path and its permissions")
+        file = error.filename or "a file"
+        cause = error.strerror or error
+        return _refuse(f"cannot use {file}: {cause}; check the path and its permissions")
     except MemoryError:
         return _refuse("this machine ran out of memory; use a smaller model or shorter contexts")
     except (KeyboardInterrupt, typer.Abort):
-        return 130
+        return INTERRUPTED
+    return status or 0
 
 
 def _refuse(message: str) -> int:
-    from maslov.views.terminal import visible
+    tell(f"maslov: {message}")
+    return BAD_INPUT
 
-    print(f"maslov: {visible(message)}", file=sys.stderr)
-    return 2
+
+def _usage_message(error: typer.TyperException) -> str:
+    """Typer's complaint about a command line, and where to find that command's help."""
+    complaint = error.format_message() if hasattr(error, "format_message") else str(error)
+    context = getattr(error, "ctx", None)
+    command = context.command_path if context else "maslov"
+    return f"{complaint} See '{command} --help'."
 
 
 def main() -> None:
-    # Other libraries' retries, advice and bars would bury the one line that says what went wrong.
-    for name in ("HF_HUB_VERBOSITY", "TRANSFORMERS_VERBOSITY"):
-        os.environ.setdefault(name, "error")
-    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    """Sets up the process for the terminal, runs its command line, and exits."""
+    _quieten_other_libraries()
+
     log = logging.getLogger("maslov")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
+
+    # A token may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run())
+
+
+def _quieten_other_libraries() -> None:
+    """Their retries, advice and progress bars would bury the one line that says what went wrong."""
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

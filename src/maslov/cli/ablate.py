@@ -1,0 +1,92 @@
+"""`maslov ablate`, a shell around `maslov.ablate`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import present
+from maslov.cli.values import (
+    prompt_from,
+    source_names_from,
+)
+from maslov.core import defaults
+
+
+def ablate(
+    prompt: options.Prompt = None,
+    file: options.PromptFile = None,
+    ids: options.PromptIds = None,
+    chat: options.Chat = False,
+    sources: Annotated[
+        list[str] | None,
+        Option(
+            "--source",
+            metavar="NAME...",
+            help="What to ablate, in turn: such as L9.H9, L3.N117, L3.mlp or embed. L9.H9+L10.H7 is both at once.",
+        ),
+    ] = None,
+    each: Annotated[
+        str | None,
+        Option(
+            metavar="KIND",
+            autocompletion=options.completion_from("head", "block"),
+            help="Ablate every one of this kind in turn: head or block.",
+        ),
+    ] = None,
+    scope: Annotated[
+        str,
+        Option(metavar="SCOPE", help="Ablate at every position (all), or at the deciding one (position)."),
+    ] = "all",
+    mode: Annotated[str, Option(metavar="MODE", help="What takes the source's place: zero, or its mean.")] = "zero",
+    files: Annotated[
+        list[Path] | None,
+        Option("--files", "--reference", metavar="FILES...", help="Take the mean over these files, not the prompt."),
+    ] = None,
+    patch: Annotated[
+        str | None,
+        Option(metavar="PROMPT", help="Put in the activations that the source has on this other prompt."),
+    ] = None,
+    token: options.Token = None,
+    against: options.Against = None,
+    everything: Annotated[bool, Option("--all", help="With --each, list every source, in order.")] = False,
+    field: options.Field = "text",
+    model: options.Model = defaults.MODEL,
+    revision: options.Revision = None,
+    device: options.Device = "cpu",
+    convention: options.Convention = "centred",
+    store: options.UnusedStore = None,
+    html: options.Html = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Rerun a decision without some heads, neurons or blocks.
+
+    The decision is the prompt's last. Beside each rerun stands the static prediction: what would happen if that
+    source's write were subtracted and nothing else changed.
+
+    Example: maslov ablate "The capital of France is" --each head
+    """
+    from maslov.views.ablation import show_ablation
+
+    given_prompt = prompt_from(prompt, file, ids)
+    loaded = maslov.load(model, revision=revision, device=device)
+    ablation = maslov.ablate(
+        loaded,
+        given_prompt,
+        source_names_from(sources),
+        each=each,
+        scope=scope,
+        mode=mode,
+        reference=files or None,
+        patch=patch,
+        token=token,
+        against=against,
+        chat=chat,
+        field=field,
+    )
+    # Only a sweep is long enough to be cut short. Sources that the user named are all shown.
+    view = partial(show_ablation, everything=everything or not each)
+    present(ablation, view, as_json=as_json, html=html, convention=convention)

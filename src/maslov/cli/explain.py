@@ -1,0 +1,53 @@
+"""`maslov explain`, a shell around `maslov.explain`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import present
+from maslov.cli.values import caps_from, prompt_from
+from maslov.core import defaults
+
+
+def explain(
+    prompt: options.Prompt = None,
+    file: options.PromptFile = None,
+    ids: options.PromptIds = None,
+    chat: options.Chat = False,
+    generate: Annotated[int, Option(metavar="N", help="Continue the prompt greedily by N tokens.")] = 0,
+    against: options.Against = None,
+    model: options.Model = defaults.MODEL,
+    revision: options.Revision = None,
+    device: options.Device = "cpu",
+    convention: options.Convention = "centred",
+    store: options.Store = None,
+    caps: options.Caps = None,
+    html: options.Html = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Say where a token came from, and what carried it.
+
+    It gives the route of the token that the model predicts, the heads and neurons that carried it, and how near it was
+    to flipping.
+
+    Example: maslov explain "The capital of France is" --generate 8
+    """
+    from maslov.views.trace import show_trace
+
+    given_prompt = prompt_from(prompt, file, ids)
+    given_caps = caps_from(caps)
+    loaded = maslov.load(model, revision=revision, device=device)
+    trace = maslov.explain(
+        loaded,
+        given_prompt,
+        store=store,
+        convention=convention,
+        generate=generate,
+        against=against,
+        chat=chat,
+        caps=given_caps,
+        detail=html is not None,  # only the page shows the details
+    )
+    present(trace, show_trace, as_json=as_json, html=html)

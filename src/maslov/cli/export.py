@@ -1,0 +1,71 @@
+"""`maslov export`, a shell around `maslov.export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import present
+from maslov.cli.values import (
+    caps_from,
+    prompt_from,
+)
+from maslov.core import defaults
+
+
+def export(
+    out: Annotated[Path, Option(metavar="FILE", help="The program's file. An older export there is replaced.")],
+    prompt: options.Prompt = None,
+    file: options.PromptFile = None,
+    ids: options.PromptIds = None,
+    chat: options.Chat = False,
+    candidates: Annotated[
+        int,
+        Option(metavar="N", help="How many of the likeliest tokens get facts of their own."),
+    ] = defaults.EXPORTED_TOKENS,
+    level: Annotated[
+        str,
+        Option(metavar="LEVEL", help="block for a fact about each block, or head for one about each head too."),
+    ] = "block",
+    gram: Annotated[bool, Option("--gram", help="Add the inner products of those tokens' unembedding rows.")] = False,
+    temperature: Annotated[
+        float,
+        Option(metavar="T", help="The temperature at which the program's probabilities are exact."),
+    ] = 1.0,
+    facts: options.FactFiles = None,
+    model: options.Model = defaults.MODEL,
+    revision: options.Revision = None,
+    device: options.Device = "cpu",
+    convention: options.Convention = "centred",
+    store: options.Store = None,
+    caps: options.Caps = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a decision as a Datalog program.
+
+    The decision is the prompt's last. `maslov eval` or Soufflé runs the program.
+
+    Example: maslov export "The capital of France is" --out decision.dl
+    """
+    from maslov.views.logic import show_export
+
+    given_prompt = prompt_from(prompt, file, ids)
+    given_caps = caps_from(caps)
+    loaded = maslov.load(model, revision=revision, device=device)
+    exported = maslov.export(
+        loaded,
+        given_prompt,
+        out,
+        store=store,
+        convention=convention,
+        candidates=candidates,
+        level=level,
+        gram=gram,
+        temperature=temperature,
+        facts=facts,
+        chat=chat,
+        caps=given_caps,
+    )
+    present(exported, show_export, as_json=as_json)

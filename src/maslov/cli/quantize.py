@@ -1,0 +1,109 @@
+"""`maslov quantize`, a shell around `maslov.quantize` and `maslov.evaluate_plan`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import present, tell
+from maslov.cli.values import (
+    caps_from,
+    pairs_from,
+)
+from maslov.core import defaults
+from maslov.core.errors import InputError
+
+ROUTE_WEIGHTS_EXAMPLE = "retrieved=1,selected=2,composed=4"
+
+
+def quantize(
+    files: options.Files,
+    # Making a plan
+    bits: Annotated[
+        float | None,
+        Option(metavar="MEAN", help="Make a plan with this mean number of bits a weight, 2 to 8."),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="PLAN", help="The plan's file. An older plan is replaced.")] = None,
+    route_weights: Annotated[
+        str | None,
+        Option(metavar="WEIGHTS", help=f"How much each route counts. By default {ROUTE_WEIGHTS_EXAMPLE}."),
+    ] = None,
+    # Measuring a plan
+    plan: Annotated[Path | None, Option(metavar="PLAN", help="Measure what this plan costs on FILES.")] = None,
+    random_plans: Annotated[
+        int,
+        Option(metavar="N", help="How many random plans to compare it with."),
+    ] = defaults.RANDOM_PLANS,
+    # Both
+    sample: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help=f"Spread about N decisions over FILES: by default {defaults.PLANNING_SAMPLE}, "
+            f"or {defaults.COSTING_SAMPLE} with --plan.",
+        ),
+    ] = None,
+    chunk: options.SampledChunk = None,
+    seed: options.Seed = 0,
+    field: options.Field = "text",
+    model: options.Model = defaults.MODEL,
+    revision: options.Revision = None,
+    device: options.Device = "cpu",
+    convention: options.Convention = "centred",
+    store: options.Store = None,
+    caps: options.Caps = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Choose each block's number of bits, or measure the cost.
+
+    With --bits, it makes a plan that spends the bits where they matter. With --plan, it measures what rounding the
+    weights by that plan changes.
+
+    Example: maslov quantize train/ --bits 4.5 --out plan.json; maslov quantize holdout.txt --plan plan.json
+    """
+    from maslov.interventions.rounding import require_width
+    from maslov.views.quantization import show_cost, show_plan
+
+    given_caps = caps_from(caps)
+    asks_for_new_plan = bits is not None or out is not None or bool(route_weights)
+
+    if bits is not None and plan is None:
+        require_width("--bits", bits, whole=False)  # before the slow loading of the model
+        given_weights = pairs_from(route_weights, float, flag="--route-weights", example=ROUTE_WEIGHTS_EXAMPLE)
+        loaded = maslov.load(model, revision=revision, device=device)
+        new_plan = maslov.quantize(
+            loaded,
+            files,
+            bits,
+            out=out,
+            store=store,
+            route_weights=given_weights,
+            sample=defaults.PLANNING_SAMPLE if sample is None else sample,
+            chunk=chunk,
+            seed=seed,
+            field=field,
+            caps=given_caps,
+        )
+        present(new_plan, show_plan, as_json=as_json, convention=convention)
+        if out is not None:
+            tell(f"Wrote {out}")
+    elif plan is not None and not asks_for_new_plan:
+        given_plan = maslov.PrecisionPlan.load(plan)
+        loaded = maslov.load(model, revision=revision, device=device)
+        cost = maslov.evaluate_plan(
+            loaded,
+            files,
+            given_plan,
+            store=store,
+            random_plans=random_plans,
+            sample=defaults.COSTING_SAMPLE if sample is None else sample,
+            chunk=chunk,
+            seed=seed,
+            field=field,
+            caps=given_caps,
+        )
+        present(cost, show_cost, as_json=as_json, convention=convention)
+    else:
+        raise InputError("give either --bits and --out, to make a plan, or --plan, to measure one")

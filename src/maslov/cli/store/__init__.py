@@ -1,0 +1,16 @@
+"""`maslov store`: the commands that make and inspect stores."""
+
+import typer
+
+from maslov.cli.command import Command
+from maslov.cli.store import build, capture, export, find, info
+
+store_app = typer.Typer(
+    rich_markup_mode=None,
+    help="Make and inspect stores of simple rules.\n\nA token's route is relative to a store.",
+)
+store_app.command("build", cls=Command)(build.build)
+store_app.command("capture", cls=Command)(capture.capture)
+store_app.command("info", cls=Command)(info.info)
+store_app.command("find", cls=Command)(find.find)
+store_app.command("export", cls=Command)(export.export)

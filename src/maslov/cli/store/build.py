@@ -1,0 +1,44 @@
+"""`maslov store build`, a shell around `maslov.Store.build`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import present
+from maslov.cli.store.options import Closed, NewStore, NoGrammar
+from maslov.core import defaults
+
+
+def build(
+    files: options.Files,
+    out: NewStore,
+    no_grammar: NoGrammar = False,
+    closed: Closed = None,
+    tokens: Annotated[int | None, Option(metavar="N", help="Use only the first N tokens.")] = None,
+    field: options.Field = "text",
+    model: options.Model = defaults.MODEL,
+    revision: options.Revision = None,
+    device: options.UnusedDevice = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Count what follows each context in a corpus.
+
+    Only the model's tokenizer is needed.
+
+    Example: maslov store build novels/ --model EleutherAI/pythia-160m --out novels-store
+    """
+    from maslov.views.stores import show_info
+
+    tokenizer = maslov.load_tokenizer(model, revision=revision)
+    store = maslov.Store.build(
+        tokenizer,
+        files,
+        out=out,
+        grammar=not no_grammar,
+        closed=closed,
+        tokens=tokens,
+        field=field,
+    )
+    present(store.info(), show_info, as_json=as_json)

@@ -1,0 +1,39 @@
+"""`maslov store export`, a shell around `maslov.export_store`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import present
+from maslov.cli.store.options import StoreFolder
+from maslov.cli.values import caps_from
+
+
+def export(
+    store: StoreFolder,
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write it. An older export there is replaced.")],
+    format: Annotated[
+        str,
+        Option(metavar="FORMAT", help="datalog for a program, or fieldrun for that tool's store.json."),
+    ] = "datalog",
+    context: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="Put this text in the program, as the context that the rules run on."),
+    ] = None,
+    facts: options.FactFiles = None,
+    caps: options.Caps = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a store's rules as a Datalog program, or for fieldrun.
+
+    The program derives the store's prediction and candidates for any context.
+
+    Example: maslov store export novels-store --format datalog --context "It was a" --out rules.dl
+    """
+    from maslov.views.logic import show_store_export
+
+    exported = maslov.export_store(store, out, format=format, context=context, caps=caps_from(caps), facts=facts)
+    present(exported, show_store_export, as_json=as_json)

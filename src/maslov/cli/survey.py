@@ -1,0 +1,122 @@
+"""`maslov survey`, a shell around `maslov.survey`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import present, resumable
+from maslov.cli.values import (
+    caps_from,
+)
+from maslov.core import defaults
+
+
+def survey(
+    files: options.Files,
+    out: Annotated[
+        Path,
+        Option(metavar="DIR", help="The survey's folder. If it holds part of this survey, go on from there."),
+    ],
+    # Which decisions to take
+    chunk: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help=f"Cut documents into chunks of N tokens, and take every position. By default {defaults.CHUNK}.",
+        ),
+    ] = None,
+    window: Annotated[
+        int | None,
+        Option(metavar="N", help="Give each decision its own window of N tokens, as the paper does."),
+    ] = None,
+    stride: Annotated[int, Option(metavar="N", help="Start each window N tokens after the last.")] = 1,
+    limit: Annotated[int | None, Option(metavar="N", help="Take exactly the first N decisions.")] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="Spread about N decisions over the files.")] = None,
+    seed: options.Seed = 0,
+    field: options.Field = "text",
+    # What else to measure
+    ablate: Annotated[
+        bool,
+        Option("--ablate", help="Rerun each decision without its top 1, 2, 3 and 5 heads and neurons."),
+    ] = False,
+    repair: Annotated[bool, Option("--repair", help="Also find the later blocks that undo a rescue.")] = False,
+    head_sweep: Annotated[bool, Option("--head-sweep", help="Also find the later heads that undo a rescue.")] = False,
+    quant: Annotated[
+        int | None,
+        Option(metavar="BITS", help="Round each block's write in turn to this many bits, 2 to 8."),
+    ] = None,
+    scope: Annotated[
+        str | None,
+        Option(
+            metavar="SCOPE",
+            help="Ablate at every position (all, the default with --window), or at the deciding one (position).",
+        ),
+    ] = None,
+    certify: Annotated[
+        str | None,
+        Option(metavar="LEVEL", help="Find support and flip numbers at this level: block, head or neuron."),
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help=f"How long --certify may take on each decision. By default {defaults.SURVEY_CERTIFY_SECONDS:g}.",
+        ),
+    ] = None,
+    # How to run
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    shard_size: Annotated[
+        int | None,
+        Option(metavar="N", help="How many decisions go in each file. By default a few seconds' worth."),
+    ] = None,
+    model: options.Model = defaults.MODEL,
+    revision: options.Revision = None,
+    device: options.Device = "cpu",
+    convention: options.Convention = "centred",
+    store: options.Store = None,
+    caps: options.Caps = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure every decision over a corpus.
+
+    It writes a row for each decision, and prints the shares that were retrieved, selected and composed.
+
+    Example: maslov survey book.txt --model EleutherAI/pythia-160m --store novels --out run
+    """
+    from maslov.views.surveys import show_survey
+
+    on_cluster = workers is not None or scheduler is not None
+    local_device = "cpu" if on_cluster else device  # on a cluster, only the workers need the device
+    with resumable():
+        loaded = maslov.load(model, revision=revision, device=local_device)
+        result = maslov.survey(
+            loaded,
+            files,
+            out=out,
+            store=store,
+            convention=convention,
+            chunk=chunk,
+            window=window,
+            stride=stride,
+            limit=limit,
+            sample=sample,
+            seed=seed,
+            field=field,
+            caps=caps_from(caps),
+            ablate=ablate,
+            repair=repair,
+            head_sweep=head_sweep,
+            quant=quant,
+            scope=scope,
+            certify=certify,
+            time_limit=time_limit,
+            workers=workers,
+            scheduler=scheduler,
+            worker_device=device,
+            shard_size=shard_size,
+        )
+    present(result, show_survey, as_json=as_json)

@@ -1,0 +1,42 @@
+"""`maslov verify`, a shell around `maslov.verify`."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.output import CHECK_FAILED, present
+from maslov.cli.values import optional_prompt_from
+from maslov.core import defaults
+
+
+def verify(
+    prompt: options.Prompt = None,
+    file: options.PromptFile = None,
+    ids: options.PromptIds = None,
+    reference: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="The checkpoint that transformers loads. By default the one --model came from."),
+    ] = None,
+    model: options.Model = defaults.MODEL,
+    revision: options.Revision = None,
+    device: options.Device = "cpu",
+    convention: options.Convention = "centred",
+    store: options.UnusedStore = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Check that maslov runs a model just as transformers does.
+
+    It compares every logit in float32, on your prompt or a built-in text, and exits with 1 if they differ.
+
+    Example: maslov verify --model EleutherAI/pythia-70m
+    """
+    from maslov.views.models import show_verification
+
+    given_prompt = optional_prompt_from(prompt, file, ids)
+    loaded = maslov.load(model, revision=revision, device=device)
+    verification = maslov.verify(loaded, given_prompt, reference=reference)
+    present(verification, show_verification, as_json=as_json, convention=convention)
+    if not verification.passed:
+        raise Exit(CHECK_FAILED)
