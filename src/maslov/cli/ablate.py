@@ -44,7 +44,12 @@ def ablate(
     mode: Annotated[str, Option(metavar="MODE", help="What takes the source's place: zero, or its mean.")] = "zero",
     files: Annotated[
         list[Path] | None,
-        Option("--files", "--reference", metavar="FILES...", help="Take the mean over these files, not the prompt."),
+        Option(
+            "--files",
+            "--reference",
+            metavar="FILES...",
+            help="With --mode mean, take the mean over these files, not over the prompt.",
+        ),
     ] = None,
     patch: Annotated[
         str | None,

@@ -1,5 +1,6 @@
 """`maslov explain`, a shell around `maslov.explain`."""
 
+from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -18,6 +19,10 @@ def explain(
     chat: options.Chat = False,
     generate: Annotated[int, Option(metavar="N", help="Continue the prompt greedily by N tokens.")] = 0,
     against: options.Against = None,
+    everything: Annotated[
+        bool,
+        Option("--all", help="Also show every decision, the rivals, the blocks and the top heads and neurons."),
+    ] = False,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -50,4 +55,4 @@ def explain(
         caps=given_caps,
         detail=html is not None,  # only the page shows the details
     )
-    present(trace, show_trace, as_json=as_json, html=html)
+    present(trace, partial(show_trace, everything=everything), as_json=as_json, html=html)

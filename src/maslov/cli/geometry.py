@@ -52,9 +52,9 @@ def geometry(
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Describe the surface that parts one token from another.
+    """Measure the geometry of the model's decision surface.
 
-    It gives the decision surface's spectrum, cells, treewidth and ranks, and low-rank fits of the unembedding.
+    It gives that surface's spectrum, cells, treewidth and ranks, and low-rank fits of the unembedding.
 
     Example: maslov geometry book.txt --prompt "The capital of France is"
     """

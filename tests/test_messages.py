@@ -1,0 +1,118 @@
+"""A message names the argument in Python, and the flag on the command line."""
+
+from functools import partial
+
+import pytest
+import typer
+
+import maslov
+from maslov.cli.main import app
+from maslov.core.errors import argument, arguments_as_flags
+
+PROMPT = "the cat sat"
+
+
+@pytest.fixture
+def check(cli):
+    """Makes one fault in both ways: `function(*inputs, **{name: value})`, and `words` followed by the flag."""
+
+    def check_fault(function, inputs, words, name, flag, value):
+        with pytest.raises(maslov.InputError) as raised:
+            function(*inputs, **{name: value})
+        in_python = str(raised.value)
+        assert f"`{name}`" in in_python
+        assert "--" not in in_python
+
+        on_command_line = cli.refusal(*words, flag, value)
+        assert on_command_line == f"maslov: {in_python.replace(f'`{name}`', flag)}\n"
+
+    return check_fault
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "flag", "value"),
+    [
+        ("explain", "generate", "--generate", -1),
+        ("certify", "time_limit", "--time-limit", 0.0),
+        ("certify", "seed", "--seed", -1),
+        ("paths", "seed", "--seed", -1),
+        ("attention", "agreement", "--agreement", 2.0),
+        ("attention", "random_sets", "--random-sets", -1),
+    ],
+)
+def test_commands_on_a_prompt(command, name, flag, value, check, model, checkpoint):
+    words = [command, PROMPT, "--model", checkpoint]
+    check(getattr(maslov, command), [model, PROMPT], words, name, flag, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "flag", "value"),
+    [("top", "--top", 1), ("tau", "--tau", 2.0), ("per_route", "--per-route", 0)],
+)
+def test_geometry(name, flag, value, check, model, checkpoint, book):
+    check(maslov.geometry, [model, book], ["geometry", book, "--model", checkpoint], name, flag, value)
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [("chunk", "--chunk"), ("limit", "--limit"), ("workers", "--workers"), ("shard_size", "--shard-size")],
+)
+def test_survey(name, flag, check, model, checkpoint, book, tmp_path):
+    words = ["survey", book, "--out", tmp_path / "run", "--model", checkpoint]
+    check(partial(maslov.survey, out=tmp_path / "run"), [model, book], words, name, flag, 0)
+
+
+def test_export(check, model, checkpoint, tmp_path):
+    out = tmp_path / "decision.dl"
+    words = ["export", PROMPT, "--out", out, "--model", checkpoint]
+    check(maslov.export, [model, PROMPT, out], words, "candidates", "--candidates", 0)
+
+
+@pytest.mark.parametrize(("name", "flag"), [("max_facts", "--max-facts"), ("max_rounds", "--max-rounds")])
+def test_eval(name, flag, check, tmp_path):
+    program = tmp_path / "program.dl"
+    program.write_text(".decl edge(start: number)\nedge(1).\n")
+    check(maslov.evaluate, [program], ["eval", program], name, flag, 0)
+
+
+def test_store(check, model, checkpoint, store, book, tmp_path):
+    words = ["store", "build", book, "--out", tmp_path / "store", "--model", checkpoint]
+    check(maslov.Store.build, [model, book], words, "tokens", "--tokens", 1)
+    check(maslov.find, [store, "the"], ["store", "find", store.name, "the"], "top", "--top", 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "spelling"),
+    [
+        ("ablate", "sources", "--source"),
+        ("ablate", "files", "--files"),
+        ("ablate", "reference", "--files"),
+        ("attention", "betas", "--beta"),
+        ("attention", "files", "--files"),
+        ("attention", "corpus", "--files"),
+        ("certify", "path", "--check"),
+        ("eval", "facts_folder", "--facts"),
+        ("eval", "facts", "--ids"),
+        ("explain", "prompt", "PROMPT"),
+        ("export", "facts", "--facts"),
+        ("geometry", "files", "FILES"),
+        ("geometry", "prompt", "--prompt"),
+        ("report", "surveys", "DIR"),
+        ("reproduce", "models", "--model"),
+        ("store build", "grammar", "--no-grammar"),
+        ("store capture", "files", "FILES"),
+        ("survey", "worker_device", "--device"),
+        ("verify", "reference", "--reference"),
+    ],
+)
+def test_arguments_that_the_command_line_spells_otherwise(command, name, spelling):
+    found = typer.main.get_command(app)
+    for word in command.split():
+        found = found.commands[word]
+    with arguments_as_flags(found.flags_by_argument()):
+        assert argument(name) == spelling
+
+
+def test_python_names_arguments_again_after_a_command(cli):
+    cli.refusal("explain", "--ids", "none")
+    assert argument("seed") == "`seed`"
