@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 import maslov
 import tiny
 from maslov.core.intervals import Bootstrap
-from maslov.reports.logistic import fit
+from maslov.reports.logistic import fit_logistic
 
 PROBES = {"repair": True, "head_sweep": True, "quant": 4}
 
@@ -28,8 +28,10 @@ def tables(run):
 
 def test_figures_are_those_of_the_rows(run, tables):
     rows = run.to_frame()
-    low, predicted = rows[rows.margin <= rows.margin.quantile(1 / 3)], rows[rows.pivotality_1 > rows.margin]
-    supported, rescued = rows[rows.top_supports], rows[rows.rescued]
+    low = rows[rows.margin <= rows.margin.quantile(1 / 3)]
+    predicted = rows[rows.pivotality_1 > rows.margin]
+    supported = rows[rows.top_supports]
+    rescued = rows[rows.rescued]
     close = supported[supported.margin <= supported.margin.median()]
     expected = {
         ("flips_by_route", "composed", "flip_3"): rows.flip_3[rows.route == "composed"],
@@ -76,20 +78,26 @@ def test_the_undo_rate_and_its_clustering(run, tables):
 def test_the_logistic_fit(run, tables):
     rows = run.to_frame()
     x = np.column_stack([rows.margin, rows.pivotality_1, rows.mu >= 2])
-    x, signs = (x - x.mean(0)) / x.std(0), np.where(rows.flip_1, -1, 1)
-    full, without = (
-        minimize(lambda w: np.logaddexp(0, signs * (x[:, : len(w) - 1] @ w[1:] + w[0])).mean(), np.zeros(n), tol=1e-9)
-        for n in (4, 3)
-    )
+    x = (x - x.mean(0)) / x.std(0)
+    signs = np.where(rows.flip_1, -1, 1)
+
+    def log_loss(weights, features):
+        return np.logaddexp(0, signs * (features @ weights[1:] + weights[0])).mean()
+
+    full = minimize(log_loss, np.zeros(4), args=(x,), tol=1e-9)
+    without = minimize(log_loss, np.zeros(3), args=(x[:, :2],), tol=1e-9)
     found = [cells["value"].value for cells in tables["flip_logistic"].rows.values()]
     assert found == pytest.approx([*full.x[1:], full.fun, without.fun - full.fun], rel=0.02, abs=1e-4)
 
 
 def test_the_fits_interval_covers_the_truth():
-    rng, bootstrap, covered = np.random.default_rng(0), Bootstrap(np.arange(1200) // 30), 0
+    rng = np.random.default_rng(0)
+    bootstrap = Bootstrap(np.arange(1200) // 30)
+    covered = 0
     for _ in range(200):
         x = rng.normal(size=1200) + np.repeat(rng.normal(size=40), 30)
-        weight = fit(bootstrap, {"x": x}, rng.logistic(size=1200) < x)[0]["x"]
+        outcome = rng.logistic(size=1200) < x
+        weight = fit_logistic(bootstrap, {"x": x}, outcome).weights["x"]
         covered += weight.low <= x.std() <= weight.high
     assert 180 <= covered <= 197
 
@@ -97,6 +105,7 @@ def test_the_fits_interval_covers_the_truth():
 @pytest.mark.parametrize("limit", [1, 9])
 def test_a_tiny_survey_still_reports(cli, model, store, book, tmp_path, limit):
     maslov.survey(model, book, store=store, out=tmp_path, limit=limit, **PROBES)
-    assert "no decisions" in cli("report", tmp_path) and cli.json("report", tmp_path)["n"] == limit
+    assert "no decisions" in cli("report", tmp_path)
+    assert cli.json("report", tmp_path)["n"] == limit
     next(tmp_path.glob("decisions/shard-*")).unlink()
     assert cli.json("report", tmp_path)["n"] == 0

@@ -2,14 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import maslov
-from maslov.theory.claims.probes import read_figures
-from maslov.theory.claims.reproduce import open_folder
+from maslov.theory.claims.folder import Settings, open_folder, read_figures
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("formats/*/")), ids=lambda folder: folder.name)
@@ -25,7 +25,8 @@ def test_bundle(saved):
 
 
 def test_store(saved):
-    old, new = maslov.Store.load("store"), maslov.Store.build(saved, "text.txt")
+    old = maslov.Store.load("store")
+    new = maslov.Store.build(saved, "text.txt")
     assert old.info().keys == new.info().keys
     assert maslov.find(old, "cat sat").occurrences == 2
     explained = [maslov.explain(saved, Path("text.txt").read_text(), store=store) for store in (old, new)]
@@ -33,7 +34,8 @@ def test_store(saved):
 
 
 def test_survey(saved):
-    old, new = maslov.Survey.load("survey"), maslov.survey(saved, "text.txt", store="store", chunk=8, out="new")
+    old = maslov.Survey.load("survey")
+    new = maslov.survey(saved, "text.txt", store="store", chunk=8, out="new")
     rows = old.to_frame()
     pd.testing.assert_frame_equal(rows, new.to_frame()[rows.columns], atol=1e-4)
     assert maslov.report("survey", store="store").to_json()["n"] == 22
@@ -55,6 +57,16 @@ def test_certificate(saved):
 
 
 def test_reproduction(saved):
-    settings = json.loads(Path("reproduction/reproduction.json").read_text())
-    open_folder(Path("reproduction"), {name: settings[name] for name in ("quick", "holdout")})
+    settings = Settings(
+        quick=True,
+        convention="paper",
+        seed=0,
+        store=None,
+        train="15913c95501e00e2",
+        holdout="483e94f6e6f5faa2",
+        code="579f38d60efb974f",
+    )
+    open_folder(Path("reproduction"), settings)
+    with pytest.raises(maslov.InputError, match="another `seed`"):
+        open_folder(Path("reproduction"), replace(settings, seed=1))
     assert read_figures(Path("reproduction/attention.json"))["hard_agreement"].n == 512

@@ -22,9 +22,12 @@ def run(model, store, text, tmp_path_factory):
 
 
 def test_figures_are_those_of_the_rows(run):
-    rows, tables = run.to_frame(), maslov.report(run).surveys[0].tables
-    composed, selected = rows[rows.route == "composed"], rows[rows.route == "selected"]
-    known, low = rows.dropna(subset="next_id"), rows[rows.margin <= rows.margin.quantile(1 / 3)]
+    rows = run.to_frame()
+    tables = maslov.report(run).surveys[0].tables
+    composed = rows[rows.route == "composed"]
+    selected = rows[rows.route == "selected"]
+    known = rows.dropna(subset="next_id")
+    low = rows[rows.margin <= rows.margin.quantile(1 / 3)]
     expected = {
         ("split", "composed", "share"): rows.route == "composed",
         ("split", "floor_covered", "share"): rows.floor_covered,
@@ -71,10 +74,8 @@ def test_near_misses(run):
 @pytest.mark.parametrize("cut", [{"chunk": 20}, {"window": 10, "sample": 200}])
 def test_another_store_gives_what_surveying_with_it_would(store, text, tmp_path, cut):
     model = maslov.load(tiny.live("llama"), tiny.tokenizer(bos=True))
-    without, direct = (
-        maslov.survey(model, text, store=rules, out=tmp_path / name, shard_size=100, **cut)
-        for name, rules in (("without", "none"), ("direct", store))
-    )
+    without = maslov.survey(model, text, store="none", out=tmp_path / "without", shard_size=100, **cut)
+    direct = maslov.survey(model, text, store=store, out=tmp_path / "direct", shard_size=100, **cut)
     assert maslov.report(without, store=store).surveys[0].tables == maslov.report(direct).surveys[0].tables
 
 
@@ -99,12 +100,19 @@ def test_a_mean_over_no_decisions_says_so(cli, model, store, text, tmp_path):
 
 @pytest.mark.parametrize("passages", [12, 60])
 def test_intervals_cover_the_truth_on_correlated_data(passages):
-    rng, size, trials = np.random.default_rng(passages), 50, 400
+    rng = np.random.default_rng(passages)
+    size = 50
+    trials = 400
     bootstrap = Bootstrap(np.repeat(np.arange(passages), size))
+
+    def correlated_normal():
+        return rng.normal(size=passages * size) + np.repeat(rng.normal(size=passages), size)
+
     covered = np.zeros(3)
     for _ in range(trials):
         flags = rng.random(passages * size) < np.repeat(rng.beta(3, 7, passages), size)
-        x, noise = (rng.normal(size=passages * size) + np.repeat(rng.normal(size=passages), size) for _ in range(2))
+        x = correlated_normal()
+        noise = correlated_normal()
         found = [(bootstrap.share(flags), 0.3), (bootstrap.mean(x), 0), (bootstrap.correlation(x, x + noise), 0.5**0.5)]
         covered += [estimate.low <= truth <= estimate.high for estimate, truth in found]
     assert ((covered >= 0.90 * trials) & (covered <= 0.98 * trials)).all(), covered / trials
@@ -113,12 +121,15 @@ def test_intervals_cover_the_truth_on_correlated_data(passages):
 def test_a_gap_between_few_decisions_is_uncertain():
     first = np.arange(10) < 8
     found = Bootstrap(np.arange(10)).gap(np.zeros(10, bool), first, ~first)
-    assert (found.value, found.n) == (0, 2) and found.low < -0.5 and found.high > 0.3
+    assert (found.value, found.n) == (0, 2)
+    assert found.low < -0.5
+    assert found.high > 0.3
 
 
 def test_matching_removes_a_gap_that_the_strata_explain():
     strata = np.tile([0, 0, 0, 1, 0, 1, 1, 1], 20)
-    first, bootstrap = np.tile(np.arange(8) < 4, 20), Bootstrap(np.arange(160) // 8)
+    first = np.tile(np.arange(8) < 4, 20)
+    bootstrap = Bootstrap(np.arange(160) // 8)
     assert bootstrap.gap(strata, first, ~first).value == pytest.approx(-0.5)
     assert bootstrap.gap(strata, first, ~first, strata).value == 0
 

@@ -8,9 +8,9 @@ import pytest
 import maslov
 import tiny
 from maslov.core.intervals import Estimate
-from maslov.theory.claims import probes as probing
+from maslov.theory.claims import probe_setup
 from maslov.theory.claims.claim import Band
-from maslov.theory.claims.readings import combined
+from maslov.theory.claims.measures import combined
 from maslov.theory.claims.verdicts import CLAIMS
 
 SECTIONS = {"1", "3.1", "Table 1", "4.1", "3.3", "4.2", "4.3", "4.5", "4.6", "5.1", "5.2", "5.4"}
@@ -20,7 +20,9 @@ SECTIONS |= {f"4.4 {part}" for part in ("i", "ii", "iii", "iv", "v")} | {"Lemma 
 @pytest.fixture(scope="module", autouse=True)
 def small_probes():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(probing, "SIZES", {name: (0, 4 if name == "paths" else 256) for name in probing.SIZES})
+        for probe in probe_setup.SIZES:
+            least = 4 if probe == "paths" else 256
+            patch.setitem(probe_setup.SIZES, probe, probe_setup.ProbeSize(usual=0, least=least))
         yield
 
 
@@ -122,9 +124,9 @@ def test_a_stopped_run_goes_on_to_the_same_result(run, tmp_path):
     for pattern in ("pythia*/paths.json", "pythia*/windows/decisions/shard-*0.parquet", "claims.json"):
         next(out.glob(pattern)).unlink()
     assert maslov.reproduce(models, progress=False, **options | {"out": out}) == result
-    with pytest.raises(maslov.InputError, match="another --quick"):
+    with pytest.raises(maslov.InputError, match="another `quick`"):
         maslov.reproduce(models, progress=False, **options | {"out": out, "quick": False})
-    with pytest.raises(maslov.InputError, match="another --holdout"):
+    with pytest.raises(maslov.InputError, match="another `holdout`"):
         maslov.reproduce(models, progress=False, **options | {"out": out, "holdout": options["code"]})
     path = next(out.glob("pythia*/paths.json"))
     path.write_text(path.read_text().replace('"n": ', '"n": "many", "was": '))

@@ -4,44 +4,57 @@ import numpy as np
 
 from maslov.core.intervals import Estimate
 from maslov.readout.columns import DEPTHS
-from maslov.reports.logistic import fit
-from maslov.reports.sample import MATCHING_BINS, Sample
+from maslov.reports.logistic import fit_logistic
+from maslov.reports.sample import Sample
 from maslov.reports.table import Cells, ReportTable
 
 
 def by_route(sample: Sample) -> ReportTable:
-    rows = {
-        group: {f"flip_{k}": sample.bootstrap.share(sample[f"flip_{k}"], where) for k in DEPTHS}
-        for group, where in sample.groups.items()
-    }
+    columns = [f"flip_{depth}" for depth in DEPTHS]
+    rows = {}
+    for group, where in sample.groups.items():
+        rows[group] = {column: sample.bootstrap.share(sample[column], where) for column in columns}
     note = "How often the token changes when its k top circuits are ablated together and the model is run again."
     return ReportTable.of_shares("Flips by route", note, rows)
 
 
 def by_margin(sample: Sample) -> ReportTable:
+    bootstrap = sample.bootstrap
+    flipped = sample["flip_1"]
     mu = sample["mu"]
-    kinds = {"mu_0": mu == 0, "mu_1": mu == 1, "mu_2_or_more": mu >= 2, "all": mu >= 0}
-    rows = {
-        f"{name} margin": {kind: sample.bootstrap.share(sample["flip_1"], where & held) for kind, held in kinds.items()}
-        for name, where in sample.terciles("margin").items()
-    }
+    rows = {}
+    for tercile, where in sample.terciles("margin").items():
+        rows[f"{tercile} margin"] = {
+            "mu_0": bootstrap.share(flipped, where & (mu == 0)),
+            "mu_1": bootstrap.share(flipped, where & (mu == 1)),
+            "mu_2_or_more": bootstrap.share(flipped, where & (mu >= 2)),
+            "all": bootstrap.share(flipped, where),
+        }
     return ReportTable.of_shares("Flips by margin and mu", "flip_1, by tercile of margin.", rows)
 
 
 def backups(sample: Sample) -> ReportTable:
-    bootstrap, flip, supported = sample.bootstrap, sample["flip_1"], sample["top_supports"]
-    alone, backed = supported & (sample["mu"] == 1), supported & (sample["mu"] >= 2)
-    high = sample.quantiles(sample["margin"], 2, supported) == 1
-    rows = {
-        name: {
-            "no_backup": bootstrap.share(flip, where & alone),
-            "backup": bootstrap.share(flip, where & backed),
-            "protection": bootstrap.gap(flip, where & alone, where & backed),
+    """A backup is a second top circuit that would pick the token alone, when the ablated one would too."""
+    bootstrap = sample.bootstrap
+    flipped = sample["flip_1"]
+    supported = sample["top_supports"]
+    without_backup = supported & (sample["mu"] == 1)
+    with_backup = supported & (sample["mu"] >= 2)
+
+    def cells(where: np.ndarray) -> Cells:
+        return {
+            "no_backup": bootstrap.share(flipped, where & without_backup),
+            "backup": bootstrap.share(flipped, where & with_backup),
+            "protection": bootstrap.gap(flipped, where & without_backup, where & with_backup),
         }
-        for name, where in (("low margin", ~high), ("high margin", high))
+
+    high_margin = sample.above_median_margin(among=supported)
+    strata = sample.margin_strata(among=with_backup)
+    rows = {
+        "low margin": cells(~high_margin),
+        "high margin": cells(high_margin),
+        "matched": {"protection": bootstrap.gap(flipped, without_backup, with_backup, strata)},
     }
-    bins = sample.quantiles(sample["margin"], MATCHING_BINS, backed)
-    rows["matched"] = {"protection": bootstrap.gap(flip, alone, backed, bins)}
     note = (
         "flip_1 where the ablated circuit would pick the token alone, by whether another top circuit would too. "
         "Protection is the difference; matched takes it within tenths of margin."
@@ -50,11 +63,16 @@ def backups(sample: Sample) -> ReportTable:
 
 
 def identity(sample: Sample) -> ReportTable:
-    predicted, flip = sample["pivotality_1"] > sample["margin"], sample["flip_1"]
-    rows = {
-        name: {"flipped": sample.bootstrap.share(where & flip), "held": sample.bootstrap.share(where & ~flip)}
-        for name, where in (("predicted to flip", predicted), ("predicted to hold", ~predicted))
-    }
+    flipped = sample["flip_1"]
+
+    def cells(where: np.ndarray) -> Cells:
+        return {
+            "flipped": sample.bootstrap.share(where & flipped),
+            "held": sample.bootstrap.share(where & ~flipped),
+        }
+
+    predicted = sample.predicted_to_flip()
+    rows = {"predicted to flip": cells(predicted), "predicted to hold": cells(~predicted)}
     note = (
         "The static prediction, pivotality_1 > margin, against the real flip_1. The four shares sum to all decisions."
     )
@@ -62,84 +80,93 @@ def identity(sample: Sample) -> ReportTable:
 
 
 def additivity(sample: Sample) -> ReportTable:
-    def cells(k: int) -> Cells:
-        share, predicted, flip = (
-            sample.bootstrap.share,
-            sample[f"pivotality_{k}"] > sample["margin"],
-            sample[f"flip_{k}"],
-        )
-        return {
-            "agreement": share(predicted == flip),
-            "predicted_that_flip": share(flip, predicted),
-            "flips_predicted": share(predicted, flip),
+    bootstrap = sample.bootstrap
+    rows = {}
+    for depth in DEPTHS:
+        predicted = sample.predicted_to_flip(depth)
+        flipped = sample[f"flip_{depth}"]
+        rows[f"k = {depth}"] = {
+            "agreement": bootstrap.share(predicted == flipped),
+            "predicted_that_flip": bootstrap.share(flipped, where=predicted),
+            "flips_predicted": bootstrap.share(predicted, where=flipped),
         }
-
     note = "Whether k circuits' summed pivotality exceeds the margin, against the real flip_k."
-    return ReportTable.of_shares("Do joint ablations add?", note, {f"k = {k}": cells(k) for k in DEPTHS})
+    return ReportTable.of_shares("Do joint ablations add?", note, rows)
 
 
 def logistic(sample: Sample) -> ReportTable:
-    bootstrap, flip = sample.bootstrap, sample["flip_1"]
-    features = {"margin": sample["margin"], "pivotality": sample["pivotality_1"], "mu_2_or_more": sample["mu"] >= 2}
-    weights, loss = fit(bootstrap, features, flip)
-    _, loss_without = fit(bootstrap, {name: features[name] for name in ("margin", "pivotality")}, flip)
-    rows = {f"weight of {name}": estimate for name, estimate in weights.items()}
-    undefined = Estimate(None, None, None, len(sample))
-    rows["log-loss"] = undefined if loss is None else bootstrap.mean(loss, least=0.0)
-    cost = None if loss is None or loss_without is None else loss_without - loss
-    rows["cost of dropping mu"] = undefined if cost is None else bootstrap.mean(cost)
+    bootstrap = sample.bootstrap
+    flipped = sample["flip_1"]
+    features_without_mu = {"margin": sample["margin"], "pivotality": sample["pivotality_1"]}
+    features = features_without_mu | {"mu_2_or_more": sample["mu"] >= 2}
+    fit = fit_logistic(bootstrap, features, flipped)
+    fit_without_mu = fit_logistic(bootstrap, features_without_mu, flipped)
+
+    figures = {f"weight of {feature}": weight for feature, weight in fit.weights.items()}
+    if fit.losses is None or fit_without_mu.losses is None:
+        undefined = Estimate(value=None, low=None, high=None, n=len(sample))
+        figures["log-loss"] = undefined
+        figures["cost of dropping mu"] = undefined
+    else:
+        figures["log-loss"] = bootstrap.mean(fit.losses, least=0.0)
+        figures["cost of dropping mu"] = bootstrap.mean(fit_without_mu.losses - fit.losses)
+
+    rows = {name: {"value": figure} for name, figure in figures.items()}
     note = "A logistic fit of flip_1 on standardised features. The log-loss is the mean on these decisions, in nats."
-    return ReportTable("What governs a flip?", note, {name: {"value": estimate} for name, estimate in rows.items()})
+    return ReportTable("What governs a flip?", note, rows)
 
 
 def coherence(sample: Sample) -> ReportTable:
     bootstrap = sample.bootstrap
-    rows = {
-        f"{name} quarter": {
+    rows = {}
+    for quartile, where in sample.quartiles("coherence").items():
+        rows[f"{quartile} quarter"] = {
             "coherence": bootstrap.mean(sample["coherence"], where),
             "abs_pivotality": bootstrap.mean(abs(sample["pivotality_1"]), where, least=0.0),
             "margin": bootstrap.mean(sample["margin"], where, least=0.0),
             "flip_1": bootstrap.share(sample["flip_1"], where),
         }
-        for name, where in sample.quartiles("coherence").items()
-    }
     note = "By the cosine between the token's and the runner-up's rows. What near-synonyms share cancels in pivotality."
-    return ReportTable("Coherence, pivotality and flips", note, rows, ("flip_1",))
+    return ReportTable("Coherence, pivotality and flips", note, rows, shares=("flip_1",))
 
 
 def quantisation(sample: Sample) -> ReportTable:
-    bands = {"all": sample.groups["all"]} | {f"{name}_margin": at for name, at in sample.terciles("margin").items()}
-    rows = {
-        group: {name: _mean_rate(sample, where & band) for name, band in bands.items()}
-        for group, where in sample.groups.items()
-    }
+    terciles = sample.terciles("margin")
+    rows = {}
+    for group, where in sample.groups.items():
+        cells = {"all": _mean_flip_rate(sample, where)}
+        for tercile, in_tercile in terciles.items():
+            cells[f"{tercile}_margin"] = _mean_flip_rate(sample, where & in_tercile)
+        rows[group] = cells
     note = "The mean share of blocks whose write, when rounded, flips the token: over all, and by tercile of margin."
     return ReportTable.of_shares("Flips under write quantisation", note, rows)
 
 
-def _mean_rate(sample: Sample, where: np.ndarray) -> Estimate:
+def _mean_flip_rate(sample: Sample, where: np.ndarray) -> Estimate:
+    """A mean whose interval stays within 0 and 1."""
     rates = sample["quant_flip_rate"]
     return sample.bootstrap.estimate(lambda count, total: total / count, rates, where=where, bounds=(0.0, 1.0))
 
 
 def ablation_matched(sample: Sample) -> ReportTable:
-    return _beyond_margin(sample, "flip_1", "Does the route add to the margin, under ablation?")
+    return _gaps_to_composed(sample, "flip_1", title="Does the route add to the margin, under ablation?")
 
 
 def quantisation_matched(sample: Sample) -> ReportTable:
-    return _beyond_margin(sample, "quant_flip_rate", "Does the route add to the margin, under quantisation?")
+    return _gaps_to_composed(sample, "quant_flip_rate", title="Does the route add to the margin, under quantisation?")
 
 
-def _beyond_margin(sample: Sample, column: str, title: str) -> ReportTable:
-    composed, values = sample.routes["composed"], sample[column]
-    bins = sample.quantiles(sample["margin"], MATCHING_BINS, composed)
-    rows = {
-        f"{route} less composed": {
-            "raw": sample.bootstrap.gap(values, sample.routes[route], composed),
-            "at_matched_margin": sample.bootstrap.gap(values, sample.routes[route], composed, bins),
+def _gaps_to_composed(sample: Sample, column: str, title: str) -> ReportTable:
+    """How much more often the other routes flip than composed decisions do, before and after matching on margin."""
+    flips = sample[column]
+    composed = sample.routes["composed"]
+    strata = sample.margin_strata(among=composed)
+    rows = {}
+    for route in ("retrieved", "selected"):
+        rows[f"{route} less composed"] = {
+            "raw": sample.bootstrap.gap(flips, sample.routes[route], composed),
+            "at_matched_margin": sample.bootstrap.gap(flips, sample.routes[route], composed, strata),
         }
-        for route in ("retrieved", "selected")
-    }
     note = (
         f"The difference in {column}, as it stands and within tenths of the composed decisions' margins. "
         "Where the second holds 0, the route is not seen to add anything to the margin."

@@ -1,68 +1,72 @@
-"""Section 4.4 (v) and open problem O3: predicted flips that later layers rescue, and what undoes a rescue."""
+"""Section 4.4 (v) and open problem O3: predicted flips that later layers rescue, and what undoes a rescue.
 
+A decision is rescued if taking its top circuit out of the final sum would flip it, and yet the rerun model keeps it.
+A later block or head undoes the rescue if the token flips when both are ablated. Every array is [decisions].
+"""
+
+import math
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
 from maslov.reports.sample import Sample
-from maslov.reports.table import ReportTable
+from maslov.reports.table import Cells, ReportTable
 
-
-def _layer(source: str) -> int:
-    return int(source[1:].partition(".")[0])
-
-
-def _later_layers(sample: Sample) -> np.ndarray:
-    """After the top circuit's, for rescued decisions; 0 for the others."""
-    rescued, later = sample["rescued"], np.zeros(len(sample), np.int64)
-    later[rescued] = [sample.survey.layers - 1 - _layer(name) for name in sample.values("top_source", rescued)]
-    return later
+NOT_NEGATIVE = (0.0, np.inf)
 
 
 def rescue(sample: Sample) -> ReportTable:
-    bootstrap, predicted = sample.bootstrap, sample["pivotality_1"] > sample["margin"]
-    bands = {f"{name} quarter": where for name, where in sample.quartiles("margin", predicted).items()}
-    rows = {
-        name: {
-            "margin": bootstrap.mean(sample["margin"], where, least=0.0),
-            "rescued": bootstrap.share(sample["rescued"], where),
+    def cells(where: np.ndarray) -> Cells:
+        return {
+            "margin": sample.bootstrap.mean(sample["margin"], where, least=0.0),
+            "rescued": sample.bootstrap.share(sample["rescued"], where),
         }
-        for name, where in (bands | {"all": predicted}).items()
-    }
+
+    predicted = sample.predicted_to_flip()
+    quartiles = sample.quartiles("margin", among=predicted)
+    rows = {f"{quartile} quarter": cells(where) for quartile, where in quartiles.items()}
+    rows["all"] = cells(predicted)
     note = "Of the decisions that the static sum predicts to flip, those that the rerun model keeps, by margin."
-    return ReportTable("Rescue by margin", note, rows, ("rescued",))
+    return ReportTable("Rescue by margin", note, rows, shares=("rescued",))
 
 
 def by_blocks(sample: Sample) -> ReportTable:
-    bootstrap, undoing = sample.bootstrap, sample["undoing_blocks"]
-    rows = {
-        name: {
-            "none_undoes": bootstrap.share(undoing == 0, where),
-            "undoing_blocks": bootstrap.mean(undoing, where, least=0.0),
+    undoing_blocks = sample["undoing_blocks"]
+
+    def cells(where: np.ndarray) -> Cells:
+        return {
+            "none_undoes": sample.bootstrap.share(undoing_blocks == 0, where),
+            "undoing_blocks": sample.bootstrap.mean(undoing_blocks, where, least=0.0),
         }
-        for name, where in (("all rescues", sample["rescued"]), ("before the last layer", _later_layers(sample) > 0))
+
+    rows = {
+        "all rescues": cells(sample["rescued"]),
+        "before the last layer": cells(_later_layers(sample) > 0),
     }
     note = (
         "Each later block is ablated along with the top circuit. A top circuit in the last layer has no later "
         "block, so the second row is the real test."
     )
-    return ReportTable("Rescues that no block undoes", note, rows, ("none_undoes",))
+    return ReportTable("Rescues that no block undoes", note, rows, shares=("none_undoes",))
 
 
 def by_heads(sample: Sample) -> ReportTable:
-    survey, tried = sample.survey, _later_layers(sample) * sample.survey.heads
-    heads = survey.layers * survey.heads
-    statistics = {
-        "undo rate": lambda n, undid, tried, pr: undid / tried,
-        "1 / PR": lambda n, undid, tried, pr: n / pr,
-        "1 / heads": lambda n, undid, tried, pr: n / n / heads,
-        "rate times PR": lambda n, undid, tried, pr: undid / tried * pr / n,
-        "rate times heads": lambda n, undid, tried, pr: undid / tried * heads,
-    }
-    columns = (sample["undoing_heads"], tried, sample["pr"])
+    all_heads = sample.survey.layers * sample.survey.heads
+    later_heads = _later_layers(sample) * sample.survey.heads
+
+    def cells(statistic: Callable[..., np.ndarray]) -> Cells:
+        """`statistic` takes the number of rescues, and the sums over them of these three columns."""
+        columns = (sample["undoing_heads"], later_heads, sample["pr"])
+        return {"value": sample.bootstrap.estimate(statistic, *columns, where=later_heads > 0, bounds=NOT_NEGATIVE)}
+
     rows = {
-        name: {"value": sample.bootstrap.estimate(statistic, *columns, where=tried > 0, bounds=(0.0, np.inf))}
-        for name, statistic in statistics.items()
+        "undo rate": cells(lambda rescues, undoing, tried, pr: undoing / tried),
+        "1 / PR": cells(lambda rescues, undoing, tried, pr: rescues / pr),
+        # A constant, but undefined like the others in a resample that has no rescues.
+        "1 / heads": cells(lambda rescues, undoing, tried, pr: np.where(rescues > 0, 1 / all_heads, np.nan)),
+        "rate times PR": cells(lambda rescues, undoing, tried, pr: undoing / tried * pr / rescues),
+        "rate times heads": cells(lambda rescues, undoing, tried, pr: undoing / tried * all_heads),
     }
     note = (
         "The share of later heads that undo a rescue, beside two guesses at it: 1 over the mean PR of the same "
@@ -72,22 +76,50 @@ def by_heads(sample: Sample) -> ReportTable:
 
 
 def clustering(sample: Sample) -> ReportTable:
-    heads, undoing = sample.survey.heads, np.nan_to_num(sample["undoing_heads"])
-    several, pairs, together = undoing >= 2, undoing * (undoing - 1) / 2, np.zeros(len(sample))
-    together[several] = [
-        sum(count * (count - 1) // 2 for count in Counter(_layer(name) for name in names if ".H" in name).values())
-        for names in sample.values("undoing_sources", several)
-    ]
-    # Over all shuffles of the later heads, this is exactly how many pairs share a layer.
-    shuffled = pairs * (heads - 1) / np.maximum(1, _later_layers(sample) * heads - 1)
-    ratios = {
-        "observed": (together, pairs),
-        "shuffled": (shuffled, pairs),
-        "observed over shuffled": (together, shuffled),
-    }
+    undoing_heads = np.nan_to_num(sample["undoing_heads"])
+    has_pairs = undoing_heads >= 2
+    pairs = undoing_heads * (undoing_heads - 1) / 2
+
+    observed = np.zeros(len(sample))
+    observed[has_pairs] = [_pairs_in_one_layer(sources) for sources in sample.values("undoing_sources", has_pairs)]
+
+    # Given one of the later heads, this many of the others share its layer. So no shuffle needs to be drawn:
+    # `shuffled` is exactly the mean of `observed` over all of them.
+    others_in_layer = sample.survey.heads - 1
+    others = np.maximum(1, _later_layers(sample) * sample.survey.heads - 1)
+    shuffled = pairs * others_in_layer / others
+
+    def ratio_of_sums(numerator: np.ndarray, denominator: np.ndarray) -> Cells:
+        ratio = sample.bootstrap.estimate(
+            lambda count, above, below: above / below, numerator, denominator, where=has_pairs, bounds=NOT_NEGATIVE
+        )
+        return {"value": ratio}
+
     rows = {
-        name: {"value": sample.bootstrap.estimate(lambda n, a, b: a / b, *parts, where=several, bounds=(0.0, np.inf))}
-        for name, parts in ratios.items()
+        "observed": ratio_of_sums(observed, pairs),
+        "shuffled": ratio_of_sums(shuffled, pairs),
+        "observed over shuffled": ratio_of_sums(observed, shuffled),
     }
     note = "Of the pairs of heads that undo the same rescue, the share in one layer. A ratio above 1 is clustering."
     return ReportTable("Do the undoing heads share layers?", note, rows)
+
+
+def _later_layers(sample: Sample) -> np.ndarray:
+    """For a rescued decision, how many layers come after its top circuit's. For the others, 0."""
+    rescued = sample["rescued"]
+    last_layer = sample.survey.layers - 1
+    later = np.zeros(len(sample), np.int64)
+    later[rescued] = [last_layer - _layer_of(source) for source in sample.values("top_source", rescued)]
+    return later
+
+
+def _pairs_in_one_layer(sources: list[str]) -> int:
+    """How many pairs of the heads among `sources` share a layer."""
+    heads_by_layer = Counter(_layer_of(source) for source in sources if ".H" in source)
+    return sum(math.comb(heads, 2) for heads in heads_by_layer.values())
+
+
+def _layer_of(source: str) -> int:
+    """The layer in a name such as "L3.H2"."""
+    layer, _, _ = source.partition(".")
+    return int(layer.removeprefix("L"))

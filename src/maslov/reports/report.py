@@ -1,142 +1,138 @@
 """`report`: every table, for one survey or several."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
-from maslov.core.intervals import Estimate, Share
+from maslov.core.intervals import Share
 from maslov.core.result_page import ResultWithPage
-from maslov.reports import anatomy, flips, illustrations, repair, routes, support
-from maslov.reports.anatomy import NearMiss
+from maslov.reports import illustrations
+from maslov.reports.catalogue import TABLES
+from maslov.reports.illustrations import Distribution, Example, NearMiss
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
 from maslov.retrieval.routes import ROUTES
 from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.result import CONTROLS, Survey
 
-
-@dataclass(frozen=True)
-class _Entry:
-    make: Callable[[Sample], ReportTable]
-    routed: bool = False  # whether it needs a store
-    option: str | None = None  # that the survey must have been run with
-
-
-TABLES = {
-    "split": _Entry(routes.split, routed=True),
-    "coverage_by_rule": _Entry(routes.coverage_by_rule, routed=True),
-    "coverage_by_candidates": _Entry(routes.coverage_by_candidates, routed=True),
-    "selection_probe": _Entry(routes.selection_probe, routed=True),
-    "split_by_context": _Entry(routes.split_by_context, routed=True),
-    "accuracy": _Entry(routes.accuracy),
-    "participation": _Entry(anatomy.participation),
-    "separation": _Entry(anatomy.separation),
-    "correlation": _Entry(anatomy.correlation),
-    "matched_gap": _Entry(anatomy.matched_gap, routed=True),
-    "nearest_facet": _Entry(anatomy.nearest_facet),
-    "blocks": _Entry(anatomy.blocks),
-    "flips_by_route": _Entry(flips.by_route, option="ablate"),
-    "flips_by_margin": _Entry(flips.by_margin, option="ablate"),
-    "flips_matched": _Entry(flips.ablation_matched, routed=True, option="ablate"),
-    "backups": _Entry(flips.backups, option="ablate"),
-    "flip_identity": _Entry(flips.identity, option="ablate"),
-    "flip_logistic": _Entry(flips.logistic, option="ablate"),
-    "coherence": _Entry(flips.coherence, option="ablate"),
-    "additivity": _Entry(flips.additivity, option="ablate"),
-    "rescue": _Entry(repair.rescue, option="ablate"),
-    "repair_by_blocks": _Entry(repair.by_blocks, option="repair"),
-    "repair_by_heads": _Entry(repair.by_heads, option="head_sweep"),
-    "repair_clustering": _Entry(repair.clustering, option="head_sweep"),
-    "quantisation": _Entry(flips.quantisation, option="quant"),
-    "quantisation_matched": _Entry(flips.quantisation_matched, routed=True, option="quant"),
-    "support": _Entry(support.numbers, option="certify"),
-    "support_against_pr": _Entry(support.against_participation, option="certify"),
-    "support_controls": _Entry(support.controls, option="certify"),
-    "reducibility": _Entry(support.reducibility, option="certify"),
-}
+HEADLINE_KEYS = ("model", "convention", "store", "n", "routes", "controls")
 
 
 @dataclass(frozen=True, repr=False)
 class SurveyReport:
+    """The tables of one survey, routed against one store.
+
+    Attributes:
+        survey: The survey that was read.
+        store: The store that the routes are relative to. Without one, the tables that need routes are left out.
+        passages: How many passages the decisions lie in. The intervals come from resampling them.
+        tables: Each table that the survey has the columns for, by name.
+        near_misses: By route, the commonest pairs of a token and a store's prediction that it narrowly beat.
+        distributions: Histograms of `margin`, `facet_distance`, `pr` and `mu`.
+        examples: A few decisions of each route, in their contexts.
+    """
+
     survey: Survey
-    store: StoreInfo | None  # that the routes are relative to
+    store: StoreInfo | None
     passages: int
     tables: dict[str, ReportTable]
     near_misses: dict[str, list[NearMiss]]
-    distributions: dict[str, illustrations.Distribution]
-    examples: list[illustrations.Example]
+    distributions: dict[str, Distribution]
+    examples: list[Example]
 
     @property
     def routes(self) -> dict[str, Share]:
-        return self._shares(ROUTES)
+        """The shares of decisions that are retrieved, selected and composed."""
+        return {route: self._share_in_split(route) for route in ROUTES}
 
     @property
     def controls(self) -> dict[str, Share]:
-        return self._shares(CONTROLS)
+        """The shares of decisions that recent or frequent tokens cover, with no n-gram."""
+        return {control: self._share_in_split(control) for control in CONTROLS}
 
-    def _shares(self, names: tuple[str, ...]) -> dict[str, Share]:
-        split = self.tables.get("split")
-        return {name: Share.of(split.rows[name]["share"] if split else Estimate(None, None, None, 0)) for name in names}
+    def _share_in_split(self, row: str) -> Share:
+        if "split" not in self.tables:
+            return Share(share=None, low=None, high=None, n=0)
+        return Share.of(self.tables["split"].rows[row]["share"])
 
     def to_json(self) -> dict[str, Any]:
+        """The survey's description and everything here, as plain values."""
+        near_misses = {}
+        for route, pairs in self.near_misses.items():
+            near_misses[route] = [asdict(pair) for pair in pairs]
         return self.survey.describe() | {
-            "store": self.store and self.store.to_json(),
+            "store": self.store.to_json() if self.store else None,
             "passages": self.passages,
-            "routes": {name: asdict(share) for name, share in self.routes.items()},
-            "controls": {name: asdict(share) for name, share in self.controls.items()},
+            "routes": {route: asdict(share) for route, share in self.routes.items()},
+            "controls": {control: asdict(share) for control, share in self.controls.items()},
             "tables": {name: asdict(table) for name, table in self.tables.items()},
-            "near_misses": {route: [asdict(pair) for pair in pairs] for route, pairs in self.near_misses.items()},
-            "distributions": {name: asdict(found) for name, found in self.distributions.items()},
+            "near_misses": near_misses,
+            "distributions": {measure: asdict(histogram) for measure, histogram in self.distributions.items()},
             "examples": [asdict(example) for example in self.examples],
         }
 
 
 @dataclass(frozen=True, repr=False)
 class Report(ResultWithPage):
+    """What `report` returns: the tables of one survey, or of several side by side.
+
+    Attributes:
+        surveys: A part for each survey, in the order given. With several stores, each survey has a part for each.
+    """
+
     surveys: list[SurveyReport]
 
     def __repr__(self) -> str:
-        return f"<Report on {', '.join(str(part.survey.path) for part in self.surveys)}>"
+        paths = ", ".join(str(part.survey.path) for part in self.surveys)
+        return f"<Report on {paths}>"
 
     @property
     def labels(self) -> list[str]:
-        """What tells the surveys apart: their models, or else their folders or stores. One alone has none."""
-        models = [part.survey.model.rstrip("/").rpartition("/")[2] for part in self.surveys]
+        """What tells the surveys apart: their models, or else their folders or stores. One alone has an empty label."""
+        if len(self.surveys) <= 1:
+            return [""]
+        models = [part.survey.model.rstrip("/").split("/")[-1] for part in self.surveys]
         paths = [str(part.survey.path) for part in self.surveys]
         stores = [part.store.name if part.store else "no store" for part in self.surveys]
-        both = [f"{path}, {store}" for path, store in zip(paths, stores)]
-        distinct = next((names for names in (models, paths, stores) if len(set(names)) == len(names)), both)
-        return distinct if len(distinct) > 1 else [""]
+        for labels in (models, paths, stores):
+            if len(set(labels)) == len(labels):
+                return labels
+        return [f"{path}, {store}" for path, store in zip(paths, stores)]
 
     def save_figures(self, folder: PathLike) -> list[Path]:
-        """Each figure as SVG and PDF, with the two of Alpay and Senturk's paper."""
+        """Write each of the report's figures, and the two of Alpay and Senturk's paper, as SVG and PDF.
+
+        Args:
+            folder: Where to write them.
+
+        Returns:
+            The files written.
+
+        Example:
+            >>> maslov.report("run").save_figures("figures")
+        """
         from maslov.views.plots import canvas, reports, theory
 
-        own = [plot for plots in reports.report_plots(self).values() for plot in plots]
-        return canvas.save(own + theory.theory_plots(), Path(folder))
+        plots = [plot for section in reports.report_plots(self).values() for plot in section]
+        return canvas.save(plots + theory.theory_plots(), Path(folder))
 
     def to_frame(self) -> Any:
         """A pandas frame with one line for each figure of each table."""
         import pandas as pd
 
-        return pd.DataFrame(
-            {"survey": str(part.survey.path), "model": part.survey.model, "store": part.store and part.store.name}
-            | {"table": name, "row": row, "column": column}
-            | asdict(estimate)
-            for part in self.surveys
-            for name, table in part.tables.items()
-            for row, cells in table.rows.items()
-            for column, estimate in cells.items()
-        )
+        lines = []
+        for part in self.surveys:
+            lines += _frame_lines(part)
+        return pd.DataFrame(lines)
 
     def to_json(self) -> dict[str, Any]:
-        """`surveys` has each in full. The first one's headline figures also stand at the top."""
+        """The report as plain values. `surveys` has each in full, and the first one's headline stands at the top."""
         parts = [part.to_json() for part in self.surveys]
-        headline = {key: parts[0][key] for key in ("model", "convention", "store", "n", "routes", "controls")}
+        headline = {key: parts[0][key] for key in HEADLINE_KEYS}
         return headline | {"surveys": parts}
 
 
@@ -145,25 +141,69 @@ def report(
     *,
     store: Store | PathLike | Iterable[Store | PathLike] | None = None,
 ) -> Report:
-    """The paper's tables for one survey or several. `store` routes the same decisions against others."""
+    """Make the tables of Scott's paper from one survey, or from several side by side. It needs no model.
+
+    Args:
+        surveys: A survey or its folder, or several. An unfinished survey is reported as far as it has got.
+        store: A store or its folder, or several, against which to route the same decisions again.
+            By default each survey keeps the routes that it recorded.
+
+    Returns:
+        A `Report`, whose `surveys` has a `SurveyReport` for each survey and store.
+
+    Example:
+        >>> result = maslov.report(["run-70m", "run-160m"])
+        >>> result.surveys[0].tables["split"].rows["composed"]["share"]
+    """
+    opened = _open_surveys(surveys)
+    stores = _open_stores(store)
+    parts = []
+    for survey in opened:
+        parts += [_report_on(Sample(survey, rules)) for rules in stores]
+    return Report(parts)
+
+
+def _open_surveys(surveys: Survey | PathLike | Iterable[Survey | PathLike]) -> list[Survey]:
     given = [surveys] if isinstance(surveys, Survey | str | os.PathLike) else list(surveys)
     if not given:
         raise InputError("no survey was given; name at least one survey folder")
-    opened = [survey if isinstance(survey, Survey) else Survey.load(survey) for survey in given]
-    stores = [store] if isinstance(store, Store | str | os.PathLike) else list(store or ())
-    if "none" in stores:
-        raise InputError("a report routes against the survey's own store, or another; leave out --store none")
-    rules: list[Store | None] = [one if isinstance(one, Store) else Store.load(one) for one in stores]
-    return Report([_report_on(Sample(survey, one)) for survey in opened for one in rules or [None]])
+    return [survey if isinstance(survey, Survey) else Survey.load(survey) for survey in given]
+
+
+def _open_stores(stores: Store | PathLike | Iterable[Store | PathLike] | None) -> list[Store | None]:
+    """The stores to route against. None stands for each survey's own."""
+    given = [stores] if isinstance(stores, Store | str | os.PathLike) else list(stores or ())
+    if not given:
+        return [None]
+    if "none" in given:
+        raise InputError(
+            f"a report routes against the survey's own store, or another; leave out {argument('store', 'none')}"
+        )
+    return [store if isinstance(store, Store) else Store.load(store) for store in given]
 
 
 def _report_on(sample: Sample) -> SurveyReport:
-    tables = {
-        name: entry.make(sample)
-        for name, entry in TABLES.items()
-        if (entry.option is None or getattr(sample.survey.options, entry.option)) and (sample.store or not entry.routed)
-    }
-    shown = illustrations.distributions(sample), illustrations.examples(sample)
     return SurveyReport(
-        sample.survey, sample.store, sample.survey.passages, tables, anatomy.near_misses(sample), *shown
+        survey=sample.survey,
+        store=sample.store,
+        passages=sample.survey.passages,
+        tables={name: recipe.make(sample) for name, recipe in TABLES.items() if recipe.suits(sample)},
+        near_misses=illustrations.near_misses(sample),
+        distributions=illustrations.distributions(sample),
+        examples=illustrations.examples(sample),
     )
+
+
+def _frame_lines(part: SurveyReport) -> list[dict[str, Any]]:
+    origin = {
+        "survey": str(part.survey.path),
+        "model": part.survey.model,
+        "store": part.store.name if part.store else None,
+    }
+    lines = []
+    for name, table in part.tables.items():
+        for row, cells in table.rows.items():
+            for column, estimate in cells.items():
+                place = {"table": name, "row": row, "column": column}
+                lines.append(origin | place | asdict(estimate))
+    return lines

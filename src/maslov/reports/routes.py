@@ -2,106 +2,120 @@
 
 import numpy as np
 
-from maslov.core.intervals import Estimate
-from maslov.reports.sample import Sample
+from maslov.reports.sample import NO_RULE, Sample
 from maslov.reports.table import Cells, ReportTable
 from maslov.retrieval.routes import NUMBERED_RULES, RULES
 
 FOLDS = 5
+FIRING_STATES = 1 << len(NUMBERED_RULES)  # each rule fires or does not
+CONTEXT_GROWTH = 4  # the rows by context length are 1-4, 5-16, 17-64 and so on
 
 
 def split(sample: Sample) -> ReportTable:
-    flags = {
-        **sample.routes,
+    flags = sample.routes | {
         "covered": ~sample.routes["composed"],
         "floor_covered": sample["floor_covered"],
         "frequency_covered": sample["frequency_covered"],
         "any_rule_top1": sample["any_rule_top1"],
     }
-    return ReportTable.of_shares(
-        "The split, and its controls",
+    rows = {name: {"share": sample.bootstrap.share(flag)} for name, flag in flags.items()}
+    note = (
         "Covered is retrieved plus selected. The controls use no n-gram: floor_covered is the recent and the most "
         "frequent tokens alone, and frequency_covered as many frequent tokens as there are candidates. "
-        "any_rule_top1 is the paper's looser wording of retrieved.",
-        {name: {"share": sample.bootstrap.share(flag)} for name, flag in flags.items()},
+        "any_rule_top1 is the paper's looser wording of retrieved."
     )
+    return ReportTable.of_shares("The split, and its controls", note, rows)
 
 
 def coverage_by_rule(sample: Sample) -> ReportTable:
-    share, rule = sample.bootstrap.share, sample.rule
-    rows = {
-        name: {
-            "first_to_list": share(rule == code),
-            "cumulative": share((rule >= 0) & (rule <= code)),
-            "of_selected": share(rule == code, sample.routes["selected"]),
+    bootstrap = sample.bootstrap
+    listed = sample.rule != NO_RULE
+    rows = {}
+    for precedence, rule in enumerate(RULES):
+        is_first = sample.rule == precedence
+        rows[rule] = {
+            "first_to_list": bootstrap.share(is_first),
+            "cumulative": bootstrap.share(listed & (sample.rule <= precedence)),
+            "of_selected": bootstrap.share(is_first, where=sample.routes["selected"]),
         }
-        for code, name in enumerate(RULES)
-    }
     note = "How often each rule is the first, by precedence, to list the model's token."
     return ReportTable.of_shares("Coverage by rule", note, rows)
 
 
 def coverage_by_candidates(sample: Sample) -> ReportTable:
-    bootstrap, candidates = sample.bootstrap, sample["candidates"]
-
     def cells(where: np.ndarray | None) -> Cells:
         return {
-            "candidates": bootstrap.mean(candidates, where),
-            "covered": bootstrap.share(~sample.routes["composed"], where),
-            "frequency_covered": bootstrap.share(sample["frequency_covered"], where),
+            "candidates": sample.bootstrap.mean(sample["candidates"], where),
+            "covered": sample.bootstrap.share(~sample.routes["composed"], where),
+            "frequency_covered": sample.bootstrap.share(sample["frequency_covered"], where),
         }
 
-    rows = {f"{name} third": cells(where) for name, where in sample.terciles("candidates").items()}
+    rows = {f"{tercile} third": cells(where) for tercile, where in sample.terciles("candidates").items()}
+    rows["all"] = cells(where=None)
     note = "Decisions in thirds by how many candidates the store proposed, beside as many frequent tokens."
-    return ReportTable(
-        "Coverage by number of candidates", note, rows | {"all": cells(None)}, ("covered", "frequency_covered")
-    )
+    return ReportTable("Coverage by number of candidates", note, rows, shares=("covered", "frequency_covered"))
 
 
 def selection_probe(sample: Sample) -> ReportTable:
-    bootstrap, selected = sample.bootstrap, sample.routes["selected"]
-    fold, state, rule = bootstrap.group % FOLDS, sample.firing_state, sample.rule
-    shape = (FOLDS, 1 << len(NUMBERED_RULES), len(RULES))
-    cells = np.ravel_multi_index((fold[selected], state[selected], rule[selected]), shape)
-    counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-    elsewhere = counts.sum(0) - counts  # what each fold may learn from
-    majority = elsewhere.sum(1).argmax(1)
-    guesses = np.where(elsewhere.any(2), elsewhere.argmax(2), majority[:, None])
-    tested = selected & elsewhere.any((1, 2))[fold]
-    informed, blind = guesses[fold, state] == rule, majority[fold] == rule
-    rows: dict[str, Estimate] = {
-        "from rules_fired": bootstrap.share(informed, tested),
-        "majority baseline": bootstrap.share(blind, tested),
-        "gain": bootstrap.mean(informed.astype(int) - blind, tested),
+    """Guess which rule lists a selected token from which rules fired, by what was commonest in the other folds."""
+    bootstrap = sample.bootstrap
+    fold = bootstrap.group % FOLDS  # [decisions]; a passage stays within one fold
+    seen = _counts_in_other_folds(sample, fold)  # [folds, firing states, rules]
+
+    commonest = seen.sum(axis=1).argmax(axis=1)  # [folds]
+    commonest_in_state = seen.argmax(axis=2)  # [folds, firing states]
+    state_was_seen = seen.any(axis=2)  # [folds, firing states]
+    guesses = np.where(state_was_seen, commonest_in_state, commonest[:, None])  # [folds, firing states]
+
+    has_training_data = seen.sum(axis=(1, 2)) > 0  # [folds]
+    tested = sample.routes["selected"] & has_training_data[fold]  # [decisions]
+    probe_is_right = guesses[fold, sample.firing_state] == sample.rule  # [decisions]
+    baseline_is_right = commonest[fold] == sample.rule  # [decisions]
+    gain = probe_is_right.astype(int) - baseline_is_right
+    rows = {
+        "from rules_fired": {"accuracy": bootstrap.share(probe_is_right, tested)},
+        "majority baseline": {"accuracy": bootstrap.share(baseline_is_right, tested)},
+        "gain": {"accuracy": bootstrap.mean(gain, tested)},
     }
-    return ReportTable.of_shares(
-        "Does the choice follow from which rules fired?",
+    note = (
         f"On selected decisions: the accuracy of guessing the rule that lists the token, held out over {FOLDS} folds "
-        "of passages.",
-        {name: {"accuracy": estimate} for name, estimate in rows.items()},
+        "of passages."
     )
+    return ReportTable.of_shares("Does the choice follow from which rules fired?", note, rows)
+
+
+def _counts_in_other_folds(sample: Sample, fold: np.ndarray) -> np.ndarray:
+    """For each fold, the selected decisions outside it, counted by state and rule: [folds, firing states, rules]."""
+    selected = sample.routes["selected"]
+    shape = (FOLDS, FIRING_STATES, len(RULES))
+    cells = np.ravel_multi_index((fold[selected], sample.firing_state[selected], sample.rule[selected]), shape)
+    counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+    return counts.sum(axis=0) - counts
 
 
 def split_by_context(sample: Sample) -> ReportTable:
-    lengths, rows = sample["context_length"], {}
-    low, high = 1, 4
-    while low <= lengths.max(initial=0):
-        if (where := (lengths >= low) & (lengths <= high)).any():
-            flags = sample.routes | {"floor_covered": sample["floor_covered"]}
-            rows[f"{low}-{high}"] = {name: sample.bootstrap.share(flag, where) for name, flag in flags.items()}
-        low, high = high + 1, 4 * high
+    lengths = sample["context_length"]
+    flags = sample.routes | {"floor_covered": sample["floor_covered"]}
+    rows = {}
+    shortest = 1
+    longest = CONTEXT_GROWTH
+    while shortest <= lengths.max(initial=0):
+        where = (lengths >= shortest) & (lengths <= longest)
+        if where.any():
+            rows[f"{shortest}-{longest}"] = {name: sample.bootstrap.share(flag, where) for name, flag in flags.items()}
+        shortest = longest + 1
+        longest *= CONTEXT_GROWTH
     return ReportTable.of_shares("The split by context length", "Rows are the number of tokens read.", rows)
 
 
 def accuracy(sample: Sample) -> ReportTable:
-    truth = sample["next_id"]
-    known = ~np.isnan(truth)
-    guesses = {"model": "token_id"} | ({"store": "store_token_id"} if sample.store else {})
-    rows = {
-        group: {
-            name: sample.bootstrap.share(sample[column] == truth, where & known) for name, column in guesses.items()
-        }
-        for group, where in sample.groups.items()
-    }
+    next_ids = sample["next_id"]
+    has_next = ~np.isnan(next_ids)  # a document's last token has none
+    is_right = {"model": sample["token_id"] == next_ids}
+    if sample.store:
+        is_right["store"] = sample["store_token_id"] == next_ids
+    rows = {}
+    for group, where in sample.groups.items():
+        rows[group] = {name: sample.bootstrap.share(flag, where & has_next) for name, flag in is_right.items()}
     note = "How often the model's token, and the store's prediction, is the text's own next token."
     return ReportTable.of_shares("Accuracy against the text", note, rows)

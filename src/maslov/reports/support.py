@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from maslov.core.intervals import Estimate
+from maslov.reports.anatomy import means_by_route
 from maslov.reports.sample import Sample
-from maslov.reports.table import ReportTable
+from maslov.reports.table import Cells, ReportTable
+
+REDUCIBILITY = ("reducible", "irreducible", "undecided")
 
 
 def numbers(sample: Sample) -> ReportTable:
-    columns = ("sigma_low", "sigma", "robust_sigma_low", "robust_sigma", "flip_number")
-    rows = {
-        group: {name: sample.bootstrap.mean(sample[name], where, least=0.0) for name in columns}
-        for group, where in sample.groups.items()
-    }
+    rows = means_by_route(sample, "sigma_low", "sigma", "robust_sigma_low", "robust_sigma", "flip_number")
     note = (
         "Means, all static. sigma is the fewest sources whose sum alone picks the token, and robust_sigma the fewest "
         "that keep it whatever is taken from the others. Each is an upper bound, and _low the lower; they differ where "
@@ -21,42 +21,47 @@ def numbers(sample: Sample) -> ReportTable:
 
 
 def against_participation(sample: Sample) -> ReportTable:
-    bootstrap, pr = sample.bootstrap, sample["pr"]
-    rows = {
-        group: {"pr": bootstrap.mean(pr, where, least=0.0)}
-        | {
-            f"{name}_with_pr": bootstrap.correlation(sample[name], pr, where & ~np.isnan(sample[name]))
-            for name in ("sigma", "robust_sigma")
+    bounds_meet = sample["sigma"] == sample["sigma_low"]
+    rows = {}
+    for group, where in sample.groups.items():
+        rows[group] = {
+            "pr": sample.bootstrap.mean(sample["pr"], where, least=0.0),
+            "sigma_with_pr": _correlation_with_pr(sample, "sigma", where),
+            "robust_sigma_with_pr": _correlation_with_pr(sample, "robust_sigma", where),
+            "sigma_exact": sample.bootstrap.share(bounds_meet, where),
         }
-        | {"sigma_exact": bootstrap.share(sample["sigma"] == sample["sigma_low"], where)}
-        for group, where in sample.groups.items()
-    }
     note = "The mean PR, and Pearson's r between it and each support number's upper bound."
-    return ReportTable("Does sigma follow PR?", note, rows, ("sigma_exact",))
+    return ReportTable("Does sigma follow PR?", note, rows, shares=("sigma_exact",))
+
+
+def _correlation_with_pr(sample: Sample, column: str, where: np.ndarray) -> Estimate:
+    known = ~np.isnan(sample[column])
+    return sample.bootstrap.correlation(sample[column], sample["pr"], where & known)
 
 
 def controls(sample: Sample) -> ReportTable:
-    bootstrap, rows = sample.bootstrap, {}
-    for name, column in (
-        ("the token", "sigma"),
-        ("the runner-up", "runner_up_sigma"),
-        ("a random token", "random_sigma"),
-    ):
-        found = ~np.isnan(sample[column])
-        rows[name] = {"elected": bootstrap.share(found), "sigma": bootstrap.mean(sample[column], least=0.0)}
+    def cells(column: str) -> Cells:
+        sigma = sample[column]  # NaN where no set of sources was found
+        return {
+            "elected": sample.bootstrap.share(~np.isnan(sigma)),
+            "sigma": sample.bootstrap.mean(sigma, least=0.0),
+        }
+
+    rows = {
+        "the token": cells("sigma"),
+        "the runner-up": cells("runner_up_sigma"),
+        "a random token": cells("random_sigma"),
+    }
     note = (
         "How often some set of sources was found to elect each token, and its mean size. Where other tokens are as "
         "easily elected, a small sigma is cherry-picking."
     )
-    return ReportTable("Controls for sigma", note, rows, ("elected",))
+    return ReportTable("Controls for sigma", note, rows, shares=("elected",))
 
 
 def reducibility(sample: Sample) -> ReportTable:
-    verdicts = sample["reducibility"]
-    rows = {
-        group: {
-            name: sample.bootstrap.share(verdicts == name, where) for name in ("reducible", "irreducible", "undecided")
-        }
-        for group, where in sample.groups.items()
-    }
+    flags = {verdict: sample["reducibility"] == verdict for verdict in REDUCIBILITY}
+    rows = {}
+    for group, where in sample.groups.items():
+        rows[group] = {verdict: sample.bootstrap.share(flag, where) for verdict, flag in flags.items()}
     return ReportTable.of_shares("Reducibility", "Whether fewer than all the sources decide the token.", rows)

@@ -4,46 +4,61 @@ import numpy as np
 
 from maslov.core.intervals import Estimate
 from maslov.retrieval.routes import ROUTES
-from maslov.theory.claims import published as p
-from maslov.theory.claims.claim import MOST, NOTHING, POSITIVE, Band, Claim, within
-from maslov.theory.claims.readings import Measure, ProbeRows, between, cell, combined, split
+from maslov.theory.claims import published
+from maslov.theory.claims.claim import MOST, POSITIVE, Band, Claim
+from maslov.theory.claims.evidence import NOT_MEASURED, ProbeSample
+from maslov.theory.claims.measures import Measure, cell, combined, route_gap, share_of
+from maslov.theory.claims.published import FACTOR, POINTS, in_table_1, on_each_qwen, on_either_qwen
 
 
-def _order_of_routes(reading: ProbeRows) -> Estimate:
-    return reading.bootstrap.estimate(lambda n, r, s, c: np.minimum(s - r, r - c) / n, *reading.routes.values())
+def _order_of_routes(sample: ProbeSample) -> Estimate:
+    """This is positive just when the shares fall in the order selected, retrieved, composed."""
+
+    def smaller_step(n: np.ndarray, retrieved: np.ndarray, selected: np.ndarray, composed: np.ndarray) -> np.ndarray:
+        return np.minimum(selected - retrieved, retrieved - composed) / n
+
+    routes = sample.routes
+    return sample.bootstrap.estimate(smaller_step, routes["retrieved"], routes["selected"], routes["composed"])
 
 
-def _prose_less_code(name: str) -> Measure:
-    def measure(reading: ProbeRows) -> Estimate:
-        if reading.code is None:
-            return NOTHING
-        return combined([split(name)(reading), split(name)(reading.code)], lambda both: both[:, 0] - both[:, 1])
+def _prose_less_code(share: Measure) -> Measure:
+    def measure(sample: ProbeSample) -> Estimate:
+        if sample.on_code is None:
+            return NOT_MEASURED
+        return combined([share(sample), share(sample.on_code)], lambda shares: shares[:, 0] - shares[:, 1])
 
     return measure
 
 
-def _spread_of_pr(reading: ProbeRows) -> Estimate:
-    def widest(n: np.ndarray, *sums: np.ndarray) -> np.ndarray:
-        means = np.array(sums[:3]) / np.array(sums[3:])
-        return means.max(0) / means.min(0)
+def _spread_of_pr(sample: ProbeSample) -> Estimate:
+    """The largest of the routes' mean PR over the smallest."""
 
-    masks = [reading.routes[route] for route in ROUTES]
-    return reading.bootstrap.estimate(widest, *(reading["pr"] * mask for mask in masks), *masks, bounds=(1.0, np.inf))
+    def largest_over_smallest(n: np.ndarray, *sums: np.ndarray) -> np.ndarray:
+        totals, counts = np.split(np.array(sums), 2)  # each [routes, resamples]
+        means = totals / counts
+        return means.max(axis=0) / means.min(axis=0)
+
+    on_route = [sample.routes[route] for route in ROUTES]
+    pr_on_route = [sample["pr"] * mask for mask in on_route]
+    return sample.bootstrap.estimate(largest_over_smallest, *pr_on_route, *on_route, bounds=(1.0, np.inf))
 
 
-CONTROLS = {"recent or frequent alone": split("floor_covered"), "frequent alone": split("frequency_covered")}
+def _effective_share_of_blocks(sample: ProbeSample) -> Estimate:
+    blocks = 1 + 2 * sample.survey.layers  # the embedding, and each layer's attention and MLP
+    return sample.bootstrap.mean(sample["block_pr"] / blocks, least=0.0)
 
-CLAIMS: list[Claim[ProbeRows]] = [
+
+CLAIMS: list[Claim[ProbeSample]] = [
     Claim(
         name="store_alone",
         section="3.1",
         statement="The store alone reproduces about half of the model",
         paper="about 50%, though its Table 1 has 25 to 37%",
         quantity="share retrieved",
-        measure=split("retrieved"),
-        band=Band(0.4, 0.6),
+        measure=share_of("retrieved"),
+        band=Band(above=0.4, below=0.6),
         share=True,
-        controls={"any rule's first choice": split("any_rule_top1")},
+        controls={"any rule's first choice": share_of("any_rule_top1")},
     ),
     Claim(
         name="retrieved",
@@ -51,8 +66,8 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="The retrieved share is as published",
         paper="Pythia 70M to 1B: 35.6, 35.8, 36.8, 35.6%; Qwen: 26.4%",
         quantity="share retrieved",
-        measure=split("retrieved"),
-        published=p.RETRIEVED,
+        measure=share_of("retrieved"),
+        published=in_table_1("retrieved"),
         share=True,
         published_under="corpus",
     ),
@@ -62,8 +77,8 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="The selected share is as published",
         paper="Pythia 70M to 1B: 56.6, 54.2, 51.6, 49.6%; Qwen: 60.8%",
         quantity="share selected",
-        measure=split("selected"),
-        published=p.SELECTED,
+        measure=share_of("selected"),
+        published=in_table_1("selected"),
         share=True,
         published_under="corpus",
     ),
@@ -73,8 +88,8 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="The composed share is as published",
         paper="Pythia 70M to 1B: 7.8, 10.0, 11.6, 14.8%; Qwen: 12.8%",
         quantity="share composed",
-        measure=split("composed"),
-        published=p.COMPOSED,
+        measure=share_of("composed"),
+        published=in_table_1("composed"),
         share=True,
         published_under="corpus",
     ),
@@ -84,8 +99,8 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Against a captured store, the split is as published",
         paper="25, 60, 15%, on Qwen",
         quantity="share composed",
-        measure=split("composed"),
-        published=p.on_either_qwen(0.15, 0.15, p.POINTS),
+        measure=share_of("composed"),
+        published=on_either_qwen(0.15, 0.15, points=POINTS),
         published_under="captured",
         share=True,
     ),
@@ -106,7 +121,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="540, on Qwen",
         quantity="mean candidates",
         measure=cell("coverage_by_candidates", "all", "candidates"),
-        published=p.on_either_qwen(540, 540, factor=p.FACTOR),
+        published=on_either_qwen(540, 540, factor=FACTOR),
     ),
     Claim(
         name="covered",
@@ -114,11 +129,14 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="The candidates cover most decisions on prose",
         paper="85%, on Qwen",
         quantity="share retrieved or selected",
-        measure=split("covered"),
+        measure=share_of("covered"),
         band=MOST,
-        published=p.on_either_qwen(0.85, 0.85, p.POINTS),
+        published=on_either_qwen(0.85, 0.85, points=POINTS),
         share=True,
-        controls=CONTROLS,
+        controls={
+            "recent or frequent alone": share_of("floor_covered"),
+            "frequent alone": share_of("frequency_covered"),
+        },
     ),
     Claim(
         name="code",
@@ -126,10 +144,10 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="The candidates cover less of code than of prose",
         paper="85% less 63%, on Qwen",
         quantity="share covered on prose, less on code",
-        measure=_prose_less_code("covered"),
+        measure=_prose_less_code(share_of("covered")),
         band=POSITIVE,
         share=True,
-        controls={"recent or frequent alone": _prose_less_code("floor_covered")},
+        controls={"recent or frequent alone": _prose_less_code(share_of("floor_covered"))},
         needs="a holdout of code: --code FILES",
     ),
     Claim(
@@ -150,7 +168,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="42 to 49, on Qwen",
         quantity="the largest of the routes' mean PR over the smallest",
         measure=_spread_of_pr,
-        band=Band(below=p.FACTOR),
+        band=Band(below=FACTOR),
         needs="decisions on every route",
     ),
     Claim(
@@ -160,7 +178,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="Pythia 70M to 1B: 13, 27, 63, 35; Qwen: 42 to 49",
         quantity="mean PR",
         measure=cell("participation", "all", "pr"),
-        published=p.PR,
+        published=published.PR,
         published_under="paper",
     ),
     Claim(
@@ -169,7 +187,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Retrieved tokens lie further from a facet than selected ones",
         paper="2.23 against 1.34 / 2.78 against 1.45",
         quantity="mean facet distance, retrieved less selected",
-        measure=between("facet_distance", "retrieved", "selected"),
+        measure=route_gap("facet_distance", "retrieved", less="selected"),
         band=POSITIVE,
     ),
     Claim(
@@ -178,9 +196,9 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Selected tokens lie further from a facet than composed ones",
         paper="1.34 against 1.03 / 1.45 against 1.22; reversed on Pythia-160M",
         quantity="mean facet distance, selected less composed",
-        measure=between("facet_distance", "selected", "composed"),
+        measure=route_gap("facet_distance", "selected", less="composed"),
         band=POSITIVE,
-        published={"pythia-160m": None},
+        published={published.PYTHIA_160M: None},
     ),
     Claim(
         name="independent_axes",
@@ -189,7 +207,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="r = 0.15",
         quantity="their correlation",
         measure=cell("correlation", "all", "margin"),
-        band=Band(-0.3, 0.3),
+        band=Band(above=-0.3, below=0.3),
         needs="decisions that differ in mu",
     ),
     Claim(
@@ -198,9 +216,9 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Selected tokens have more circuits that pick them alone than composed ones",
         paper="mean mu on selected 1.45 / 1.06",
         quantity="mean mu, selected less composed",
-        measure=between("mu", "selected", "composed"),
+        measure=route_gap("mu", "selected", less="composed"),
         band=POSITIVE,
-        published=p.BEFORE_MU,
+        published=published.TOO_SMALL_FOR_MU,
         published_under="paper",
     ),
     Claim(
@@ -210,7 +228,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="1.45 / 1.06",
         quantity="mean mu on selected",
         measure=cell("separation", "selected", "mu"),
-        published=within(p.on_qwen(1.45, 1.06), factor=p.FACTOR),
+        published=on_each_qwen(coder=1.45, instruct=1.06, factor=FACTOR),
         published_under="paper",
     ),
     Claim(
@@ -221,7 +239,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         quantity="share of composed with mu = 0",
         measure=cell("separation", "composed", "emergent"),
         band=MOST,
-        published=within(p.on_qwen(0.84, 0.76), p.POINTS),
+        published=on_each_qwen(coder=0.84, instruct=0.76, points=POINTS),
         share=True,
         controls={"the same, of retrieved": cell("separation", "retrieved", "emergent")},
         published_under="paper",
@@ -235,7 +253,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         measure=cell("matched_gap", "matched", "gap"),
         band=POSITIVE,
         share=True,
-        published=p.BEFORE_MU,
+        published=published.TOO_SMALL_FOR_MU,
         published_under="paper",
     ),
     Claim(
@@ -263,9 +281,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="A minority of the blocks carries a decision",
         paper="8 to 10 of 49",
         quantity="effective blocks, as a share of all",
-        measure=lambda reading: reading.bootstrap.mean(
-            reading["block_pr"] / (1 + 2 * reading.survey.layers), least=0.0
-        ),
+        measure=_effective_share_of_blocks,
         band=Band(below=0.5),
         share=True,
     ),
@@ -276,7 +292,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="8 to 10, on Qwen",
         quantity="mean effective blocks",
         measure=cell("blocks", "all", "block_pr"),
-        published=p.on_either_qwen(8, 10, factor=p.FACTOR),
+        published=on_either_qwen(8, 10, factor=FACTOR),
     ),
     Claim(
         name="blocks_to_flip",
@@ -285,7 +301,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="1.1 to 1.6, on Qwen",
         quantity="mean blocks to flip",
         measure=cell("blocks", "all", "blocks_to_flip"),
-        published=p.on_either_qwen(1.1, 1.6, factor=p.FACTOR),
+        published=on_either_qwen(1.1, 1.6, factor=FACTOR),
     ),
     Claim(
         name="mu_by_size",
@@ -294,7 +310,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="no figure",
         quantity="mean mu",
         measure=cell("separation", "all", "mu"),
-        published=p.MU,
+        published=published.MU,
         published_under="paper",
     ),
 ]

@@ -1,76 +1,90 @@
 """Scott's claims on interventions: sections 4.4, 4.6 and 5.1."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from maslov.core.intervals import Estimate
-from maslov.reports.sample import MATCHING_BINS
-from maslov.theory.claims import published as p
 from maslov.theory.claims.claim import NEGATIVE, POSITIVE, Band, Claim
-from maslov.theory.claims.readings import Measure, ProbeRows, between, cell
+from maslov.theory.claims.evidence import ProbeSample
+from maslov.theory.claims.measures import Measure, cell, route_gap
+from maslov.theory.claims.published import POINTS, on_either_qwen
 
-RESCUES = "rescues before the last layer"
-FLIPS = "decisions that flip and decisions that hold"
-
-
-def _by_margin(among: Callable[[np.ndarray], np.ndarray]) -> Measure:
-    def measure(reading: ProbeRows) -> Estimate:
-        low, _, high = reading.terciles("margin", among(reading["mu"])).values()
-        return reading.bootstrap.gap(reading["flip_1"], low, high)
-
-    return measure
+NEEDS_RESCUES = "rescues before the last layer"
+NEEDS_FLIPS = "decisions that flip and decisions that hold"
 
 
-def _by_coherence(column: str) -> Measure:
-    def measure(reading: ProbeRows) -> Estimate:
-        lowest, *_, highest = reading.quartiles("coherence").values()
-        return reading.bootstrap.gap(abs(reading[column]), lowest, highest)
-
-    return measure
+def _fall_with_margin_where_redundant(sample: ProbeSample) -> Estimate:
+    return _fall_with_margin(sample, among=sample["mu"] >= 2)
 
 
-def _at_matched_margin(column: str, route: str) -> Measure:
-    """Composed less `route`."""
+def _fall_with_margin_where_emergent(sample: ProbeSample) -> Estimate:
+    return _fall_with_margin(sample, among=sample["mu"] == 0)
 
-    def measure(reading: ProbeRows) -> Estimate:
-        composed = reading.route("composed")
-        bins = reading.quantiles(reading["margin"], MATCHING_BINS, composed)
-        lower = ~reading[column] if reading[column].dtype == bool else -reading[column]
-        return reading.bootstrap.gap(lower, reading.route(route), composed, bins)
+
+def _fall_with_margin(sample: ProbeSample, among: np.ndarray) -> Estimate:
+    """The share that flips in the lowest tercile of margin, less that in the highest."""
+    terciles = sample.terciles("margin", among)
+    return sample.bootstrap.gap(sample["flip_1"], terciles["low"], terciles["high"])
+
+
+def _fall_with_coherence(column: str) -> Measure:
+    """A column's mean absolute value in the lowest quarter of coherence, less that in the highest."""
+
+    def measure(sample: ProbeSample) -> Estimate:
+        quartiles = sample.quartiles("coherence")
+        return sample.bootstrap.gap(abs(sample[column]), quartiles["lowest"], quartiles["highest"])
 
     return measure
 
 
-def _rescue_by_margin(reading: ProbeRows) -> Estimate:
-    predicted = reading["pivotality_1"] > reading["margin"]
-    high = reading.quantiles(reading["margin"], 2, predicted) == 1
-    return reading.bootstrap.gap(reading["rescued"], predicted & high, predicted & ~high)
+def _composed_at_matched_margin(column: str, less: str) -> Measure:
+    """A column's mean on composed decisions, less its mean on another route at the same margins."""
+
+    def measure(sample: ProbeSample) -> Estimate:
+        composed = sample.routes["composed"]
+        # `gap` weighs the strata as its second group is spread over them. So composed goes second, and the values are
+        # turned over to mend the sign. Flags stay flags, for which the interval has a floor.
+        values = sample[column]
+        opposite = ~values if values.dtype == bool else -values
+        return sample.bootstrap.gap(opposite, sample.routes[less], composed, sample.margin_strata(among=composed))
+
+    return measure
 
 
-def _joint_flips(reading: ProbeRows) -> Estimate:
-    predicted = reading["pivotality_3"] > reading["margin"]
-    return reading.bootstrap.gap(reading["flip_3"], predicted, ~predicted)
+def _rescue_by_margin(sample: ProbeSample) -> Estimate:
+    predicted = sample.predicted_to_flip()
+    high_margin = sample.above_median_margin(among=predicted)
+    return sample.bootstrap.gap(sample["rescued"], predicted & high_margin, predicted & ~high_margin)
 
 
-def _resting_on_mu(measure: Measure) -> Measure:
-    """Its n is that of the decisions with mu of 2 or more, since few of those say little."""
-    return lambda reading: replace(measure(reading), n=int((reading["mu"] >= 2).sum()))
+def _joint_flips(sample: ProbeSample) -> Estimate:
+    predicted = sample.predicted_to_flip(depth=3)
+    return sample.bootstrap.gap(sample["flip_3"], predicted, ~predicted)
 
 
-def _weight(feature: str) -> Measure:
+def _resting_on_mu(quantity: Measure) -> Measure:
+    """The same quantity, with n counting only the decisions with mu of 2 or more, since few of those say little."""
+
+    def measure(sample: ProbeSample) -> Estimate:
+        redundant = sample["mu"] >= 2
+        return replace(quantity(sample), n=int(redundant.sum()))
+
+    return measure
+
+
+def _logistic_weight(feature: str) -> Measure:
     return cell("flip_logistic", f"weight of {feature}", "value")
 
 
-CLAIMS: list[Claim[ProbeRows]] = [
+CLAIMS: list[Claim[ProbeSample]] = [
     Claim(
         name="flips_selected",
         section="4.4 i",
         statement="Selected tokens flip more often than retrieved ones",
         paper="40% against 22% / 48% against 26%",
         quantity="flips at k = 1, selected less retrieved",
-        measure=between("flip_1", "selected", "retrieved"),
+        measure=route_gap("flip_1", "selected", less="retrieved"),
         band=POSITIVE,
         share=True,
     ),
@@ -80,10 +94,10 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Composed tokens flip more often than selected ones",
         paper="54% against 40% / 61% against 48%",
         quantity="flips at k = 1, composed less selected",
-        measure=between("flip_1", "composed", "selected"),
+        measure=route_gap("flip_1", "composed", less="selected"),
         band=POSITIVE,
         share=True,
-        controls={"the same, at matched margin": _at_matched_margin("flip_1", "selected")},
+        controls={"the same, at matched margin": _composed_at_matched_margin("flip_1", less="selected")},
     ),
     Claim(
         name="margin_redundant",
@@ -91,7 +105,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Flips fall with the margin where mu is 2 or more",
         paper="76, 41, 17% by tercile",
         quantity="flips, lowest tercile less highest",
-        measure=_by_margin(lambda mu: mu >= 2),
+        measure=_fall_with_margin_where_redundant,
         band=POSITIVE,
         share=True,
         needs="decisions with mu of 2 or more",
@@ -102,7 +116,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Flips fall with the margin where mu is 0",
         paper="69, 27, 7% by tercile",
         quantity="flips, lowest tercile less highest",
-        measure=_by_margin(lambda mu: mu == 0),
+        measure=_fall_with_margin_where_emergent,
         band=POSITIVE,
         share=True,
         needs="decisions with mu of 0",
@@ -135,9 +149,9 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Margin protects against a flip",
         paper="-4.21 / -3.11",
         quantity="its standardised logistic weight",
-        measure=_weight("margin"),
+        measure=_logistic_weight("margin"),
         band=NEGATIVE,
-        needs=FLIPS,
+        needs=NEEDS_FLIPS,
     ),
     Claim(
         name="weight_pivotality",
@@ -145,9 +159,9 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Pivotality causes flips",
         paper="2.82 / 1.16",
         quantity="its standardised logistic weight",
-        measure=_weight("pivotality"),
+        measure=_logistic_weight("pivotality"),
         band=POSITIVE,
-        needs=FLIPS,
+        needs=NEEDS_FLIPS,
     ),
     Claim(
         name="weight_mu",
@@ -155,8 +169,8 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="mu of 2 or more has little weight beside them",
         paper="-0.60 / 0.06",
         quantity="its standardised logistic weight",
-        measure=_resting_on_mu(_weight("mu_2_or_more")),
-        band=Band(-1, 1),
+        measure=_resting_on_mu(_logistic_weight("mu_2_or_more")),
+        band=Band(above=-1, below=1),
         needs="decisions with mu of 2 or more",
     ),
     Claim(
@@ -167,7 +181,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         quantity="rise in log-loss",
         measure=_resting_on_mu(cell("flip_logistic", "cost of dropping mu", "value")),
         band=Band(below=0.01),
-        needs=FLIPS,
+        needs=NEEDS_FLIPS,
     ),
     Claim(
         name="coherence_pivotality",
@@ -175,7 +189,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Pivotality falls as the runner-up becomes a near-synonym",
         paper="1.47 to 0.86",
         quantity="mean absolute pivotality, lowest quarter of coherence less highest",
-        measure=_by_coherence("pivotality_1"),
+        measure=_fall_with_coherence("pivotality_1"),
         band=POSITIVE,
     ),
     Claim(
@@ -184,7 +198,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Flips fall as the runner-up becomes a near-synonym",
         paper="53% to 18%",
         quantity="flips, lowest quarter of coherence less highest",
-        measure=_by_coherence("flip_1"),
+        measure=_fall_with_coherence("flip_1"),
         band=POSITIVE,
         share=True,
     ),
@@ -195,7 +209,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="about 50%, on Qwen",
         quantity="share rescued",
         measure=cell("rescue", "all", "rescued"),
-        published=p.on_either_qwen(0.4, 0.6),
+        published=on_either_qwen(0.4, 0.6),
         share=True,
     ),
     Claim(
@@ -216,10 +230,10 @@ CLAIMS: list[Claim[ProbeRows]] = [
         quantity="share of rescues before the last layer",
         measure=cell("repair_by_blocks", "before the last layer", "none_undoes"),
         band=Band(above=0.05),
-        published=p.on_either_qwen(0.18, 0.34, p.POINTS),
+        published=on_either_qwen(0.18, 0.34, points=POINTS),
         share=True,
         probe="repair",
-        needs=RESCUES,
+        needs=NEEDS_RESCUES,
     ),
     Claim(
         name="one_over_pr",
@@ -228,10 +242,10 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="4.0 to 4.1% against 2.5 to 2.8%, or 1.5",
         quantity="the rate times PR",
         measure=cell("repair_by_heads", "rate times PR", "value"),
-        band=Band(1 / 3, 3),
+        band=Band(above=1 / 3, below=3),
         probe="repair",
         controls={"the rate times the heads": cell("repair_by_heads", "rate times heads", "value")},
-        needs=RESCUES,
+        needs=NEEDS_RESCUES,
     ),
     Claim(
         name="shared_layers",
@@ -250,11 +264,11 @@ CLAIMS: list[Claim[ProbeRows]] = [
         statement="Rounding a write to 4 bits flips composed tokens more than retrieved ones",
         paper="5.9% against 3.6% / 18.8% against 2.4%",
         quantity="flips, composed less retrieved",
-        measure=between("quant_flip_rate", "composed", "retrieved"),
+        measure=route_gap("quant_flip_rate", "composed", less="retrieved"),
         band=POSITIVE,
         share=True,
         probe="quant",
-        controls={"the same, at matched margin": _at_matched_margin("quant_flip_rate", "retrieved")},
+        controls={"the same, at matched margin": _composed_at_matched_margin("quant_flip_rate", less="retrieved")},
     ),
     Claim(
         name="joint_flips",
@@ -273,7 +287,7 @@ CLAIMS: list[Claim[ProbeRows]] = [
         paper="75 to 83%, on Qwen",
         quantity="share predicted rightly at k = 3",
         measure=cell("additivity", "k = 3", "agreement"),
-        published=p.on_either_qwen(0.75, 0.83, p.POINTS),
+        published=on_either_qwen(0.75, 0.83, points=POINTS),
         share=True,
     ),
 ]

@@ -6,17 +6,23 @@ import numpy as np
 
 from maslov.core.intervals import Estimate
 from maslov.theory.claims.claim import ALPAY, ALWAYS, MOST, NEGATIVE, POSITIVE, Band, Claim
-from maslov.theory.claims.readings import ProbeRows, figure
+from maslov.theory.claims.evidence import ProbeSample
+from maslov.theory.claims.measures import figure
 
-EPSILON = 0.25  # in logits
-PARIS = "a model that answers Paris"
+EPSILON = 0.25  # how far a tropical fit may miss each logit
+NEEDS_PARIS = "a model that answers Paris"
 
 
-def _tropical_over_linear(reading: ProbeRows) -> Estimate:
-    """Each clear winner needs a tropical term of its own, and the linear rank is at most the width and a bias."""
-    winners = np.unique(reading["token_id"][reading["margin"] > 2 * EPSILON])
-    least = len(winners) / (reading.width + 1)
-    return Estimate(least, least, None, len(reading))
+def _tropical_over_linear(sample: ProbeSample) -> Estimate:
+    """A lower bound on the logits' tropical rank over their linear rank.
+
+    Each token that somewhere wins by more than twice EPSILON needs a tropical term of its own. The linear rank is at
+    most the model's width, and one more for a bias.
+    """
+    is_clear_win = sample["margin"] > 2 * EPSILON
+    clear_winners = np.unique(sample["token_id"][is_clear_win])
+    least_ratio = len(clear_winners) / (sample.width + 1)
+    return Estimate(value=least_ratio, low=least_ratio, high=None, n=len(sample))
 
 
 CLAIMS: list[Claim[Any]] = [
@@ -31,7 +37,7 @@ CLAIMS: list[Claim[Any]] = [
         share=True,
         exact=True,
         probe="prompts",
-        needs=PARIS,
+        needs=NEEDS_PARIS,
     ),
     Claim(
         name="one_word",
@@ -44,7 +50,7 @@ CLAIMS: list[Claim[Any]] = [
         share=True,
         exact=True,
         probe="prompts",
-        needs=PARIS,
+        needs=NEEDS_PARIS,
         controls={"whether the plain prompt's is composed too": figure("capital_composed")},
     ),
     Claim(

@@ -1,6 +1,5 @@
 """`reproduce`: both papers' claims, measured on the models and the text given."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -10,49 +9,65 @@ from typing import Any
 
 from maslov.checkpoints.load import load, load_tokenizer
 from maslov.core import defaults
-from maslov.core.atomic_files import is_vacant, new_folder, write_json
+from maslov.core.atomic_files import write_json
 from maslov.core.backend import check_device
-from maslov.core.errors import InputError, require_at_least, require_choice
+from maslov.core.errors import InputError, argument, arguments_as_flags, require_at_least, require_choice
 from maslov.core.input_files import PathLike
-from maslov.core.json_files import check_format, read_object
 from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model
 from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.cluster import check_cluster, local_cluster
 from maslov.text.documents import read_documents
-from maslov.text.files import Files, list_files, read_raw_documents
-from maslov.theory.claims.probes import FORMAT_VERSION, WINDOW, gather
-from maslov.theory.claims.readings import Probed
-from maslov.theory.claims.studies import Bench
+from maslov.text.files import Files, list_files
+from maslov.theory.claims.evidence import Evidence
+from maslov.theory.claims.folder import CLAIMS_FILE, Settings, digest_of_documents, open_folder, store_folder
+from maslov.theory.claims.probe_setup import ProbeSetup
+from maslov.theory.claims.probes import WINDOW, gather_evidence
 from maslov.theory.claims.verdicts import Judgement, judge
-
-SETTINGS, CLAIMS = "reproduction.json", "claims.json"
-WHAT_TO_BRING = (
-    "reproduce needs two bodies of text: --train FILES, from which the rules are counted (a few million tokens, such "
-    "as ten public-domain novels), and --holdout FILES, other text of the same kind (one more novel); "
-    "--code FILES adds a holdout of source code"
-)
 
 
 @dataclass(frozen=True, repr=False)
 class Reproduction(ResultWithPage):
+    """What `reproduce` returns: a verdict on every claim of both papers.
+
+    Attributes:
+        convention: "paper" or "centred", under which attributions were taken.
+        quick: Whether every probe ran on fewer decisions.
+        seed: The seed of every sample.
+        stores: The store that each model was measured against, by the model's name.
+        claims: A judgement for each claim and model, in the papers' order. A claim about scale has one in all.
+    """
+
     convention: str
     quick: bool
     seed: int
-    stores: dict[str, StoreInfo]  # by model
+    stores: dict[str, StoreInfo]
     claims: list[Judgement]
 
     def __repr__(self) -> str:
-        return f"<Reproduction of {len({found.name for found in self.claims})} claims on {', '.join(self.stores)}>"
+        names = {judgement.name for judgement in self.claims}
+        return f"<Reproduction of {len(names)} claims on {', '.join(self.stores)}>"
 
     def to_frame(self) -> Any:
         """A pandas frame with a line for each claim and model."""
         import pandas as pd
 
-        return pd.DataFrame(map(asdict, self.claims))
+        return pd.DataFrame([asdict(judgement) for judgement in self.claims])
 
     def to_json(self) -> dict[str, Any]:
-        return {"model": next(iter(self.stores)), "models": list(self.stores)} | asdict(self)
+        """The reproduction as plain values. `models` names all of the models, and `model` the first."""
+        models = list(self.stores)
+        return {"model": models[0], "models": models} | asdict(self)
+
+
+@dataclass(frozen=True)
+class _Texts:
+    """The files that a run reads. A list is empty if its argument was not given."""
+
+    train: list[Path]
+    holdout: list[Path]
+    code: list[Path]
+    field: str
 
 
 def reproduce(
@@ -73,86 +88,161 @@ def reproduce(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> Reproduction:
-    """Measure every claim, in the folder `out`. If that holds part of this run, go on from there.
+    """Measure every claim of both papers, and give each a verdict.
 
-    Models that are named are loaded one at a time. `store` serves in place of one counted from `train`.
+    Args:
+        models: A model, its hub id or its folder, or several. Those that are named are loaded one at a time.
+            The claims about scale need two or three sizes of model with one tokenizer.
+        train: The text that the store is counted from: a few million tokens. Give this or `store`.
+        holdout: Other text of the same kind, on which the claims are measured. It is required.
+        out: The run's folder. If it holds part of this run, the run goes on from there.
+        code: Source code, for the claim that compares it with prose.
+        store: A store or its folder, in place of one counted from `train`.
+        quick: Whether to run every probe on about a fifth as many decisions.
+        convention: "paper", under which the published numbers were taken, or "centred".
+        seed: The seed of every sample.
+        field: The field that holds the text, in JSON Lines and Parquet files.
+        revision: The branch, tag or commit of the models that are named.
+        device: Where the models that are named run, or the workers of a cluster.
+        workers: How many processes of a local Dask cluster share the surveys.
+        scheduler: The address of a running Dask cluster, in place of `workers`.
+        progress: Whether to show progress bars.
+
+    Returns:
+        A `Reproduction`, which is also written to claims.json in `out`.
+
+    Example:
+        >>> result = maslov.reproduce("EleutherAI/pythia-70m", train="novels", holdout="book.txt", out="claims")
+        >>> result.to_frame()[["claim", "measured", "verdict"]]
     """
     given = [models] if isinstance(models, Model | str | os.PathLike) else list(dict.fromkeys(models))
-    if not holdout or not (train or store) or store == "none":
-        raise InputError(WHAT_TO_BRING)
-    if train and store:
-        raise InputError("--train makes a store and --store names one; give one or the other")
+    _check_texts_given(train, holdout, store)
     if not given:
         raise InputError("no model was given; name at least one")
     require_choice("convention", convention, defaults.CONVENTIONS)
     require_at_least("seed", seed, 0)
     check_cluster(workers, scheduler)
     check_device(device)
-    counted, held, sources = (list_files(files) if files else [] for files in (train, holdout, code))
-    if shared := {path.resolve() for path in counted} & {path.resolve() for path in held + sources}:
-        raise InputError(f"{min(shared)} is both counted and held out, so the store would know it; give it to one")
-    rules = store if store is None or isinstance(store, Store) else Store.load(store)
-    for one in given:  # a wrong name stops the run now, not an hour into it
-        tokenizer = one.tokenizer if isinstance(one, Model) else load_tokenizer(one, revision=revision)
-        if rules:
-            rules.check_fits(tokenizer)
-        for flag, paths in (("--holdout", held), ("--code", sources)):
-            if paths and all(len(text.ids) < WINDOW for text in read_documents(tokenizer, paths, field, WINDOW)):
-                raise InputError(f"no document of {flag} has the {WINDOW} tokens of a window; give longer ones")
+    texts = _list_texts(train, holdout, code, field)
+    given_store = store if store is None or isinstance(store, Store) else Store.load(store)
+    for model in given:  # so that a wrong name stops the run at once, and not an hour into it
+        _check_model(model, revision, given_store, texts)
+
     folder = Path(out)
-    settings = {"quick": quick, "convention": convention, "seed": seed, "store": rules and rules.info().fingerprint}
-    texts = {"train": counted, "holdout": held, "code": sources}
-    open_folder(folder, settings | {name: _digest(paths, field) for name, paths in texts.items()})
+    open_folder(folder, _settings(texts, given_store, quick, convention, seed))
 
     with ExitStack() as stack:
-        address = stack.enter_context(local_cluster(workers)) if workers else scheduler
-        cluster = {"scheduler": address, "worker_device": device} if address else {}
+        if workers:
+            scheduler = stack.enter_context(local_cluster(workers))
 
-        def evidence(one: Model | PathLike) -> Probed:
-            model = one if isinstance(one, Model) else load(one, revision=revision, device="cpu" if address else device)
-            own = rules or _store(model, counted, folder, field, progress)
-            return gather(Bench(model, own, held, field, convention, seed, progress), sources, folder, quick, cluster)
+        def probe(model: Model | PathLike) -> Evidence:
+            """A function of its own, so that each model's weights are freed before the next is loaded."""
+            if not isinstance(model, Model):
+                model = load(model, revision=revision, device="cpu" if scheduler else device)
+            setup = ProbeSetup(
+                model=model,
+                store=given_store or _counted_store(model, texts, folder, progress),
+                holdout=texts.holdout,
+                code=texts.code,
+                field=field,
+                convention=convention,
+                seed=seed,
+                quick=quick,
+                progress=progress,
+                scheduler=scheduler or None,
+                worker_device=device if scheduler else None,
+            )
+            return gather_evidence(setup, folder)
 
-        found = [evidence(one) for one in given]
-    names = [one.model for one in found]  # live models may have the same
-    found = [
-        replace(one, model=f"{one.model} ({i})") if names.count(one.model) > 1 else one
-        for i, one in enumerate(found, 1)
-    ]
-    if revision not in (None, "main"):
-        found = [replace(one, known_as="") for one in found]
-    result = Reproduction(convention, quick, seed, {one.model: one.store for one in found}, judge(found, convention))
-    write_json(folder / CLAIMS, {"schema": defaults.SCHEMA} | result.to_json())
+        evidence = _with_distinct_names([probe(model) for model in given])
+
+    if revision not in (None, "main"):  # the paper's numbers are not those of another checkpoint
+        evidence = [replace(found, known_as="") for found in evidence]
+    result = Reproduction(
+        convention=convention,
+        quick=quick,
+        seed=seed,
+        stores={found.model: found.store for found in evidence},
+        claims=judge(evidence, convention),
+    )
+    write_json(folder / CLAIMS_FILE, {"schema": defaults.SCHEMA} | result.to_json())
     return result
 
 
-def open_folder(folder: Path, settings: dict[str, Any]) -> None:
-    stamped = {"format": "maslov-reproduction", "format_version": FORMAT_VERSION} | settings
-    if is_vacant(folder):
-        with new_folder(folder) as draft:
-            write_json(draft / SETTINGS, stamped)
-    if not (folder / SETTINGS).is_file():
-        raise InputError(f"{folder} holds something other than a reproduction; choose a new or empty folder")
-    before = read_object(folder / SETTINGS)
-    check_format(before, "reproduction", FORMAT_VERSION, folder)
-    if [path.name for path in folder.iterdir()] == [SETTINGS]:  # nothing was measured under them
-        write_json(folder / SETTINGS, before := stamped)
-    for name, value in settings.items():
-        if before.get(name) != value:
-            raise InputError(
-                f"{folder} holds a run with another --{name}; restore that to go on, or choose another --out"
-            )
+def what_to_bring() -> str:
+    """The message for a call that lacks its texts."""
+    return (
+        f"reproduce needs two bodies of text: {argument('train', 'FILES')}, from which the rules are counted "
+        f"(a few million tokens, such as ten public-domain novels), and {argument('holdout', 'FILES')}, other text of "
+        f"the same kind (one more novel); {argument('code', 'FILES')} adds a holdout of source code"
+    )
 
 
-def _digest(paths: list[Path], field: str) -> str | None:
-    """Of the documents, whatever their files are called. It also finds a bad row before any model runs."""
-    digest = hashlib.sha256()
-    for source in read_raw_documents(paths, field):
-        digest.update(repr(source.content).encode() if source.content else b"")
-    return digest.hexdigest()[:16] if paths else None
+with arguments_as_flags({}):
+    WHAT_TO_BRING = what_to_bring()  # as the command line words it
 
 
-def _store(model: Model, train: list[Path], folder: Path, field: str, progress: bool) -> Store:
-    """One for each tokenizer, so that a family of models is measured against the same rules."""
-    path = folder / f"store-{model.tokenizer.fingerprint[:8]}"
-    return Store.load(path) if path.exists() else Store.build(model, train, out=path, field=field, progress=progress)
+def _check_texts_given(train: Files | None, holdout: Files | None, store: Store | PathLike | None) -> None:
+    if not holdout or not (train or store) or store == "none":
+        raise InputError(what_to_bring())
+    if train and store:
+        raise InputError(f"{argument('train')} makes a store and {argument('store')} names one; give one or the other")
+
+
+def _list_texts(train: Files | None, holdout: Files | None, code: Files | None, field: str) -> _Texts:
+    texts = _Texts(
+        train=list_files(train) if train else [],
+        holdout=list_files(holdout) if holdout else [],
+        code=list_files(code) if code else [],
+        field=field,
+    )
+    counted = {path.resolve() for path in texts.train}
+    held_out = {path.resolve() for path in texts.holdout + texts.code}
+    in_both = counted & held_out
+    if in_both:
+        raise InputError(f"{min(in_both)} is both counted and held out, so the store would know it; give it to one")
+    return texts
+
+
+def _check_model(model: Model | PathLike, revision: str | None, store: Store | None, texts: _Texts) -> None:
+    """Check that the model exists, fits the store, and finds a whole window in each holdout. No weights are loaded."""
+    tokenizer = model.tokenizer if isinstance(model, Model) else load_tokenizer(model, revision=revision)
+    if store:
+        store.check_fits(tokenizer)
+    for name, paths in (("holdout", texts.holdout), ("code", texts.code)):
+        if not paths:
+            continue
+        documents = read_documents(tokenizer, paths, texts.field, WINDOW)
+        if all(len(document.ids) < WINDOW for document in documents):
+            raise InputError(f"no document of {argument(name)} has the {WINDOW} tokens of a window; give longer ones")
+
+
+def _settings(texts: _Texts, store: Store | None, quick: bool, convention: str, seed: int) -> Settings:
+    return Settings(
+        quick=bool(quick),
+        convention=convention,
+        seed=seed,
+        store=store.info().fingerprint if store else None,
+        train=digest_of_documents(texts.train, texts.field),
+        holdout=digest_of_documents(texts.holdout, texts.field),
+        code=digest_of_documents(texts.code, texts.field),
+    )
+
+
+def _counted_store(model: Model, texts: _Texts, folder: Path, progress: bool) -> Store:
+    """One store for each tokenizer, so that a family of models is measured against the same rules."""
+    path = store_folder(folder, model.tokenizer.fingerprint)
+    if path.exists():
+        return Store.load(path)
+    return Store.build(model, texts.train, out=path, field=texts.field, progress=progress)
+
+
+def _with_distinct_names(evidence: list[Evidence]) -> list[Evidence]:
+    """Live models may share a name. Each of those gets its place in the list after it."""
+    names = [found.model for found in evidence]
+    distinct = []
+    for place, found in enumerate(evidence, start=1):
+        if names.count(found.model) > 1:
+            found = replace(found, model=f"{found.model} ({place})")
+        distinct.append(found)
+    return distinct
