@@ -7,6 +7,9 @@ command line.
 import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
+
+Value = TypeVar("Value")
 
 LONGEST_QUOTE = 200  # characters of another library's complaint
 
@@ -45,6 +48,13 @@ def argument(name: str, value: str | float | None = None) -> str:
     if value is None or isinstance(value, bool):
         return flag
     return f"{flag} {value}"
+
+
+def either_name(name: str, value: Value | None, alias: str, alias_value: Value | None) -> Value | None:
+    """The value of an argument that has two names, of which at most one may be used."""
+    if value is not None and alias_value is not None:
+        raise InputError(f"{argument(alias)} is another name for {argument(name)}; give one or the other")
+    return alias_value if value is None else value
 
 
 def require_at_least(name: str, value: int | None, least: int) -> None:

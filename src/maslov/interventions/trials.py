@@ -13,7 +13,7 @@ from maslov.model.kernel import Kernel, State, require_finite
 from maslov.model.model import Model
 from maslov.retrieval.routes import ROUTES, Caps, Proposals
 from maslov.retrieval.store import Store
-from maslov.surveys.plan import Batch
+from maslov.text.batch import Batch
 
 ROWS_AT_ONCE = 128
 HELD_BYTES = 400 << 20  # of trials' final residuals, which share the plain model's logits

@@ -19,8 +19,8 @@ from maslov.quantization.rounded_weights import Rounding
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
-from maslov.surveys.plan import Batch
 from maslov.surveys.samples import sampled_chunks
+from maslov.text.batch import Batch
 from maslov.text.files import Files
 
 BLIND = "ignoring routes"

@@ -6,29 +6,18 @@
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from maslov.core.backend import row_slices
 from maslov.surveys.options import SurveyOptions
+from maslov.text.batch import Batch
 from maslov.text.contexts import Contexts
 from maslov.text.corpus import Corpus
 
 SAMPLED_RUN = 16  # windows; sampled runs lie far apart, so they can be short and many
 SHORTEST_RUN = 64
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    decisions: np.ndarray  # [decisions], their numbers
-    contexts: Contexts
-    columns: dict[str, np.ndarray]  # where each decision is in the text
-
-    def select(self, kept: np.ndarray) -> "Batch":
-        columns = {name: column[kept] for name, column in self.columns.items()}
-        return Batch(self.decisions[kept], self.contexts.select(kept), columns)
 
 
 def decisions_in(lengths: Any, options: SurveyOptions) -> Any:

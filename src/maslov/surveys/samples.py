@@ -9,8 +9,9 @@ from maslov.core import defaults
 from maslov.model.model import Model
 from maslov.surveys.folder import CORPUS
 from maslov.surveys.options import SurveyOptions
-from maslov.surveys.plan import Batch, Plan
+from maslov.surveys.plan import Plan
 from maslov.surveys.setup import tokenise_files
+from maslov.text.batch import Batch
 from maslov.text.contexts import Contexts
 from maslov.text.corpus import Corpus
 from maslov.text.files import Files, list_files

@@ -17,8 +17,8 @@ from maslov.model.model import Model
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
-from maslov.surveys.plan import Batch
 from maslov.surveys.samples import held_out, prompt_batch, sampled_chunks
+from maslov.text.batch import Batch
 from maslov.text.files import Files
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.tropical import hard_heads as hardening

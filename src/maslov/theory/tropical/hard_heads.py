@@ -9,7 +9,7 @@ from maslov.core.intervals import Bootstrap, Estimate
 from maslov.interventions.trials import run_trials
 from maslov.model.model import Model
 from maslov.readout.sources import circuit_names
-from maslov.surveys.plan import Batch
+from maslov.text.batch import Batch
 from maslov.theory.tropical.sharpened_attention import Sharpening
 
 LEAST_DECISIONS = 100  # in each half; with fewer, a few tokens decide whether 95% are kept

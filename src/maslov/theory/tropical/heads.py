@@ -8,7 +8,7 @@ from maslov.core.backend import Array
 from maslov.model.attention import Attention, Memory
 from maslov.model.model import Model
 from maslov.model.taps import SiteTap
-from maslov.surveys.plan import Batch
+from maslov.text.batch import Batch
 
 MEASURES = ("count", "top_weight", "gap", "entropy", "error", "size")
 

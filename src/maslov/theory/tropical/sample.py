@@ -11,7 +11,7 @@ from maslov.readout.recording import Recording, record
 from maslov.retrieval.routes import Caps, Proposals
 from maslov.retrieval.store import Store
 from maslov.surveys.measurer import joined
-from maslov.surveys.plan import Batch
+from maslov.text.batch import Batch
 
 
 @dataclass(frozen=True, eq=False)
