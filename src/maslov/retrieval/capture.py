@@ -1,7 +1,9 @@
 """The model's own greedy token after each context, over its own samples or over a corpus."""
 
+import math
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,62 +16,128 @@ from maslov.model.model import Model
 from maslov.retrieval.store_writer import Observed
 from maslov.text.documents import Document
 
-SAMPLE_LENGTH = 64
+SAMPLE_LENGTH = 64  # tokens
 MOST_SAMPLES_AT_ONCE = 128
-# A chat model that starts from its own BOS writes its system prompt every time, so samples start from these.
-OPENINGS = "The In I It A We He She This When If There You They As What One After For How"
+FEWEST_BATCHES = 2  # so that even a small capture has work for a second thread
+CACHE_BUDGET = 2  # a batch's key-value cache may take this many times the device's usual bytes for a batch
+FLOAT32_BYTES = 4
+
+# A chat model that starts from its own BOS writes its system prompt every time, so samples start from these words.
+# fmt: off
+OPENINGS = (
+    "The", "In", "I", "It", "A", "We", "He", "She", "This", "When",
+    "If", "There", "You", "They", "As", "What", "One", "After", "For", "How",
+)
+# fmt: on
 
 
 def over_samples(model: Model, tokens: int, seed: int, bar: Any) -> Iterator[Observed]:
-    spec, tokenizer = model.spec, model.tokenizer
-    length = min(SAMPLE_LENGTH, spec.context - len(tokenizer.bos))
-    texts = -(-tokens // length)
-    cache_bytes = 8 * spec.layers * spec.key_width * length
-    at_once = min(MOST_SAMPLES_AT_ONCE, 2 * batch_bytes(model.device) // cache_bytes, -(-texts // 2))
-    starts = np.arange(spec.vocabulary)
-    if tokenizer.definition:
-        starts = np.array([tokenizer.encode(word)[0] for word in OPENINGS.split()])
+    """Let the model sample short texts, `tokens` tokens in all, and observe its greedy token at each step."""
+    length = min(SAMPLE_LENGTH, model.spec.context - len(model.tokenizer.bos))
+    text_count = math.ceil(tokens / length)
+    openings = _opening_tokens(model)
 
-    def write(part: slice) -> list[Observed]:
-        numbers = range(part.start, part.stop)
+    def observe(batch: slice) -> list[Observed]:
+        numbers = range(batch.start, batch.stop)
+        # Each text has its own random stream, so it does not depend on the batch that it falls in.
         draws = np.array([np.random.default_rng([seed, number]).random(length + 1) for number in numbers])
-        first = starts[(draws[:, 0] * len(starts)).astype(int)]
-        openings = np.array([[*tokenizer.bos, token] for token in first])
-        steps = []
-        for step in sample(model.kernel, openings, draws[:, 1:]):
-            steps.append(step)
-            bar.update(len(numbers))
-        greedy, sampled = np.array(steps).transpose(1, 2, 0)  # each [texts, length]
-        ids = np.column_stack([first, sampled[:, :-1]])
-        kept = [min(length, tokens - number * length) for number in numbers]
-        return [
-            Observed(Document(f"sample {number}", ids[i, : kept[i]], True), greedy[i, : kept[i]])
-            for i, number in enumerate(numbers)
-        ]
+        ids, greedy = _sample_texts(model, openings, draws, bar)
 
-    return chain.from_iterable(model.backend.map(write, row_slices(texts, at_once)))
+        observations = []
+        for row, number in enumerate(numbers):
+            kept = min(length, tokens - number * length)  # the last text may be cut short
+            document = Document(name=f"sample {number}", ids=ids[row, :kept], from_text=True)
+            observations.append(Observed(document, successors=greedy[row, :kept]))
+        return observations
+
+    batches = row_slices(text_count, _samples_at_once(model, text_count, length))
+    for observations in model.backend.map(observe, batches):
+        yield from observations
+
+
+def _opening_tokens(model: Model) -> np.ndarray:
+    """The tokens that a sample may start with: [openings]. Any will do for a model that cannot read text."""
+    tokenizer = model.tokenizer
+    if not tokenizer.definition:
+        return np.arange(model.spec.vocabulary)
+    return np.array([tokenizer.encode(word)[0] for word in OPENINGS])
+
+
+def _samples_at_once(model: Model, text_count: int, length: int) -> int:
+    cached_numbers = 2 * model.spec.layers * model.spec.key_width * length  # one text's keys and values
+    fit_in_memory = CACHE_BUDGET * batch_bytes(model.device) // (cached_numbers * FLOAT32_BYTES)
+    return min(MOST_SAMPLES_AT_ONCE, fit_in_memory, math.ceil(text_count / FEWEST_BATCHES))
+
+
+def _sample_texts(model: Model, openings: np.ndarray, draws: np.ndarray, bar: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Give the ids of a batch of sampled texts, and the greedy token after each id. Both are [texts, length].
+
+    `draws` is [texts, 1 + length], uniform in [0, 1). A text's first draw picks its opening, and the rest its tokens.
+    """
+    first_tokens = openings[(draws[:, 0] * len(openings)).astype(int)]  # [texts]
+    prompts = np.array([[*model.tokenizer.bos, token] for token in first_tokens])  # [texts, BOS + 1]
+
+    greedy_steps = []
+    sampled_steps = []
+    for greedy, sampled in sample(model.kernel, prompts, draws[:, 1:]):
+        greedy_steps.append(greedy)
+        sampled_steps.append(sampled)
+        bar.update(len(draws))
+
+    ids = np.column_stack([first_tokens, *sampled_steps[:-1]])  # the model never read the last sampled token
+    return ids, np.column_stack(greedy_steps)
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    """A stretch of a document that the model reads in one pass."""
+
+    document_number: int
+    document: Document
+    positions: slice
+
+
+@dataclass(frozen=True)
+class _ReadChunk:
+    chunk: _Chunk
+    greedy: np.ndarray  # [positions], the model's token after each
 
 
 def over_corpus(model: Model, documents: Iterable[Document], bar: Any) -> Iterator[Observed]:
-    kernel, backend = model.kernel, model.backend
-    chunk = min(defaults.CHUNK, model.spec.context - len(model.tokenizer.bos))
+    """Let the model read the documents in chunks, and observe its greedy token after each position."""
+    length = min(defaults.CHUNK, model.spec.context - len(model.tokenizer.bos))
 
-    def choose(job: tuple[int, Document, slice]) -> tuple[int, Document, np.ndarray]:
-        number, document, part = job
-        if part.start == part.stop:
-            return number, document, np.zeros(0, np.int64)
-        bos = model.tokenizer.bos if document.from_text else ()
-        tokens = np.array([[*bos, *document.ids[part]]])
-        logits = kernel.readout(kernel.advance(kernel.embed(tokens)))[0, len(bos) :]
-        require_finite(backend.get(backend.xp.amax(logits, 1)))
-        bar.update(len(logits))
-        return number, document, backend.get(logits.argmax(1))
+    def read(chunk: _Chunk) -> _ReadChunk:
+        greedy = _greedy_tokens(model, chunk)
+        bar.update(len(greedy))
+        return _ReadChunk(chunk, greedy)
 
-    jobs = (
-        (number, document, part)
-        for number, document in enumerate(documents)
-        for part in list(row_slices(len(document.ids), chunk)) or [slice(0, 0)]
-    )
-    for _, group in groupby(backend.map(choose, jobs), lambda done: done[0]):
+    # Chunks run in parallel and come back in order, so those of one document are neighbours.
+    read_chunks = model.backend.map(read, _chunks(documents, length))
+    for _, group in groupby(read_chunks, key=lambda done: done.chunk.document_number):
         parts = list(group)
-        yield Observed(parts[0][1], np.concatenate([choices for _, _, choices in parts]), chunk)
+        successors = np.concatenate([part.greedy for part in parts])
+        yield Observed(parts[0].chunk.document, successors, chunk=length)
+
+
+def _chunks(documents: Iterable[Document], length: int) -> Iterator[_Chunk]:
+    for number, document in enumerate(documents):
+        if not len(document.ids):  # it still has to reach the store, which counts the empty documents
+            yield _Chunk(number, document, positions=slice(0, 0))
+        for positions in row_slices(len(document.ids), length):
+            yield _Chunk(number, document, positions)
+
+
+def _greedy_tokens(model: Model, chunk: _Chunk) -> np.ndarray:
+    """The model's greedy token after each of the chunk's positions: [positions]."""
+    kernel = model.kernel
+    backend = model.backend
+    ids = chunk.document.ids[chunk.positions]
+    if not len(ids):
+        return np.zeros(0, np.int64)
+
+    bos = model.tokenizer.bos if chunk.document.from_text else ()
+    tokens = np.array([[*bos, *ids]])  # [1, BOS + positions]
+    logits = kernel.readout(kernel.advance(kernel.embed(tokens)))[0, len(bos) :]  # [positions, vocabulary]
+    require_finite(backend.get(backend.xp.amax(logits, 1)))
+    return backend.get(logits.argmax(1))

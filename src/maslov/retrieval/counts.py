@@ -1,6 +1,10 @@
-"""Counting a table in bounded memory: sorted runs go to disk, and are merged a range of keys at a time."""
+"""Counting a table in bounded memory, by an external merge sort.
 
-from collections.abc import Iterator
+Entries arrive in batches. Each batch is sorted and written to disk as a *run*. The runs are then merged one range of
+keys at a time, and the ranges are chosen so that each holds about as many entries as a run.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,114 +14,183 @@ from maslov.retrieval.table import Table
 
 RUN = 1 << 20  # entries sorted at once
 SAMPLES_A_RUN = 256  # keys remembered from a full run, to choose the ranges
+MOST_UNTALLIED_RUNS = 4  # how many runs' worth of entries a merge may gather before it tallies them
+WORD_BITS = 64
+
+# A run holds its columns one after another, in this order and with these types.
+RUN_COLUMNS = {"keys": "<i8", "successors": "<u4", "counts": "<u4", "firsts": "<u4"}
 
 
 @dataclass(frozen=True)
 class Entries:
-    """Four columns, each [entries]."""
+    """Sightings of a key with a successor. The same pair may be listed many times, until they are tallied."""
 
-    keys: np.ndarray
-    successors: np.ndarray
-    counts: np.ndarray
-    firsts: np.ndarray
+    keys: np.ndarray  # [entries]
+    successors: np.ndarray  # [entries]
+    counts: np.ndarray  # [entries]
+    firsts: np.ndarray  # [entries], where in the corpus the pair was first seen
 
     @classmethod
     def join(cls, parts: list["Entries"]) -> "Entries":
-        return cls(*(np.concatenate(column) for column in zip(*(part.columns() for part in parts))))
-
-    def columns(self) -> tuple[np.ndarray, ...]:
-        return self.keys, self.successors, self.counts, self.firsts
+        return cls(
+            keys=np.concatenate([part.keys for part in parts]),
+            successors=np.concatenate([part.successors for part in parts]),
+            counts=np.concatenate([part.counts for part in parts]),
+            firsts=np.concatenate([part.firsts for part in parts]),
+        )
 
     def tallied(self) -> "Entries":
-        """Sorted by key, with each pair of key and successor once."""
+        """The entries sorted by key, with each pair of key and successor listed once."""
         if not len(self.keys):
             return self
         order = _sorting_order(self.successors, self.keys)
-        keys, successors = self.keys[order], self.successors[order]
-        starts = np.flatnonzero(_changes(keys) | _changes(successors))
-        counts = np.add.reduceat(self.counts[order], starts, dtype=np.uint32)
-        firsts = np.minimum.reduceat(self.firsts[order], starts)
-        return Entries(keys[starts], successors[starts], counts, firsts)
+        keys = self.keys[order]
+        successors = self.successors[order]
+        pair_starts = np.flatnonzero(_differs_from_previous(keys) | _differs_from_previous(successors))
+        return Entries(
+            keys=keys[pair_starts],
+            successors=successors[pair_starts],
+            counts=np.add.reduceat(self.counts[order], pair_starts, dtype=np.uint32),
+            firsts=np.minimum.reduceat(self.firsts[order], pair_starts),
+        )
 
     def ranked(self) -> Table:
-        """Of tallied entries: each key's by count, ties to the one seen first."""
-        new_key = _changes(self.keys)
-        order = np.arange(len(new_key))
-        shared = np.flatnonzero(~(new_key & np.append(new_key[1:], True)))  # most long keys have one successor
+        """Tallied entries as a table: each key's successors by count, with ties to the one seen first."""
+        starts_key = _differs_from_previous(self.keys)  # [entries]
+        ends_key = np.append(starts_key[1:], True)
+
+        # Most long keys have one successor. Only the entries that share their key need sorting.
+        shared = np.flatnonzero(~(starts_key & ends_key))
+        key_numbers = np.cumsum(starts_key[shared])
         counts = self.counts[shared]
         rarity = counts.max(initial=0) - counts
-        order[shared] = shared[_sorting_order(self.firsts[shared], rarity, np.cumsum(new_key[shared]))]
-        starts = np.flatnonzero(new_key)
-        ends = np.append(starts[1:], len(order))[: len(starts)]
-        return Table(self.keys[starts], ends, self.successors[order], self.counts[order], self.firsts[order])
+        order = np.arange(len(self.keys))
+        order[shared] = shared[_sorting_order(self.firsts[shared], rarity, key_numbers)]
+
+        starts = np.flatnonzero(starts_key)  # [keys]
+        boundaries = np.append(starts, len(order))
+        return Table(
+            keys=self.keys[starts],
+            ends=boundaries[1:],
+            successors=self.successors[order],
+            counts=self.counts[order],
+            firsts=self.firsts[order],
+        )
+
+
+def _differs_from_previous(values: np.ndarray) -> np.ndarray:
+    """True where a stretch of equal values starts. Both arrays are [entries]."""
+    differs = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
 
 
 def _sorting_order(*columns: np.ndarray) -> np.ndarray:
-    """`np.lexsort` for non-negative integers, several times faster.
+    """What `np.lexsort` gives, several times faster, for [entries] columns of non-negative integers.
 
-    NumPy sorts values far faster than it sorts indices. So each pass sorts integers that hold
-    the next bits of the columns above each entry's present place.
+    As there, the last column matters most. NumPy sorts values far faster than it sorts indices, so this is a radix
+    sort whose passes sort plain 64-bit words. A word has one digit of an entry in its high bits, and the entry's
+    present place in its low bits. The place keeps each pass stable, and tells afterwards where the entry came from.
     """
     places = np.arange(len(columns[0]), dtype=np.uint64)
-    low = len(places).bit_length()
-    digits, free = [np.zeros_like(places)], 64 - low
-    for column in columns:
-        rest, width = column.astype(np.uint64), int(column.max(initial=0)).bit_length()
-        while width:
-            if not free:
-                digits.append(np.zeros_like(places))
-                free = 64 - low
-            digits[-1] |= rest << (64 - free)
-            taken = min(width, free)
-            rest >>= taken
-            width, free = width - taken, free - taken
-    order: np.ndarray | None = None
-    for digit in digits:
-        moved = (np.sort((digit if order is None else digit[order]) | places) & ((1 << low) - 1)).view(np.int64)
-        order = moved if order is None else order[moved]
-    assert order is not None
+    place_bits = len(places).bit_length()
+
+    def sort_by(digit: np.ndarray) -> np.ndarray:
+        words = digit | places
+        words.sort()
+        words &= (1 << place_bits) - 1
+        return words.view(np.int64)
+
+    lowest_digit, *higher_digits = _radix_digits(columns, place_bits)
+    order = sort_by(lowest_digit)
+    for digit in higher_digits:
+        order = order[sort_by(digit[order])]
     return order
 
 
-def _changes(values: np.ndarray) -> np.ndarray:
-    changes = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=changes[1:])
-    return changes
+def _radix_digits(columns: Sequence[np.ndarray], place_bits: int) -> list[np.ndarray]:
+    """The columns' bits end to end, cut into [entries] words whose lowest `place_bits` stay empty."""
+    entry_count = len(columns[0])
+    digits = [np.zeros(entry_count, np.uint64)]
+    next_bit = place_bits  # the lowest free bit of the last digit
+    for column in columns:
+        unplaced = column.astype(np.uint64)
+        unplaced_bits = int(column.max(initial=0)).bit_length()
+        while unplaced_bits:
+            if next_bit == WORD_BITS:
+                digits.append(np.zeros(entry_count, np.uint64))
+                next_bit = place_bits
+            digits[-1] |= unplaced << next_bit  # bits that do not fit fall off the top, and go in the next digit
+            placed_bits = min(unplaced_bits, WORD_BITS - next_bit)
+            unplaced >>= placed_bits
+            unplaced_bits -= placed_bits
+            next_bit += placed_bits
+    return digits
+
+
+@dataclass(frozen=True)
+class _Run:
+    """One batch of tallied entries in a scratch file."""
+
+    file: Path
+    size: int  # in entries
+    offsets: dict[str, int]  # the byte at which each column starts
+
+    def read(self, start: int, stop: int) -> Entries:
+        columns = {column: self._read_column(column, start, stop) for column in RUN_COLUMNS}
+        return Entries(**columns)
+
+    def boundaries(self, splitters: np.ndarray) -> np.ndarray:
+        """Where each range of keys starts in this run, and where the last ends: [splitters + 2]."""
+        keys = self._read_column("keys", 0, self.size)
+        return np.concatenate([[0], np.searchsorted(keys, splitters), [self.size]])
+
+    def _read_column(self, column: str, start: int, stop: int) -> np.ndarray:
+        dtype = np.dtype(RUN_COLUMNS[column])
+        offset = self.offsets[column] + start * dtype.itemsize
+        return np.fromfile(self.file, dtype, count=stop - start, offset=offset)
 
 
 class TableCounter:
-    def __init__(self, scratch: Path) -> None:
-        self._file = scratch
-        self._runs: list[tuple[int, int]] = []  # offset in bytes, entries
-        self._samples: list[np.ndarray] = []
+    """Counts one table: `add` batches of entries, then `merge` them."""
+
+    def __init__(self, scratch_file: Path) -> None:
+        self._file = scratch_file
+        self._runs: list[_Run] = []
+        self._sampled_keys: list[np.ndarray] = []
 
     def add(self, entries: Entries) -> None:
-        run = entries.tallied()
+        tallied = entries.tallied()
+        offsets = {}
         with self._file.open("ab") as stream:
-            self._runs.append((stream.tell(), len(run.keys)))
-            for column in run.columns():
-                stream.write(column.data)
-        self._samples.append(run.keys[:: max(1, RUN // SAMPLES_A_RUN)].copy())
+            for column in RUN_COLUMNS:
+                offsets[column] = stream.tell()
+                stream.write(getattr(tallied, column).data)
+        self._runs.append(_Run(file=self._file, size=len(tallied.keys), offsets=offsets))
+
+        stride = max(1, RUN // SAMPLES_A_RUN)
+        self._sampled_keys.append(tallied.keys[::stride].copy())  # a view would keep the whole run in memory
 
     def merge(self) -> Iterator[Table]:
         """The table in pieces, by ascending key. Each piece counts its `ends` from its own start."""
-        splitters = np.unique(np.sort(np.concatenate(self._samples))[SAMPLES_A_RUN::SAMPLES_A_RUN])
-        bounds = [
-            np.concatenate([[0], np.searchsorted(self._read(offset, "<i8", 0, size), splitters), [size]])
-            for offset, size in self._runs
-        ]
-        for piece in range(len(splitters) + 1):
-            parts: list[Entries] = []
-            unmerged = 0
-            for (offset, size), bound in zip(self._runs, bounds):
-                start, stop = bound[piece : piece + 2]
-                rest = (self._read(offset + size * skip, "<u4", start, stop) for skip in (8, 12, 16))
-                parts.append(Entries(self._read(offset, "<i8", start, stop), *rest))
-                unmerged += stop - start
-                if unmerged > 4 * RUN:  # one common key can fill a range from every run
-                    parts, unmerged = [Entries.join(parts).tallied()], 0
-            yield (parts[0] if len(parts) == 1 else Entries.join(parts).tallied()).ranked()
+        sampled_keys = np.sort(np.concatenate(self._sampled_keys))
+        splitters = np.unique(sampled_keys[SAMPLES_A_RUN::SAMPLES_A_RUN])  # the keys at which a range starts
+        boundaries = np.array([run.boundaries(splitters) for run in self._runs])  # [runs, ranges + 1]
+        for index in range(len(splitters) + 1):
+            yield self._tally_range(starts=boundaries[:, index], stops=boundaries[:, index + 1]).ranked()
         self._file.unlink()
 
-    def _read(self, offset: int, dtype: str, start: int, stop: int) -> np.ndarray:
-        return np.fromfile(self._file, dtype, stop - start, offset=offset + start * np.dtype(dtype).itemsize)
+    def _tally_range(self, starts: np.ndarray, stops: np.ndarray) -> Entries:
+        """Tally one range of keys, which lies between `starts` and `stops` in each run. Both are [runs]."""
+        parts: list[Entries] = []
+        untallied = 0
+        for run, start, stop in zip(self._runs, starts, stops):
+            parts.append(run.read(start, stop))
+            untallied += stop - start
+            # A range cannot split a key, so one common key can bring a great many entries from every run.
+            if untallied > MOST_UNTALLIED_RUNS * RUN:
+                parts = [Entries.join(parts).tallied()]
+                untallied = 0
+        if len(parts) == 1:
+            return parts[0]
+        return Entries.join(parts).tallied()

@@ -1,4 +1,7 @@
-"""Why a rule lists a token: its count, and a passage where it occurred."""
+"""The evidence behind a rule: how often a token followed a match, and a passage where it did.
+
+`evidence_for` gives it for the model's token at one decision. `find` gives it for all that follows some text.
+"""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -7,112 +10,106 @@ import numpy as np
 
 from maslov.core.backend import row_slices
 from maslov.core.errors import InputError, require_at_least
-from maslov.retrieval.induction import SPANS
+from maslov.retrieval.induction import NO_MATCH, SPANS
 from maslov.retrieval.keys import TABLES
 from maslov.retrieval.routes import LARGEST_CAP, Caps, Proposals, rule_of
 from maslov.retrieval.store import Store, StoreInfo
+from maslov.retrieval.table import NO_TOKEN
 from maslov.text.contexts import Contexts
+from maslov.text.corpus import Corpus
 from maslov.text.tokenizer import Tokenizer
 
-SURROUNDINGS = 10  # tokens shown on either side
+SURROUNDINGS = 10  # tokens that a passage shows on either side
 MOST_SOUGHT = 1 << 16  # characters
+TOKENS_SEARCHED_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
 class Passage:
-    document: str | None  # None for the context itself
-    position: int  # of the last token that the rule matched
+    """A stretch of text around a match. It reads as `before + match + successor + after`.
+
+    Attributes:
+        document: The name of the corpus document that it is from, or None if it is from the context itself.
+        position: The position there of the last token that the rule matched.
+        before: The text before the match.
+        match: The text that the rule matched.
+        successor: The token after the match. In a captured store it is the model's choice at that place.
+        after: The text after the successor. It is empty if the document went on with another token.
+    """
+
+    document: str | None
+    position: int
     before: str
-    match: str  # the tokens that the rule matched
-    successor: str  # in a captured store, the model's choice there, which the text need not follow
+    match: str
+    successor: str
     after: str
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """Why a rule lists a token.
+
+    Attributes:
+        rule: The rule's name.
+        span: How many of the context's last tokens the rule matched.
+        token_id: The token that the rule lists.
+        token: That token's text.
+        count: How often the token followed the match.
+        total: How often any token did.
+        passage: The first place in the corpus where the token followed the match, or the latest in the context.
+    """
+
     rule: str
-    span: int  # how many tokens the rule matched
+    span: int
     token_id: int
     token: str
-    count: int  # how often the token followed the match
-    total: int  # how often anything did
-    passage: Passage  # the first such place in the corpus, or the latest in the context
-
-
-def evidence_for(proposals: Proposals, decision: int, token: int) -> Evidence | None:
-    """From the first rule that lists `token`. The closed class lists without evidence, as fieldrun's stores do."""
-    if not proposals.store.has_corpus:
-        return None
-    for name, listed in proposals.lists.items():
-        if (places := np.flatnonzero(listed[decision] == token)).size:
-            return _listed(proposals, decision, name, int(places[0]))
-    if token in proposals.recent[decision]:
-        return _in_context(proposals, decision, "recent", 0, token)
-    if not proposals.store.is_closed[token] and token in proposals.frequent:
-        return _listed(proposals, decision, "uni", int(proposals.store.frequency_rank[token]))
-    return None
-
-
-def _listed(proposals: Proposals, decision: int, name: str, place: int) -> Evidence:
-    if name == "induction":
-        span = np.repeat(SPANS, (proposals.matches[decision] >= 0).sum(1))[place]
-        return _in_context(proposals, decision, name, int(span), int(proposals.lists[name][decision, place]))
-    store, span = proposals.store, TABLES[name].span
-    table = store.tables[name]
-    (start,), (end,) = table.entries(proposals.keys[name][decision : decision + 1])
-    token = int(table.successors[start + place])
-    document, position = store.corpus.locate(int(table.firsts[start + place]))
-    passage = _passage(store.tokenizer, store.corpus.name(document), store.corpus.ids(document), position, span, token)
-    count, total = int(table.counts[start + place]), int(table.counts[start:end].sum())
-    return Evidence(rule_of(name), span, token, store.tokenizer.label(token), count, total, passage)
-
-
-def _in_context(proposals: Proposals, decision: int, rule: str, span: int, token: int) -> Evidence:
-    contexts, tokenizer = proposals.contexts, proposals.store.tokenizer
-    ids = contexts.tokens[contexts.rows[decision], : contexts.columns[decision] + 1]
-    followers = _occurrences(ids[:-1], ids[-span:]) + span if span else np.arange(len(ids))
-    places = followers[ids[followers] == token]
-    passage = _passage(tokenizer, None, ids, int(places[-1]) - 1, span, token)
-    return Evidence(rule, span, token, tokenizer.label(token), len(places), len(followers), passage)
-
-
-def _passage(
-    tokenizer: Tokenizer, name: str | None, ids: np.ndarray, end: int, span: int, token: int | None
-) -> Passage:
-    start = max(0, end + 1 - span - SURROUNDINGS)
-    following = ids[end + 1 : end + 2 + SURROUNDINGS].tolist()
-    if token is not None and following[:1] != [token]:
-        following = [token]
-    texts = tokenizer.texts([*ids[start : end + 1], *following])
-    cut = end + 1 - start
-    before, match, successor = texts[: cut - span], texts[cut - span : cut], texts[cut : cut + 1]
-    return Passage(name, end, "".join(before), "".join(match), "".join(successor), "".join(texts[cut + 1 :]))
-
-
-def _occurrences(ids: np.ndarray, sought: np.ndarray) -> np.ndarray:
-    """Where `sought` starts in `ids`."""
-    starts = np.flatnonzero(ids[: max(0, len(ids) - len(sought) + 1)] == sought[0])
-    for offset, token in enumerate(sought[1:], 1):
-        starts = starts[ids[starts + offset] == token]
-    return starts
+    count: int
+    total: int
+    passage: Passage
 
 
 @dataclass(frozen=True)
 class Finding:
+    """Where a text occurs in a store's corpus, and what the rules propose after it.
+
+    Attributes:
+        store: The store that was searched.
+        ids: The text's token ids.
+        tokens: The text of each of those tokens.
+        occurrences: How often exactly these tokens occur in the corpus.
+        occurrences_after_space: How often the text occurs with a space before it, as it would inside a sentence.
+            It is None if the text already starts with white space.
+        passages: The first few occurrences.
+        rules: What each rule proposes next, by precedence and then by rank.
+    """
+
     store: StoreInfo
     ids: list[int]
     tokens: list[str]
-    occurrences: int  # of exactly these tokens, in the corpus
-    occurrences_after_space: int | None  # of the text with a space before it, as it is inside a sentence
+    occurrences: int
+    occurrences_after_space: int | None
     passages: list[Passage]
-    rules: list[Evidence]  # what each rule proposes next, by precedence and then rank
+    rules: list[Evidence]
 
     def to_json(self) -> dict[str, Any]:
+        """The fields as plain JSON values."""
         return asdict(self)
 
 
 def find(store: Store, text: str, top: int = 3) -> Finding:
-    """Where `text` occurs in the store's corpus, and each rule's `top` successors after it."""
+    """Search a store's corpus for a text, and list what each rule proposes after it.
+
+    Args:
+        store: The store to search. It must have a corpus, which a store from fieldrun lacks.
+        text: The text, exactly as it should occur. A leading space counts.
+        top: How many passages to give, and how many successors for each rule.
+
+    Returns:
+        The text's count, its first passages, and the evidence for each successor.
+
+    Example:
+        finding = maslov.find(store, " a great deal", top=5)
+    """
     require_at_least("top", top, 1)
     if not store.has_corpus:
         raise InputError(f"{store.name} is fieldrun's, and has no text to search; make a store with store build")
@@ -122,29 +119,156 @@ def find(store: Store, text: str, top: int = 3) -> Finding:
     ids = np.array(tokenizer.encode_as_typed(text), np.int64)
     if not len(ids):
         raise InputError("the text is empty; give some text to find")
-    count, ends = _search(store, ids, top)
-    spaced = None if text[0].isspace() else _search(store, np.array(tokenizer.encode_as_typed(" " + text)), 0)[0]
-    passages = [
-        _passage(tokenizer, store.corpus.name(document), store.corpus.ids(document), position, len(ids), None)
-        for document, position in map(store.corpus.locate, ends)
-    ]
-    cap = min(top, LARGEST_CAP)
-    proposals = Proposals(store, Contexts.of([ids], [len(ids) - 1]), Caps(0, cap, cap, cap))
-    sizes = {name: int((listed >= 0).sum()) for name, listed in proposals.lists.items()}
-    sizes["uni"] = len(proposals.frequent)
-    rules = [_listed(proposals, 0, name, place) for name, size in sizes.items() for place in range(size)]
-    labels = [tokenizer.label(token) for token in ids.tolist()]
-    return Finding(store.info(), ids.tolist(), labels, count, spaced, passages, list(dict.fromkeys(rules)))
+
+    occurrences, first_ends = _search(store.corpus, ids, keep=top)
+    occurrences_after_space = None
+    if not text[0].isspace():
+        spaced_ids = np.array(tokenizer.encode_as_typed(" " + text))
+        occurrences_after_space, _ = _search(store.corpus, spaced_ids, keep=0)
+
+    return Finding(
+        store=store.info(),
+        ids=ids.tolist(),
+        tokens=[tokenizer.label(token) for token in ids.tolist()],
+        occurrences=occurrences,
+        occurrences_after_space=occurrences_after_space,
+        passages=[_corpus_passage(store, end, span=len(ids)) for end in first_ends],
+        rules=_all_evidence(store, ids, cap=min(top, LARGEST_CAP)),
+    )
 
 
-def _search(store: Store, sought: np.ndarray, keep: int) -> tuple[int, list[int]]:
-    """How often `sought` occurs inside a document, and where the first few end."""
-    corpus, count = store.corpus, 0
-    ends: list[int] = []
-    for part in row_slices(len(corpus.tokens), 1 << 22):
-        starts = part.start + _occurrences(corpus.tokens[part.start : part.stop + len(sought) - 1], sought)
-        document_ends = corpus.document_ends[np.searchsorted(corpus.document_ends, starts, "right")]
-        starts = starts[starts + len(sought) <= document_ends]
-        count += len(starts)
-        ends += (starts[: keep - len(ends)] + len(sought) - 1).tolist()
-    return count, ends
+def _search(corpus: Corpus, sought: np.ndarray, keep: int) -> tuple[int, list[int]]:
+    """How often [tokens] `sought` occurs inside a document, and where in the corpus the first `keep` of those end."""
+    count = 0
+    first_ends: list[int] = []
+    for part in row_slices(len(corpus.tokens), TOKENS_SEARCHED_AT_ONCE):
+        tokens = corpus.tokens[part.start : part.stop + len(sought) - 1]  # an occurrence may end beyond the part
+        starts = part.start + _occurrences(tokens, sought)
+        documents = np.searchsorted(corpus.document_ends, starts, side="right")
+        ends = starts + len(sought) - 1
+        ends = ends[ends < corpus.document_ends[documents]]
+        count += len(ends)
+        first_ends += ends[: keep - len(first_ends)].tolist()
+    return count, first_ends
+
+
+def _occurrences(ids: np.ndarray, sought: np.ndarray) -> np.ndarray:
+    """Every position in `ids` at which `sought` starts: [occurrences]."""
+    possible_starts = max(0, len(ids) - len(sought) + 1)
+    starts = np.flatnonzero(ids[:possible_starts] == sought[0])
+    for offset in range(1, len(sought)):
+        starts = starts[ids[starts + offset] == sought[offset]]
+    return starts
+
+
+def _all_evidence(store: Store, ids: np.ndarray, cap: int) -> list[Evidence]:
+    """The evidence for each numbered rule's top `cap` tokens after the context `ids`."""
+    contexts = Contexts.of([ids], [len(ids) - 1])
+    proposals = Proposals(store, contexts, Caps(recent=0, induction=cap, ngram=cap, uni=cap))
+    list_lengths = {name: int((listed != NO_TOKEN).sum()) for name, listed in proposals.lists.items()}
+    list_lengths["uni"] = len(proposals.frequent)
+
+    evidence = []
+    for name, length in list_lengths.items():
+        for place in range(length):
+            evidence.append(_list_evidence(proposals, decision=0, name=name, place=place))
+    return list(dict.fromkeys(evidence))  # induction lists a token once for each match, with the same evidence
+
+
+def evidence_for(proposals: Proposals, decision: int, token: int) -> Evidence | None:
+    """The evidence of the first rule that lists `token` at this decision.
+
+    There is none if no rule lists it, if the closed class is the first to, or if the store came from fieldrun.
+    """
+    store = proposals.store
+    if not store.has_corpus:
+        return None
+    for name, listed in proposals.lists.items():
+        places = np.flatnonzero(listed[decision] == token)
+        if len(places):
+            return _list_evidence(proposals, decision, name, place=int(places[0]))
+    if token in proposals.recent[decision]:
+        return _context_evidence(proposals, decision, rule="recent", span=0, token=token)
+    if not store.is_closed[token] and token in proposals.frequent:
+        return _list_evidence(proposals, decision, "uni", place=int(store.frequency_rank[token]))
+    return None
+
+
+def _list_evidence(proposals: Proposals, decision: int, name: str, place: int) -> Evidence:
+    """The evidence for the token at `place`, from 0, in one of a decision's ranked lists."""
+    if name != "induction":
+        return _table_evidence(proposals, decision, name, place)
+    matches_per_span = (proposals.matches[decision] != NO_MATCH).sum(axis=1)  # [spans]
+    span_at_place = np.repeat(SPANS, matches_per_span)
+    token = int(proposals.lists[name][decision, place])
+    return _context_evidence(proposals, decision, rule=name, span=int(span_at_place[place]), token=token)
+
+
+def _table_evidence(proposals: Proposals, decision: int, name: str, place: int) -> Evidence:
+    store = proposals.store
+    table = store.tables[name]
+    span = TABLES[name].span
+    starts, ends = table.entries(proposals.keys[name][decision : decision + 1])
+    entry = starts[0] + place
+    token = int(table.successors[entry])
+    return Evidence(
+        rule=rule_of(name),
+        span=span,
+        token_id=token,
+        token=store.tokenizer.label(token),
+        count=int(table.counts[entry]),
+        total=int(table.counts[starts[0] : ends[0]].sum()),
+        passage=_corpus_passage(store, end=int(table.firsts[entry]), span=span, successor=token),
+    )
+
+
+def _context_evidence(proposals: Proposals, decision: int, rule: str, span: int, token: int) -> Evidence:
+    """The evidence in the context itself that `token` follows its last `span` tokens."""
+    contexts = proposals.contexts
+    tokenizer = proposals.store.tokenizer
+    ids = contexts.tokens[contexts.rows[decision], : contexts.columns[decision] + 1]
+
+    # The positions that come right after a match. A match of no tokens comes before every position.
+    followers = _occurrences(ids[:-1], ids[-span:]) + span if span else np.arange(len(ids))
+    token_positions = followers[ids[followers] == token]
+    latest_end = int(token_positions[-1]) - 1
+    return Evidence(
+        rule=rule,
+        span=span,
+        token_id=token,
+        token=tokenizer.label(token),
+        count=len(token_positions),
+        total=len(followers),
+        passage=_passage(tokenizer, document=None, ids=ids, end=latest_end, span=span, successor=token),
+    )
+
+
+def _corpus_passage(store: Store, end: int, span: int, successor: int | None = None) -> Passage:
+    """The passage around a match that ends at index `end` of the whole corpus."""
+    corpus = store.corpus
+    document, position = corpus.locate(end)
+    ids = corpus.ids(document)
+    return _passage(store.tokenizer, corpus.name(document), ids=ids, end=position, span=span, successor=successor)
+
+
+def _passage(
+    tokenizer: Tokenizer, document: str | None, ids: np.ndarray, end: int, span: int, successor: int | None
+) -> Passage:
+    """The passage around the `span` tokens that end at ids[end]. Without `successor`, the text's own is shown."""
+    match_stop = end + 1
+    leading = ids[max(0, match_stop - span - SURROUNDINGS) : match_stop]  # what comes before, and the match
+    following = ids[match_stop : match_stop + 1 + SURROUNDINGS].tolist()  # the successor, and what comes after
+    if successor is not None and following[:1] != [successor]:
+        following = [successor]  # the model chose a token that the text does not go on with
+
+    texts = tokenizer.texts([*leading, *following])  # decoded together, since a character can span tokens
+    match_index = len(leading) - span
+    successor_index = len(leading)
+    return Passage(
+        document=document,
+        position=end,
+        before="".join(texts[:match_index]),
+        match="".join(texts[match_index:successor_index]),
+        successor="".join(texts[successor_index : successor_index + 1]),
+        after="".join(texts[successor_index + 1 :]),
+    )

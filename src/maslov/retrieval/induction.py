@@ -1,29 +1,38 @@
-"""The induction rule: where the end of a context occurred earlier in it."""
+"""The induction rule: find where the end of a context occurred earlier in it, and propose what came next."""
 
 import numpy as np
 
-from maslov.retrieval.keys import last
+from maslov.retrieval.keys import suffix
 
-SPANS = (3, 2, 1)
+SPANS = (3, 2, 1)  # how many of the last tokens must match, in order of precedence
+PREDICTING_SPANS = 2  # how many of SPANS may give the store's prediction: a match of one token is too weak
+NO_MATCH = -1
 
 
 def earlier_matches(history: np.ndarray, rows: np.ndarray, columns: np.ndarray, depth: int) -> np.ndarray:
-    """For the contexts that end at history[rows, columns], the columns where earlier matches end.
+    """Find up to `depth` earlier occurrences of each context's last tokens, for each span.
 
-    [contexts, spans, depth], latest first, padded with -1.
+    `history` is [batch, positions]. Context i ends at history[rows[i], columns[i]].
+    The result is [contexts, spans, depth]: the columns where the matches end, latest first, padded with NO_MATCH.
     """
-    matches = np.full((len(rows), len(SPANS), depth), -1)
-    for index, span in enumerate(SPANS):
-        previous, at = _previous_equal(last(history, span)), columns
-        for step in range(depth):
-            matches[:, index, step] = at = np.where(at >= 0, previous[rows, at], -1)
+    matches = np.full((len(rows), len(SPANS), depth), NO_MATCH)
+    for span_index, span in enumerate(SPANS):
+        previous = _previous_equal(suffix(history, span))
+        ends = columns
+        for step in range(depth):  # each step follows every context's chain of matches one link further back
+            ends = np.where(ends != NO_MATCH, previous[rows, ends], NO_MATCH)
+            matches[:, span_index, step] = ends
     return matches
 
 
 def _previous_equal(keys: np.ndarray) -> np.ndarray:
-    """For each of [batch, positions], the latest earlier column of its row with the same key, or -1."""
-    order = np.argsort(keys, 1, kind="stable")
-    ordered = np.take_along_axis(keys, order, 1)
-    previous = np.full(keys.shape, -1)
-    np.put_along_axis(previous, order[:, 1:], np.where(ordered[:, 1:] == ordered[:, :-1], order[:, :-1], -1), 1)
+    """The latest earlier column of the same row with the same key, or NO_MATCH. Both arrays are [batch, positions]."""
+    # A stable sort puts equal keys side by side in reading order, so each follows its previous occurrence.
+    order = np.argsort(keys, axis=1, kind="stable")
+    sorted_keys = np.take_along_axis(keys, order, axis=1)
+    is_repeat = sorted_keys[:, 1:] == sorted_keys[:, :-1]  # [batch, positions - 1]
+    previous_in_sorted_order = np.where(is_repeat, order[:, :-1], NO_MATCH)
+
+    previous = np.full(keys.shape, NO_MATCH)
+    np.put_along_axis(previous, order[:, 1:], previous_in_sorted_order, axis=1)
     return previous

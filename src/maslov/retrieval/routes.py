@@ -1,33 +1,54 @@
-"""What the store proposes after each context, and the route that this gives the model's token."""
+"""What the store proposes after each context, and the route that this gives the model's token.
+
+Each rule lists a capped number of tokens, and the union of the lists is the *candidates*. The store's *prediction* is
+the top token of the first rule that fires. The model's token is *retrieved* if it is the prediction, *selected* if it
+is another candidate, and *composed* otherwise.
+"""
 
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from maslov.core.errors import InputError
-from maslov.retrieval.induction import earlier_matches
+from maslov.retrieval.induction import NO_MATCH, PREDICTING_SPANS, earlier_matches
 from maslov.retrieval.keys import TABLES, histories, keys_of
 from maslov.retrieval.store import Store
+from maslov.retrieval.table import NO_TOKEN
 from maslov.text.contexts import Contexts
 
 ROUTES = ("retrieved", "selected", "composed")
-NUMBERED_RULES = ("induction", "quad", "tri", "bi", "grammar", "uni")
+RETRIEVED, SELECTED, COMPOSED = range(len(ROUTES))
+
+# Both are in order of precedence. The numbered rules rank their tokens, so only they can give a prediction.
 RULES = ("induction", "quad", "tri", "bi", "grammar", "recent", "closed", "uni")
+NUMBERED_RULES = ("induction", "quad", "tri", "bi", "grammar", "uni")
+
 LARGEST_CAP = 1 << 16
+UNRANKED = 0  # ranks count from 1
 
 
 @dataclass(frozen=True)
 class Caps:
-    """How many candidates each rule may propose."""
+    """How many candidates each rule may propose.
+
+    Attributes:
+        recent: How many of the context's last tokens are candidates. Only this cap may be 0.
+        induction: How many tokens that followed an earlier match of the context's end.
+        ngram: How many successors from each of quad, tri, bi and the grammar's two tables.
+        uni: How many of the most frequent tokens.
+
+    Example:
+        trace = maslov.explain(model, "The capital of France is", caps=maslov.Caps(recent=16, uni=32))
+    """
 
     recent: int = 64
     induction: int = 4
-    ngram: int = 8  # for each of quad, tri, bi and the grammar's two keys
+    ngram: int = 8
     uni: int = 128
 
     def __post_init__(self) -> None:
         for name, cap in asdict(self).items():
-            least = 0 if name == "recent" else 1  # a rule's top successor is always a candidate
+            least = 0 if name == "recent" else 1  # a numbered rule's top successor is always a candidate
             if type(cap) is not int or not least <= cap <= LARGEST_CAP:
                 raise InputError(f"the cap {name} cannot be {cap!r}; choose from {least} to {LARGEST_CAP}")
 
@@ -36,91 +57,169 @@ DEFAULT_CAPS = Caps()
 
 
 class Proposals:
-    """The capped lists of a batch of contexts. Each list is [decisions, cap], padded with -1."""
+    """Every rule's capped list, for a whole batch of decisions at once.
+
+    Attributes:
+        lists: The ranked lists of induction and of each table but uni, in order of precedence.
+            Each is [decisions, at most its cap], padded with NO_TOKEN.
+        recent: The context's last tokens, latest first: [decisions, at most its cap], padded with NO_TOKEN.
+        frequent: The top of uni, which is the same for every decision: [at most its cap].
+        keys: For each table, the contexts' keys in it: [decisions].
+        matches: Where induction's matches end: [decisions, spans, depth], padded with NO_MATCH.
+    """
 
     def __init__(self, store: Store, contexts: Contexts, caps: Caps = DEFAULT_CAPS) -> None:
-        self.store, self.contexts, self.caps = store, contexts, caps
-        tokens, rows, columns = contexts.tokens, contexts.rows, contexts.columns
-        history, length = histories(tokens), tokens.shape[1]
+        self.store = store
+        self.contexts = contexts
+        self.caps = caps
 
-        def after(ends: np.ndarray) -> np.ndarray:
-            return np.where(ends >= 0, tokens[rows[:, None], np.minimum(ends + 1, length - 1)], -1)
+        history = histories(contexts.tokens)  # [batch, positions]
+        depth = min(caps.induction, history.shape[1])
+        self.matches = earlier_matches(history, contexts.rows, contexts.columns, depth)
+        self.lists = {"induction": self._induction_list()}
 
-        self.matches = earlier_matches(history, rows, columns, min(caps.induction, length))
-        ends = self.matches.reshape(len(rows), -1)
-        found_first = np.argsort(ends < 0, 1, kind="stable")[:, : caps.induction]
-        self.induction_tops = after(self.matches[:, :2, 0])  # [decisions, 2]; one token is too weak to predict
-        self.keys = {name: keys_of(history[rows, columns], TABLES[name], store.is_closed) for name in store.tables}
-        self.lists = {"induction": after(np.take_along_axis(ends, found_first, 1))}
+        deciding_history = history[contexts.rows, contexts.columns]  # [decisions]
+        self.keys = {name: keys_of(deciding_history, TABLES[name], store.is_closed) for name in store.tables}
         for name, table in store.tables.items():
             if name != "uni":
                 self.lists[name] = table.top(self.keys[name], caps.ngram)
-        back = columns[:, None] - np.arange(min(caps.recent, length))
-        self.recent = np.where(back >= 0, tokens[rows[:, None], np.maximum(back, 0)], -1)
+
+        self.recent = self._recent_tokens()
         self.frequent = store.tables["uni"].successors[: caps.uni].astype(np.int64)
+
+    def _induction_list(self) -> np.ndarray:
+        """What followed the matches, the longest first and then the latest: [decisions, at most the cap]."""
+        ends = self.matches.reshape(len(self.matches), -1)  # [decisions, spans * depth]
+        padding_last = np.argsort(ends == NO_MATCH, axis=1, kind="stable")
+        kept_ends = np.take_along_axis(ends, padding_last[:, : self.caps.induction], axis=1)
+        return self._tokens_after(kept_ends)
+
+    def _tokens_after(self, ends: np.ndarray) -> np.ndarray:
+        """The token after each match, or NO_TOKEN where there is no match. Both arrays are [decisions, matches]."""
+        following = self.contexts.tokens[self.contexts.rows[:, None], ends + 1]
+        return np.where(ends != NO_MATCH, following, NO_TOKEN)
+
+    def _recent_tokens(self) -> np.ndarray:
+        contexts = self.contexts
+        width = min(self.caps.recent, contexts.tokens.shape[1])
+        columns = contexts.columns[:, None] - np.arange(width)  # [decisions, width], negative before the text starts
+        tokens = contexts.tokens[contexts.rows[:, None], np.maximum(columns, 0)]
+        return np.where(columns >= 0, tokens, NO_TOKEN)
 
     def tops(self) -> np.ndarray:
         """Each numbered rule's top successor under each of its keys, by precedence: [decisions, keys]."""
-        tables = [listed[:, 0] for name, listed in self.lists.items() if name != "induction"]
-        return np.column_stack([self.induction_tops, *tables, np.full(len(self.recent), self.frequent[0])])
+        latest_matches = self.matches[:, :PREDICTING_SPANS, 0]
+        induction_tops = self._tokens_after(latest_matches)
+        table_tops = [listed[:, 0] for name, listed in self.lists.items() if name != "induction"]
+        uni_top = np.full(len(self.contexts), self.frequent[0])
+        return np.column_stack([induction_tops, *table_tops, uni_top])
 
     def predictions(self) -> np.ndarray:
-        tops = self.tops()
-        return tops[np.arange(len(tops)), (tops >= 0).argmax(1)]
+        """The store's prediction for each decision: [decisions]."""
+        return _first_token(self.tops())
 
     def candidates(self, decision: int) -> np.ndarray:
-        lists = [listed[decision] for listed in (*self.lists.values(), self.recent)]
-        union = np.unique(np.concatenate([*lists, self.frequent, self.store.closed]))
-        return union[union >= 0]
+        """One decision's candidates, ascending: [candidates]."""
+        ranked = [listed[decision] for listed in self.lists.values()]
+        union = np.unique(np.concatenate([*ranked, self.recent[decision], self.frequent, self.store.closed]))
+        return union[union != NO_TOKEN]
 
     def candidate_counts(self) -> np.ndarray:
+        """How many candidates each decision has: [decisions].
+
+        The frequent tokens and the closed class are candidates everywhere, so they are counted once for the batch.
+        Each decision then adds the distinct tokens of its own lists that are not among those.
+        """
         store = self.store
-        listed = np.sort(np.concatenate([*self.lists.values(), self.recent], 1), 1)
-        new = np.diff(listed, axis=1, prepend=-1) > 0
-        everywhere = store.is_closed[listed] | (store.frequency_rank[listed] < self.caps.uni)
-        return (new & ~everywhere).sum(1) + len(np.union1d(self.frequent, store.closed))
+        shared_count = len(np.union1d(self.frequent, store.closed))
+
+        own = np.concatenate([*self.lists.values(), self.recent], axis=1)  # [decisions, listed]
+        own.sort(axis=1)  # the padding comes first, and repeats lie side by side
+        is_distinct = np.diff(own, axis=1, prepend=NO_TOKEN) > 0
+        is_shared = store.is_closed[own] | (store.frequency_rank[own] < self.caps.uni)
+        return (is_distinct & ~is_shared).sum(axis=1) + shared_count
 
     def route(self, tokens: np.ndarray) -> dict[str, np.ndarray]:
-        """The store's columns for the model's `tokens`, each [decisions]."""
+        """The store's columns for the model's `tokens`. They and every column are [decisions]."""
         frequency_rank = self.store.frequency_rank[tokens]
-        is_recent, is_frequent = (self.recent == tokens[:, None]).any(1), frequency_rank < self.caps.uni
-        holders = [
-            (rule_of(name), (hits := listed == tokens[:, None]).any(1), hits.argmax(1) + 1)
-            for name, listed in self.lists.items()
-        ]
-        holders += [("recent", is_recent, 0), ("closed", self.store.is_closed[tokens], 0)]
-        holders += [("uni", is_frequent, frequency_rank.astype(np.int64) + 1)]
-        names, holds, ranks = zip(*holders)
-        holder = np.select(holds, range(len(names)), -1)
-        rank = np.select(holds, ranks, 0)
-        prediction, counts = self.predictions(), self.candidate_counts()
+        listings = self._listings(tokens, frequency_rank)
+
+        # `np.select` takes the first list that holds the token, which is the one with precedence.
+        list_numbers = range(len(listings.holds))
+        no_list = len(listings.holds)
+        holds = list(listings.holds.values())
+        first_list = np.select(holds, list_numbers, default=no_list)
+        rank = np.select(holds, list(listings.ranks.values()), default=UNRANKED)
+        rule_names = [rule_of(name) for name in listings.holds]
+
+        tops = self.tops()
+        predictions = _first_token(tops)
+        route = np.where(first_list == no_list, COMPOSED, SELECTED)
+        route[tokens == predictions] = RETRIEVED
+
+        candidate_counts = self.candidate_counts()
         return {
-            "route": np.array(ROUTES, object)[np.where(tokens == prediction, 0, np.where(holder >= 0, 1, 2))],
-            "store_token_id": prediction,
-            "candidates": counts,
-            "rule": np.array([*names, None], object)[holder],
-            "rule_rank": np.ma.masked_equal(rank, 0),
+            "route": np.array(ROUTES, object)[route],
+            "store_token_id": predictions,
+            "candidates": candidate_counts,
+            "rule": np.array([*rule_names, None], object)[first_list],
+            "rule_rank": np.ma.masked_equal(rank, UNRANKED),
             "rules_fired": self._rules_fired(),
-            "any_rule_top1": (self.tops() == tokens[:, None]).any(1),
-            "floor_covered": is_recent | is_frequent,
-            "frequency_covered": frequency_rank < counts,
+            "any_rule_top1": (tops == tokens[:, None]).any(axis=1),
+            "floor_covered": listings.holds["recent"] | listings.holds["uni"],
+            "frequency_covered": frequency_rank < candidate_counts,
         }
 
-    def _rules_fired(self) -> np.ndarray:
-        bits = np.full(len(self.recent), 1 << NUMBERED_RULES.index("uni"))
+    def _listings(self, tokens: np.ndarray, frequency_rank: np.ndarray) -> "_Listings":
+        holds: dict[str, np.ndarray] = {}
+        ranks: dict[str, np.ndarray | int] = {}
         for name, listed in self.lists.items():
-            bits |= (listed[:, 0] >= 0) << NUMBERED_RULES.index(rule_of(name))
-        return _RULE_SETS[bits]
+            is_token = listed == tokens[:, None]  # [decisions, listed]
+            holds[name] = is_token.any(axis=1)
+            ranks[name] = is_token.argmax(axis=1) + 1
+
+        holds["recent"] = (self.recent == tokens[:, None]).any(axis=1)
+        ranks["recent"] = UNRANKED
+        holds["closed"] = self.store.is_closed[tokens]
+        ranks["closed"] = UNRANKED
+        holds["uni"] = frequency_rank < self.caps.uni
+        ranks["uni"] = frequency_rank.astype(np.int64) + 1  # widened, since an unseen token has the largest int32
+        return _Listings(holds, ranks)
+
+    def _rules_fired(self) -> np.ndarray:
+        """The names of the numbered rules whose lists are not empty: [decisions] of tuples."""
+        fired = np.full(len(self.contexts), 1 << NUMBERED_RULES.index("uni"))  # a bit for each rule; uni always fires
+        for name, listed in self.lists.items():
+            has_token = listed[:, 0] != NO_TOKEN
+            fired |= has_token << NUMBERED_RULES.index(rule_of(name))
+        return _RULE_SETS[fired]
+
+
+@dataclass(frozen=True)
+class _Listings:
+    """Where the model's tokens stand in each list. Both are by the list's name, in order of precedence."""
+
+    holds: dict[str, np.ndarray]  # [decisions], whether the list holds the token
+    ranks: dict[str, np.ndarray | int]  # [decisions], its first place there if so; or UNRANKED for the whole list
 
 
 def rule_of(list_name: str) -> str:
+    """The rule that a list belongs to. The grammar rule has two lists, and each other rule has one of its own name."""
     return TABLES[list_name].rule if list_name in TABLES else list_name
 
 
-_RULE_SETS = np.fromiter(
-    (
-        tuple(rule for bit, rule in enumerate(NUMBERED_RULES) if bits >> bit & 1)
-        for bits in range(1 << len(NUMBERED_RULES))
-    ),
-    object,
-)
+def _first_token(tops: np.ndarray) -> np.ndarray:
+    """The first token in each row of [decisions, keys] that is not padding: [decisions]."""
+    first_key = (tops != NO_TOKEN).argmax(axis=1)
+    return tops[np.arange(len(tops)), first_key]
+
+
+def _all_rule_sets() -> np.ndarray:
+    """Every set of numbered rules as a tuple of names, at the index whose bits are its members: [2 ** rules]."""
+    rule_sets = np.empty(1 << len(NUMBERED_RULES), object)
+    for members in range(len(rule_sets)):
+        rule_sets[members] = tuple(rule for bit, rule in enumerate(NUMBERED_RULES) if members & (1 << bit))
+    return rule_sets
+
+
+_RULE_SETS = _all_rule_sets()  # made once, so that routing builds no tuple for each decision

@@ -3,98 +3,128 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from maslov.core import defaults
-from maslov.core.errors import InputError, require_at_least, require_choice
+from maslov.core.errors import InputError, argument, require_at_least
 from maslov.core.input_files import PathLike
-from maslov.core.json_files import reading_fields, require_types
+from maslov.core.json_files import reading_fields, typed
 from maslov.core.progress import progress_bar
-from maslov.fieldrun import store as fieldrun
 from maslov.model.model import Model
 from maslov.retrieval.capture import over_corpus, over_samples
+from maslov.retrieval.fieldrun_tables import import_store
 from maslov.retrieval.grammar import ClosedClass, closed_ids
-from maslov.retrieval.keys import TABLES, closed_mask
-from maslov.retrieval.store_writer import STORE, Observed, write_store
-from maslov.retrieval.table import COLUMNS, Table
+from maslov.retrieval.keys import closed_mask, table_names
+from maslov.retrieval.manifest import STORE, Count, Manifest, Origin, StoreKind, write_manifest
+from maslov.retrieval.store_writer import Observed, write_store
+from maslov.retrieval.table import read_table
 from maslov.text.corpus import Corpus
 from maslov.text.documents import first_tokens
 from maslov.text.files import Files, list_files
 from maslov.text.tokenizer import Tokenizer
 
-KINDS = {"corpus": "a corpus", "captured": "the model's own choices"}
+NEVER_SEEN = np.iinfo(np.int32).max  # the frequency rank of a token that never followed anything
 
 
 @dataclass(frozen=True)
 class StoreInfo:
+    """A description of a store. Results carry one, to say which store their routes depend on.
+
+    Attributes:
+        name: The store's path, or words such as "the starter store".
+        kind: "corpus" if it counts a text's next tokens, "captured" if it counts a model's greedy tokens, or
+            "fieldrun" if it was read from that tool's store.json.
+        tokens: How many tokens its corpus has.
+        documents: How many documents its corpus has, apart from empty ones.
+        empty_documents: How many documents were skipped because they had no token.
+        one_token_documents: How many documents have only one token.
+        model: The model that a captured store ran, or None.
+        seed: The seed of a store that was captured from samples, or None.
+        closed_tokens: How many tokens are in the closed class. It is 0 without the grammar rule.
+        keys: How many keys each table has.
+        bytes: The size of its arrays on disk.
+        fingerprint: A digest of what was counted. Stores with equal fingerprints give equal routes.
+        tokenizer_fingerprint: A digest of the vocabulary that its ids refer to.
+    """
+
     name: str
-    kind: str  # "corpus" counts the text's next tokens; "captured", the model's greedy ones; or "fieldrun"
-    tokens: int
-    documents: int
-    empty_documents: int
-    one_token_documents: int
-    model: str | None  # that a captured store ran
-    seed: int | None  # of a store captured from samples
-    closed_tokens: int  # 0 without the grammar rule
-    keys: dict[str, int]  # in each table
-    bytes: int
+    kind: StoreKind
+    tokens: Count
+    documents: Count
+    empty_documents: Count
+    one_token_documents: Count
+    model: str | None
+    seed: Count | None
+    closed_tokens: Count
+    keys: dict[str, Count]
+    bytes: Count
     fingerprint: str
     tokenizer_fingerprint: str
 
-    def __post_init__(self) -> None:
-        counts = "tokens documents empty_documents one_token_documents closed_tokens bytes"
-        texts = "name kind fingerprint tokenizer_fingerprint"
-        require_types(vars(self), (int, counts), (str, texts), (str | None, "model"), (int | None, "seed"))
-        require_types(self.keys, (int, " ".join(self.keys)))
-        require_choice("kind of store", self.kind, [*KINDS, fieldrun.KIND])
-
     def __str__(self) -> str:
-        if self.kind == fieldrun.KIND:
+        if self.kind == "fieldrun":
             return f"{self.name} ({sum(self.keys.values()):,} keys, from fieldrun)"
-        return f"{self.name} ({self.tokens:,} tokens of {KINDS[self.kind]})"
+        counted = "a corpus" if self.kind == "corpus" else "the model's own choices"
+        return f"{self.name} ({self.tokens:,} tokens of {counted})"
 
     def to_json(self) -> dict[str, Any]:
+        """The fields as plain JSON values."""
         return asdict(self)
 
 
 class Store:
-    """Make one with `build`, `capture` or `load`."""
+    """Tables of which tokens follow which contexts. A decision's route says whether they propose the model's token.
+
+    Make one with `build`, `capture` or `load`. Its arrays are mapped from disk, so even a large one opens at once.
+
+    Attributes:
+        name: Its path, or words such as "an unsaved store".
+        tables: The successor tables by name, in order of precedence.
+        closed: The ids of the closed class, [closed tokens].
+        is_closed: Whether a token is in the closed class, indexed by id.
+        corpus: The documents that were counted.
+        tokenizer: The tokenizer that they were read with.
+        has_corpus: False for a store from fieldrun, which has no text, no counts and no real tokenizer.
+    """
 
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
-        self._scratch: object = None  # keeps an unsaved store's folder alive
-        self._header, self._arrays = header, arrays = STORE.read(path)
+        self._scratch: object = None  # keeps an unsaved store's temporary folder alive
+        header, self._arrays = STORE.read(path)
         with reading_fields(path):
-            self.corpus = Corpus.of(arrays)
-            self.closed = arrays["closed"].astype(np.int64)
-            self.is_closed = closed_mask(self.closed)
-            self.tables = {
-                name: Table(*(arrays[f"{name}.{column}"] for column in COLUMNS))
-                for name, kind in TABLES.items()
-                if len(self.closed) or not kind.skeleton
-            }
+            self._manifest = typed(header, Manifest, path)
+            self.has_corpus = self._manifest.kind != "fieldrun"
+            self.corpus = Corpus.of(self._arrays)
             self.tokenizer = Tokenizer.restore(path, header["tokenizer"])
-            self._largest_id = int(max(self.tables["uni"].successors.max(), self.closed.max(initial=0)))
-            self.has_corpus = header["kind"] != fieldrun.KIND  # and so counts, and a tokenizer to check against
-            if not self.has_corpus:
-                self._largest_id = self.tokenizer.rows - 1
-            self.info()
+            self.closed = self._arrays["closed"].astype(np.int64)
+            self.is_closed = closed_mask(self.closed)
+            self.tables = {table: read_table(self._arrays, table) for table in table_names(self.closed)}
+            self._largest_id = self._find_largest_id()
 
     def __repr__(self) -> str:
         return f"<Store {self.info()}>"
 
     @classmethod
     def load(cls, path: PathLike) -> "Store":
-        """A store's folder, or fieldrun's store.json."""
-        if not Path(path).is_file():
-            return cls(Path(path), str(path))
-        store = cls._written(None, lambda folder: fieldrun.import_store(Path(path), folder))
-        store.name = str(path)
-        return store
+        """Open a saved store.
+
+        Args:
+            path: A store's folder, or fieldrun's store.json.
+
+        Returns:
+            The store.
+
+        Example:
+            store = maslov.Store.load("novels-store")
+        """
+        if Path(path).is_file():
+            return cls._in_temporary_folder(partial(import_store, Path(path)), name=str(path))
+        return cls(Path(path), str(path))
 
     @classmethod
     def build(
@@ -109,19 +139,39 @@ class Store:
         field: str = "text",
         progress: bool = True,
     ) -> "Store":
-        """Count what follows each context in `files`, or in their first `tokens` tokens."""
+        """Count which token follows each context in a corpus.
+
+        Args:
+            model: A model, or only its tokenizer. The model is not run.
+            files: The corpus: a file or a folder, or a list of them.
+            out: The folder to write, which replaces an older store. By default the store is temporary.
+            grammar: Whether to have the grammar rule and the closed class.
+            closed: The closed class, as words or as a file with one word a line. By default it is English's.
+            tokens: How many tokens to read from the start of the corpus. By default, all.
+            field: The field or column that holds the text, in files with rows.
+            progress: Whether to show a progress bar.
+
+        Returns:
+            The new store.
+
+        Example:
+            store = maslov.Store.build(model, "novels/", out="novels-store")
+        """
         require_at_least("tokens", tokens, 2)
         tokenizer = model.tokenizer if isinstance(model, Model) else model
-        paths, closed_class = list_files(files), closed_ids(tokenizer, closed, grammar)
+        paths = list_files(files)
+        closed_class = closed_ids(tokenizer, closed, grammar)
 
         def observations() -> Iterator[Observed]:
             with progress_bar("Counting", tokens, "tokens", progress) as bar:
                 for document in first_tokens(tokenizer, paths, field, tokens):
-                    yield Observed(document, document.ids[1:])
+                    yield Observed(document, successors=document.ids[1:])
                     bar.update(len(document.ids))
 
-        origin = {"kind": "corpus", "model": None, "seed": None}
-        return cls._written(out, lambda path: write_store(path, tokenizer, observations(), closed_class, origin))
+        def write(folder: Path) -> None:
+            write_store(folder, tokenizer, observations(), closed_class, Origin(kind="corpus"))
+
+        return cls._create(write, out)
 
     @classmethod
     def capture(
@@ -137,73 +187,131 @@ class Store:
         field: str = "text",
         progress: bool = True,
     ) -> "Store":
-        """Count the model's greedy token after each context of `files`, or of text that it samples itself."""
+        """Count the model's own greedy token after each context.
+
+        Args:
+            model: The model to run.
+            files: The text that gives the contexts. By default the model samples its own.
+            out: The folder to write, which replaces an older store. By default the store is temporary.
+            tokens: How many tokens to read or sample. By default, all of `files`, or as many as a starter store has.
+            seed: The seed of the samples. It has no effect with `files`.
+            grammar: Whether to have the grammar rule and the closed class.
+            closed: The closed class, as words or as a file with one word a line. By default it is English's.
+            field: The field or column that holds the text, in files with rows.
+            progress: Whether to show a progress bar.
+
+        Returns:
+            The new store.
+
+        Example:
+            store = maslov.Store.capture(model, tokens=50_000, out="captured-store")
+        """
         require_at_least("tokens", tokens, 1)
         require_at_least("seed", seed, 0)
-        tokenizer = model.tokenizer
-        paths, closed_class = (None if files is None else list_files(files), closed_ids(tokenizer, closed, grammar))
+        paths = None if files is None else list_files(files)
+        closed_class = closed_ids(model.tokenizer, closed, grammar)
+        origin = Origin(kind="captured", model=model.name, seed=seed if paths is None else None)
 
         def observations() -> Iterator[Observed]:
-            sampled = tokens or defaults.STARTER_TOKENS
-            total = sampled if paths is None else tokens
+            sampled_tokens = tokens or defaults.STARTER_TOKENS
+            total = sampled_tokens if paths is None else tokens
             with model.backend.computing(), progress_bar("Capturing a store", total, "tokens", progress) as bar:
                 if paths is None:
-                    yield from over_samples(model, sampled, seed, bar)
+                    yield from over_samples(model, sampled_tokens, seed, bar)
                 else:
-                    yield from over_corpus(model, first_tokens(tokenizer, paths, field, tokens), bar)
+                    documents = first_tokens(model.tokenizer, paths, field, tokens)
+                    yield from over_corpus(model, documents, bar)
 
-        origin = {"kind": "captured", "model": model.name, "seed": seed if paths is None else None}
-        return cls._written(out, lambda path: write_store(path, tokenizer, observations(), closed_class, origin))
+        def write(folder: Path) -> None:
+            write_store(folder, model.tokenizer, observations(), closed_class, origin)
+
+        return cls._create(write, out)
 
     @classmethod
-    def _written(cls, out: PathLike | None, write: Callable[[Path], None]) -> "Store":
-        if out is not None:
-            write(Path(out))
-            return cls.load(out)
+    def _create(cls, write: Callable[[Path], None], out: PathLike | None) -> "Store":
+        if out is None:
+            return cls._in_temporary_folder(write, name="an unsaved store")
+        write(Path(out))
+        return cls.load(out)
+
+    @classmethod
+    def _in_temporary_folder(cls, write: Callable[[Path], None], name: str) -> "Store":
+        """The folder lasts as long as the store does."""
         scratch = tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True)
-        path = Path(scratch.name, "store")
-        write(path)
-        store = cls(path, "an unsaved store")
+        folder = Path(scratch.name, "store")
+        write(folder)
+        store = cls(folder, name)
         store._scratch = scratch
         return store
 
     def save(self, path: PathLike) -> None:
+        """Write the store to a folder, which becomes its name.
+
+        Args:
+            path: A new or empty folder, or an older store to replace.
+
+        Example:
+            store.save("novels-store")
+        """
+        manifest = self._manifest
         with STORE.write(Path(path)) as flat:
             for name, array in self._arrays.items():
                 flat.add(name, array)
-            flat.header.update({key: self._header[key] for key in ("kind", "model", "seed", "corpus", "fingerprint")})
-            flat.header["tokenizer"] = self.tokenizer.save(flat.folder)
+            corpus = msgspec.to_builtins(manifest.corpus)
+            write_manifest(flat, manifest.origin, corpus, manifest.fingerprint, self.tokenizer)
         self.name = str(path)
 
     def info(self) -> StoreInfo:
-        header, corpus = self._header, self._header["corpus"]
+        """Describe the store: its kind, its size and its fingerprints."""
+        manifest = self._manifest
         return StoreInfo(
             name=self.name,
-            kind=header["kind"],
-            tokens=corpus["tokens"],
-            documents=corpus["documents"],
-            empty_documents=corpus["empty_documents"],
-            one_token_documents=corpus["one_token_documents"],
-            model=header["model"],
-            seed=header["seed"],
+            kind=manifest.kind,
+            tokens=manifest.corpus.tokens,
+            documents=manifest.corpus.documents,
+            empty_documents=manifest.corpus.empty_documents,
+            one_token_documents=manifest.corpus.one_token_documents,
+            model=manifest.model,
+            seed=manifest.seed,
             closed_tokens=len(self.closed),
             keys={name: len(table.keys) for name, table in self.tables.items()},
-            bytes=header["bytes"],
-            fingerprint=header["fingerprint"],
-            tokenizer_fingerprint=header["tokenizer"]["fingerprint"],
+            bytes=manifest.bytes,
+            fingerprint=manifest.fingerprint,
+            tokenizer_fingerprint=manifest.tokenizer.fingerprint,
         )
 
     @cached_property
     def frequency_rank(self) -> np.ndarray:
-        """Each id's place in uni, from 0; larger than any count of candidates for one never seen."""
-        ranks = np.full(len(self.is_closed), np.iinfo(np.int32).max, np.int32)
-        ranked = self.tables["uni"].successors
-        ranks[ranked] = np.arange(len(ranked))
+        """Each token's place among the most frequent successors, from 0, indexed by id. Unseen ones rank past all."""
+        by_frequency = self.tables["uni"].successors
+        ranks = np.full(len(self.is_closed), NEVER_SEEN, np.int32)
+        ranks[by_frequency] = np.arange(len(by_frequency))
         return ranks
 
     def check_fits(self, tokenizer: Tokenizer) -> None:
-        same_file = tokenizer.definition is not None and tokenizer.definition == self.tokenizer.definition
-        if self.has_corpus and not same_file and tokenizer.fingerprint != self._header["tokenizer"]["fingerprint"]:
-            raise InputError(f"the store {self.name} was made with another tokenizer; build one with this --model")
+        """Raise an InputError unless the store's ids mean the same tokens to this tokenizer.
+
+        Args:
+            tokenizer: The tokenizer of the model that the store is to be used with.
+
+        Example:
+            store.check_fits(model.tokenizer)
+        """
+        remedy = f"build one with this {argument('model')}"
+        if self.has_corpus and not self._was_made_with(tokenizer):
+            raise InputError(f"the store {self.name} was made with another tokenizer; {remedy}")
         if self._largest_id >= tokenizer.rows:
-            raise InputError(f"the store {self.name} holds ids that this model lacks; build one with this --model")
+            raise InputError(f"the store {self.name} holds ids that this model lacks; {remedy}")
+
+    def _was_made_with(self, tokenizer: Tokenizer) -> bool:
+        # Comparing the files comes first, because a fingerprint has to sort the whole vocabulary.
+        if tokenizer.definition is not None and tokenizer.definition == self.tokenizer.definition:
+            return True
+        return tokenizer.fingerprint == self._manifest.tokenizer.fingerprint
+
+    def _find_largest_id(self) -> int:
+        """The largest id that the store can propose."""
+        largest_successor = self.tables["uni"].successors.max()  # an empty uni is damage, and fails here
+        if not self.has_corpus:  # fieldrun's uni may lack tokens that its other tables have
+            return self.tokenizer.rows - 1
+        return int(max(largest_successor, self.closed.max(initial=0)))

@@ -4,96 +4,136 @@ import hashlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from maslov.core.backend import row_slices
-from maslov.core.errors import InputError
-from maslov.core.flat_folder import FlatFormat, FlatWriter
-from maslov.retrieval import counts as counting
+from maslov.core.errors import InputError, argument
+from maslov.core.flat_folder import FlatWriter
+from maslov.retrieval import counts
 from maslov.retrieval.counts import Entries, TableCounter
-from maslov.retrieval.keys import TABLES, closed_mask, histories, keys_of
-from maslov.retrieval.table import COLUMNS
+from maslov.retrieval.keys import LONGEST_SPAN, NO_KEY, TABLES, closed_mask, histories, keys_of, table_names
+from maslov.retrieval.manifest import FINGERPRINT_LENGTH, STORE, Origin, write_manifest
+from maslov.retrieval.table import COLUMNS, array_name
 from maslov.text.corpus import CorpusWriter
 from maslov.text.documents import Document
 from maslov.text.tokenizer import Tokenizer
 
-STORE = FlatFormat("store", 1)
 MOST_TOKENS = (1 << 32) - 1  # counts and places are 32-bit
+THREADS = 2  # tables that are sorted at once
+PARTS_A_RUN = 4  # a long document is cut into parts well below a run's size, so that no run overshoots by much
 
 
 @dataclass(frozen=True)
 class Observed:
+    """A document, and the successor to count after each of its contexts."""
+
     document: Document
     successors: np.ndarray  # [tokens or fewer], what followed the context that ends at each position
-    chunk: int | None = None  # where the model read in chunks, no key may reach back past a chunk's start
+    chunk: int | None = None  # if the model read in chunks, their length: no key may reach back past a chunk's start
 
 
 def write_store(
-    path: Path, tokenizer: Tokenizer, observations: Iterable[Observed], closed: np.ndarray, origin: dict[str, Any]
+    path: Path, tokenizer: Tokenizer, observations: Iterable[Observed], closed: np.ndarray, origin: Origin
 ) -> None:
-    with STORE.write(path) as flat, ThreadPoolExecutor(2) as pool:
-        corpus, tables = CorpusWriter(flat), _Tables(flat, closed, pool)
+    """Count the observations into a store's folder at `path`. `closed` is the closed class, [closed tokens]."""
+    with STORE.write(path) as flat, ThreadPoolExecutor(THREADS) as pool:
+        corpus = CorpusWriter(flat)
+        tables = _TablesWriter(flat, closed, pool)
         digest = hashlib.sha256(tokenizer.fingerprint.encode() + closed.tobytes())
         for observed in observations:
-            start = corpus.tokens
+            document_start = corpus.tokens
             corpus.add(observed.document)
             if corpus.tokens > MOST_TOKENS:
-                raise InputError(f"a store holds at most {MOST_TOKENS:,} tokens; use --tokens")
+                raise InputError(f"a store holds at most {MOST_TOKENS:,} tokens; use {argument('tokens')}")
             digest.update(observed.successors.astype("<u4").data)
-            tables.add(observed, start)
-        if not tables.pairs:
+            tables.add(observed, document_start)
+        if tables.is_empty:
             raise InputError("the files hold no document of two tokens or more; give some text")
+
         tables.finish()
-        counts = corpus.finish()
-        digest.update(counts["fingerprint"].encode())
+        corpus_summary = corpus.finish()
         flat.add("closed", closed.astype("<u4"))
-        flat.header.update(origin, corpus=counts, fingerprint=digest.hexdigest()[:16])
-        flat.header["tokenizer"] = tokenizer.save(flat.folder)
+        digest.update(corpus_summary["fingerprint"].encode())
+        write_manifest(flat, origin, corpus_summary, digest.hexdigest()[:FINGERPRINT_LENGTH], tokenizer)
 
 
-class _Tables:
+@dataclass(frozen=True)
+class _Pairs:
+    """Contexts with their successors, before any table has cut its keys from them."""
+
+    histories: np.ndarray  # [pairs]
+    successors: np.ndarray  # [pairs]
+    places: np.ndarray  # [pairs], where in the corpus each context ends
+
+
+class _TablesWriter:
+    """Gathers a run's worth of pairs at a time, counts them into every table, and in the end writes the tables."""
+
     def __init__(self, flat: FlatWriter, closed: np.ndarray, pool: ThreadPoolExecutor) -> None:
-        self._flat, self._closed, self._pool = flat, closed_mask(closed), pool
-        names = [name for name, kind in TABLES.items() if len(closed) or not kind.skeleton]
-        self._counters = {name: TableCounter(flat.folder / f"{name}.runs") for name in names}
-        self._waiting: list[tuple[np.ndarray, ...]] = []
-        self.pairs = self._counted = 0
+        self._flat = flat
+        self._is_closed = closed_mask(closed)
+        self._pool = pool
+        self._counters = {name: TableCounter(flat.folder / f"{name}.runs") for name in table_names(closed)}
+        self.is_empty = True
 
-    def add(self, observed: Observed, offset: int) -> None:
-        ids, successors = observed.document.ids, observed.successors
-        for part in row_slices(len(successors), observed.chunk or counting.RUN // 4):
-            before = 0 if observed.chunk else min(2, part.start)
-            history = histories(ids[part.start - before : part.stop])[before:]
-            places = np.arange(offset + part.start, offset + part.stop, dtype=np.uint32)
-            self._waiting.append((history, successors[part].astype(np.uint32), places))
-            self.pairs += len(places)
-            if self.pairs - self._counted >= counting.RUN:
-                self._count()
+        # The pairs that wait to be counted, as a list of parts for each column.
+        self._histories: list[np.ndarray] = []
+        self._successors: list[np.ndarray] = []
+        self._places: list[np.ndarray] = []
+        self._waiting = 0
 
-    def _count(self) -> None:
-        history, successors, places = (np.concatenate(column) for column in zip(*self._waiting))
-        self._waiting, self._counted = [], self.pairs
+    def add(self, observed: Observed, document_start: int) -> None:
+        part_length = observed.chunk or counts.RUN // PARTS_A_RUN
+        for part in row_slices(len(observed.successors), part_length):
+            # A part's first histories reach back into the part before, unless the model read it as a fresh chunk.
+            overlap = 0 if observed.chunk else min(LONGEST_SPAN - 1, part.start)
+            ids = observed.document.ids[part.start - overlap : part.stop]
+            self._histories.append(histories(ids)[overlap:])
+            self._successors.append(observed.successors[part].astype(np.uint32))
+            self._places.append(np.arange(document_start + part.start, document_start + part.stop, dtype=np.uint32))
 
-        def count(name: str) -> None:
-            keys = keys_of(history, TABLES[name], self._closed)
-            held = keys >= 0
-            ones = np.ones(int(held.sum()), np.uint32)
-            self._counters[name].add(Entries(keys[held], successors[held], ones, places[held]))
-
-        list(self._pool.map(count, self._counters))
+            self.is_empty = False
+            self._waiting += part.stop - part.start
+            if self._waiting >= counts.RUN:
+                self._count_waiting()
 
     def finish(self) -> None:
         if self._waiting:
-            self._count()
+            self._count_waiting()
         list(self._pool.map(self._write, self._counters))
 
+    def _count_waiting(self) -> None:
+        pairs = _Pairs(
+            histories=np.concatenate(self._histories),
+            successors=np.concatenate(self._successors),
+            places=np.concatenate(self._places),
+        )
+        self._histories.clear()
+        self._successors.clear()
+        self._places.clear()
+        self._waiting = 0
+        list(self._pool.map(partial(self._count, pairs), self._counters))  # `list` waits, and raises any error
+
+    def _count(self, pairs: _Pairs, name: str) -> None:
+        keys = keys_of(pairs.histories, TABLES[name], self._is_closed)  # [pairs]
+        has_key = keys != NO_KEY
+        entries = Entries(
+            keys=keys[has_key],
+            successors=pairs.successors[has_key],
+            counts=np.ones(int(has_key.sum()), np.uint32),
+            firsts=pairs.places[has_key],
+        )
+        self._counters[name].add(entries)
+
     def _write(self, name: str) -> None:
-        written = 0
+        entries_written = 0
         for piece in self._counters[name].merge():
             for column, dtype in COLUMNS.items():
                 values = getattr(piece, column)
-                self._flat.extend(f"{name}.{column}", values + written if column == "ends" else values, dtype)
-            written += len(piece.successors)
+                if column == "ends":  # a piece counts them from its own start
+                    values = values + entries_written
+                self._flat.extend(array_name(name, column), values, dtype)
+            entries_written += len(piece.successors)

@@ -1,8 +1,12 @@
-"""Writing programs that Soufflé, and the C preprocessor before it, read as they are meant."""
+"""A Datalog program as text and files, spelled so that Soufflé reads it as it is meant.
+
+Soufflé passes a program through the C preprocessor first. So text from a user or a model must not be able to end a
+string or a comment, continue a line, or form a trigraph such as ??/.
+"""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -13,122 +17,161 @@ from maslov.core.backend import row_slices
 from maslov.core.errors import InputError
 from maslov.core.input_files import open_text
 
-SIGNATURE = "// Exported by maslov"
+SIGNATURE = "// Exported by maslov"  # how every exported program starts
 MOST_INLINE = 3000  # facts; Soufflé takes tens of seconds over a few thousand that stand in the program
-LINE = 116
+LINE_WIDTH = 116  # characters
 ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
 class Facts:
+    """One relation and its facts, held by column."""
+
     name: str
-    attributes: str  # as in a declaration
-    comment: str
-    columns: Sequence[Any]  # a list or array for each attribute
-    inline: bool = False  # even where the others go to files
+    attributes: str  # as in a declaration, such as "tok:number, w:float"
+    columns: Sequence[Any]  # a list or an array for each attribute, each [facts]
+    comment: str = ""
+    inline: bool = False  # whether they stay in the program even when other facts go to .facts files
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     @property
-    def kinds(self) -> list[str]:
+    def types(self) -> list[str]:
         return re.findall(r":(\w+)", self.attributes)
 
     def rows(self, quoted: bool) -> Iterator[tuple[str, ...]]:
-        """Soufflé's programs take no exponents."""
-        spell: dict[str, Any] = {"number": str, "float": "{:.6f}".format, "symbol": symbol if quoted else str}
+        """Each fact's values as text. Symbols are `quoted` in a program, and bare in a .facts file."""
+        spellers: dict[str, Callable[[Any], str]] = {
+            "number": str,
+            "float": "{:.6f}".format,  # Soufflé's programs take no exponents
+            "symbol": symbol if quoted else str,
+        }
         for part in row_slices(len(self), ROWS_AT_ONCE):
-            columns = (column[part] if isinstance(column, list) else column[part].tolist() for column in self.columns)
-            yield from zip(*(map(spell[kind], column) for kind, column in zip(self.kinds, columns)))
+            spelled_columns = []
+            for type_name, column in zip(self.types, self.columns):
+                values = column[part] if isinstance(column, list) else column[part].tolist()
+                spelled_columns.append(map(spellers[type_name], values))
+            yield from zip(*spelled_columns)
 
 
 def symbol(text: str) -> str:
-    """A string literal. What does not print is spelled out, and so is the start of a trigraph."""
-    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text).replace("??", "?\\x3f")
-    return '"' + shown.replace("\\", "\\\\").replace('"', '\\"').replace("??", "?\\\\x3f") + '"'
+    """`text` as a string literal. Characters that do not print are spelled out, and trigraphs are broken up."""
+    visible = "".join(map(_visible, text))
+    visible = visible.replace("??", "?\\x3f")
+    escaped = visible.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"'
+
+
+def _visible(character: str) -> str:
+    return character if character.isprintable() else character.encode("unicode_escape").decode()
 
 
 def remark(text: str) -> str:
-    """Users' text for a comment: one line of ASCII that ends in a quote, never in a backslash."""
-    return json.dumps(text).replace("??", "?\\u003f").replace("\x7f", "\\u007f")
+    """`text` made safe for a comment: one line of ASCII that ends in a quote, and so never in a backslash."""
+    quoted = json.dumps(text)
+    return quoted.replace("??", "?\\u003f").replace("\x7f", "\\u007f")
 
 
 def rules(name: str) -> str:
+    """The text of one of the rule files beside this module."""
     return files("maslov.theory.programs").joinpath(f"{name}_rules.dl").read_text(encoding="utf-8")
 
 
 @dataclass
 class Draft:
-    """A program's parts in order: text as it is, and tables of facts."""
+    """A program's parts in order. Each is text, such as rules, or one relation's facts."""
 
     parts: list[str | Facts] = field(default_factory=list)
 
+    def add(self, *parts: str | Facts) -> None:
+        self.parts.extend(parts)
+
     @property
-    def tables(self) -> list[Facts]:
+    def relations(self) -> list[Facts]:
         return [part for part in self.parts if isinstance(part, Facts)]
 
     @property
     def fact_count(self) -> int:
-        return sum(map(len, self.tables))
+        return sum(len(facts) for facts in self.relations)
 
     def facts_folder(self, path: Path, separate: bool | None) -> Path | None:
-        """By default a large program's facts go to a folder beside it."""
-        return folder_beside(path) if separate or (separate is None and self.fact_count > MOST_INLINE) else None
+        """The folder beside `path` for the .facts files, or None. By default only a large program has one."""
+        if separate is None:
+            separate = self.fact_count > MOST_INLINE
+        if not separate:
+            return None
+        # The name appears in the program, so it may hold only harmless characters.
+        stem = re.sub(r"[^\w.-]", "_", path.name.removesuffix(".dl"))
+        return path.with_name(f"{stem}-facts")
 
     def text(self, folder: Path | None) -> str:
-        return (
-            "\n\n".join(
-                part.strip() if isinstance(part, str) else "\n".join(_table(part, folder)) for part in self.parts
-            )
-            + "\n"
-        )
+        """The program. With a `folder`, it reads its facts from the .facts files there."""
+        paragraphs = []
+        for part in self.parts:
+            if isinstance(part, Facts):
+                paragraphs.append("\n".join(_relation_lines(part, folder)))
+            else:
+                paragraphs.append(part.strip())
+        return "\n\n".join(paragraphs) + "\n"
 
     def write(self, path: Path, folder: Path | None) -> None:
         check_destination(path, folder)
         with new_file(path) as stream:
             stream.write(self.text(folder).encode())
-            if folder is not None:
-                with new_folder(folder, replace=True) as draft:
-                    for table in (table for table in self.tables if not table.inline):
-                        with (draft / f"{table.name}.facts").open("w", encoding="utf-8", newline="\n") as lines:
-                            lines.writelines("\t".join(row) + "\n" for row in table.rows(quoted=False))
+            if folder is not None:  # inside the `with`, so that the program appears only once its facts are there
+                self._write_fact_files(folder)
 
-
-def folder_beside(path: Path) -> Path:
-    return path.with_name(re.sub(r"[^\w.-]", "_", path.name.removesuffix(".dl")) + "-facts")
+    def _write_fact_files(self, folder: Path) -> None:
+        with new_folder(folder, replace=True) as draft:
+            for facts in self.relations:
+                if facts.inline:
+                    continue
+                with (draft / f"{facts.name}.facts").open("w", encoding="utf-8", newline="\n") as stream:
+                    stream.writelines("\t".join(row) + "\n" for row in facts.rows(quoted=False))
 
 
 def check_destination(path: Path, folder: Path | None = None) -> None:
-    def is_export() -> bool:
-        with open_text(path) as stream:
-            return stream.read(len(SIGNATURE)) == SIGNATURE
-
-    check_replaceable(path, "program that maslov exported", is_export)
+    """Refuse to replace anything but an earlier export at `path`, and that export's facts in `folder`."""
+    check_replaceable(path, "program that maslov exported", lambda: _is_export(path))
     if folder is None or is_vacant(folder):
         return
-    if not (path.exists() and folder.is_dir() and all(file.suffix == ".facts" for file in folder.iterdir())):
+    holds_only_facts = folder.is_dir() and all(file.suffix == ".facts" for file in folder.iterdir())
+    if not (path.exists() and holds_only_facts):
         raise InputError(f"{folder} holds something other than the facts of {path.name}; choose another name")
 
 
-def _table(table: Facts, folder: Path | None) -> Iterator[str]:
-    yield from (f"// {line}" for line in table.comment.splitlines())
-    yield f".decl {table.name}({table.attributes})"
-    if folder is not None and not table.inline:
-        yield f'.input {table.name}(IO=file, filename="{folder.name}/{table.name}.facts")'
-    elif not len(table):  # Soufflé warns of a relation with no fact and no rule
-        blanks = ", ".join('""' if kind == "symbol" else "0" for kind in table.kinds)
-        yield f"{table.name}({blanks}) :- false."
+def _is_export(path: Path) -> bool:
+    with open_text(path) as stream:
+        return stream.read(len(SIGNATURE)) == SIGNATURE
+
+
+def _relation_lines(facts: Facts, folder: Path | None) -> Iterator[str]:
+    """A relation's comment and declaration, and then its facts or the file that has them."""
+    for line in facts.comment.splitlines():
+        yield f"// {line}"
+    yield f".decl {facts.name}({facts.attributes})"
+
+    if folder is not None and not facts.inline:
+        yield f'.input {facts.name}(IO=file, filename="{folder.name}/{facts.name}.facts")'
+    elif len(facts) == 0:
+        # Soufflé warns of a relation with no fact and no rule, so it gets a rule that never fires.
+        blanks = ", ".join('""' if type_name == "symbol" else "0" for type_name in facts.types)
+        yield f"{facts.name}({blanks}) :- false."
     else:
-        facts = (f"{table.name}({', '.join(row)})." for row in table.rows(quoted=True))
-        yield from _packed(facts) if set(table.kinds) == {"number"} else facts
-
-
-def _packed(facts: Iterator[str]) -> Iterator[str]:
-    line = next(facts)
-    for fact in facts:
-        if len(line) + len(fact) >= LINE:
-            yield line
-            line = fact
+        clauses = (f"{facts.name}({', '.join(row)})." for row in facts.rows(quoted=True))
+        if set(facts.types) == {"number"}:
+            yield from _several_to_a_line(clauses)
         else:
-            line += " " + fact
+            yield from clauses
+
+
+def _several_to_a_line(clauses: Iterator[str]) -> Iterator[str]:
+    line = next(clauses)
+    for clause in clauses:
+        if len(line) + len(clause) >= LINE_WIDTH:
+            yield line
+            line = clause
+        else:
+            line += " " + clause
     yield line
