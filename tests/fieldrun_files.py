@@ -2,12 +2,18 @@
 
 import json
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 import tiny
 
+HEADS = 4
+HEAD_WIDTH = 8
+WIDTH = HEADS * HEAD_WIDTH
+
+# Patterns in transformers' names of weights, and what fieldrun has in their place.
 RENAMED = {
     r"^(transformer|gpt_neox|model)\.": "",
     r"^h\.": "h",
@@ -19,47 +25,91 @@ RENAMED = {
     "mlp.dense_h_to_4h": "fc_in",
     "mlp.dense_4h_to_h": "fc_out",
 }
-NORMS = {"neox": ("ln1", "ln2"), "rope": ("in_ln", "post_ln"), "gpt2": ("", "")}
-SHAPES = {
-    "gpt2": ("gpt2", {}, [3, 4, 32, tiny.CONTEXT, tiny.ROWS], None),
-    "neox": ("gpt_neox", {}, [3, 4, 8, 32, 48, tiny.ROWS, 4, 1], [10000.0, 1e-5]),
-    "rope": ("qwen2", {"use_sliding_window": False}, [3, 4, 2, 8, 32, 48, tiny.ROWS, 1], [10000.0, 1e-6]),
+KEEPS_WEIGHT_SUFFIX = r"ln_f|ln_?[12]|attn\.c_|mlp\.c_"
+NUMPY_TYPES = {"f32": "<f4", "f16": "<f2", "i8": "i1", "rowi8": "i1"}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """One of fieldrun's architectures, and the tiny model that stands for it."""
+
+    family: str
+    config: list[int]
+    config_f: list[float] | None = None
+    norm_names: dict[str, str] = field(default_factory=dict)
+    changes: dict = field(default_factory=dict)  # to the tiny model's config
+
+
+ARCHITECTURES = {
+    "gpt2": Architecture(family="gpt2", config=[3, HEADS, WIDTH, tiny.CONTEXT, tiny.ROWS]),
+    "neox": Architecture(
+        family="gpt_neox",
+        config=[3, HEADS, HEAD_WIDTH, WIDTH, 48, tiny.ROWS, 4, 1],
+        config_f=[10000.0, 1e-5],
+        norm_names={"input_layernorm": "ln1", "post_attention_layernorm": "ln2"},
+    ),
+    "rope": Architecture(
+        family="qwen2",
+        config=[3, HEADS, 2, HEAD_WIDTH, WIDTH, 48, tiny.ROWS, 1],
+        config_f=[10000.0, 1e-6],
+        norm_names={"input_layernorm": "in_ln", "post_attention_layernorm": "post_ln"},
+        changes={"use_sliding_window": False},
+    ),
 }
 
 
+def fieldrun_name(name, architecture):
+    for pattern, replacement in (RENAMED | architecture.norm_names).items():
+        name = re.sub(pattern, replacement, name)
+    return name if re.search(KEEPS_WEIGHT_SUFFIX, name) else name.removesuffix(".weight")
+
+
 def arrays_of(live, architecture):
-    for name, weight in live.named_parameters():
-        value, (first, second) = weight.numpy(), NORMS[architecture]
-        for old, new in (RENAMED | {"input_layernorm": first, "post_attention_layernorm": second}).items():
-            name = re.sub(old, new, name)
-        if "ln_f" not in name and not re.search(r"ln_?[12]|attn\.c_|mlp\.c_", name):
-            name = name.removesuffix(".weight")
+    """Each weight under fieldrun's name. A layer's matrices are [inputs, outputs], as GPT-2's already are."""
+    for original_name, weight in live.named_parameters():
+        name = fieldrun_name(original_name, architecture)
+        value = weight.numpy()
         if "query_key_value" in name:
-            for letter, part in zip("qkv", value.reshape(4, 3, 8, *value.shape[1:]).swapaxes(0, 1)):
-                yield name.replace("attention.query_key_value", f"{letter}_proj"), part.reshape(32, *value.shape[1:]).T
+            inputs = value.shape[1:]  # none for a bias
+            by_role = value.reshape(HEADS, 3, HEAD_WIDTH, *inputs).swapaxes(0, 1)  # [3, heads, head width, inputs]
+            for projection, part in zip(["q_proj", "k_proj", "v_proj"], by_role):
+                yield name.replace("attention.query_key_value", projection), part.reshape(WIDTH, *inputs).T
+        elif re.match(r"l\d", name):
+            yield name, value.T
         else:
-            yield name, value.T if re.match(r"l\d", name) else value
+            yield name, value
 
 
-def write_bundle(stem, architecture, dtype="f32", **more):
-    family, changes, config, fractions = SHAPES[architecture]
-    live, blob, entries = tiny.live(family, **changes), bytearray(), []
+def write_bundle(stem, architecture_name, dtype="f32", **more):
+    """Write a tiny model as a bundle, with `more` in its manifest, and give the model."""
+    architecture = ARCHITECTURES[architecture_name]
+    live = tiny.live(architecture.family, **architecture.changes)
+    blob = bytearray()
+    entries = []
 
     def add(name, value, kind):
-        data = value.astype({"f32": "<f4", "f16": "<f2"}.get(kind, "i1")).tobytes()
+        data = value.astype(NUMPY_TYPES[kind]).tobytes()
         entries.append({"name": name, "dtype": kind, "shape": value.shape, "offset": len(blob), "bytes": len(data)})
         blob.extend(data)
 
     for name, value in arrays_of(live, architecture):
         if dtype == "i8" and value.ndim == 2:
-            scale = abs(value).max(int(name == "embed"), keepdims=True) / 127
-            add(name, np.round(value / scale), "rowi8" if name == "embed" else "i8")
+            by_row = name == "embed"
+            scale = abs(value).max(axis=1 if by_row else 0, keepdims=True) / 127
+            add(name, np.round(value / scale), "rowi8" if by_row else "i8")
             add(f"{name}__scale", scale.ravel(), "f16")
         else:
             add(name, value, "f32" if dtype == "f32" else "f16")
-    manifest = {"format": "fieldrun-bundle", "version": 1, "arch": architecture, "config": config, "arrays": entries}
-    Path(f"{stem}.fieldrun.json").write_text(
-        json.dumps(manifest | ({"config_f": fractions} if fractions else {}) | more)
-    )
+
+    manifest = {
+        "format": "fieldrun-bundle",
+        "version": 1,
+        "arch": architecture_name,
+        "config": architecture.config,
+        "arrays": entries,
+    }
+    if architecture.config_f:
+        manifest["config_f"] = architecture.config_f
+    Path(f"{stem}.fieldrun.json").write_text(json.dumps(manifest | more))
     Path(f"{stem}.fieldrun.bin").write_bytes(blob)
     return live

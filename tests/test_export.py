@@ -11,6 +11,7 @@ from scipy.special import logsumexp, softmax
 import maslov
 import tiny
 from maslov.checkpoints.verify import TEXT
+from maslov.readout.decomposition import last_decision
 from maslov.retrieval.routes import Proposals
 from maslov.text.contexts import Contexts
 from maslov.theory.datalog import syntax
@@ -30,6 +31,29 @@ HOSTILE = [
     "é'",
 ]
 RESERVED = {"match", "count", "mean", "range", "input", "output", "contains", "cat", "ord"}
+
+# A program differs from the pass that it was exported from only by its six decimal places. They move a logit by
+# 5e-7, or by 1.5e-6 where a tie is broken, and a probability by less.
+OWN_LOGIT = 2e-6
+OWN_PROB = 1e-6
+
+# Any other pass adds up its float32 terms in another order. Tiny models differ from transformers by up to 3e-6 in
+# a logit and 5e-8 in a probability. The rest of the slack is for other processors' matrix products.
+TINY_LOGIT = 2e-5
+TINY_PROB = 2e-6
+
+
+def assert_is_its_own_pass(model, done):
+    """The program derives the logits and probabilities of the very pass that was exported."""
+    _, logits = last_decision(model, np.array(done.ids))
+    probs = softmax(model.kernel.capped(logits) / done.temperature)
+    soft = maslov.evaluate(text=done.program, semiring="log")
+    assert soft.token_id == done.token_id == logits.argmax()
+    assert soft.logits == pytest.approx({token: logits[token] for token in done.probs}, abs=OWN_LOGIT)
+    assert soft.probs == pytest.approx({token: probs[token] for token in done.probs}, abs=OWN_PROB)
+    assert soft.probs == pytest.approx(done.probs, abs=OWN_PROB)
+    assert soft.rest == pytest.approx(done.rest, abs=OWN_PROB)
+    return soft
 
 
 def assert_souffle_would_take(text):
@@ -55,9 +79,12 @@ def test_the_program_is_the_model(pair, level, convention):
     done = maslov.export(model, PROMPT, store="none", level=level, convention=convention, gram=True, candidates=9)
     assert_souffle_would_take(done.program)
     logits = tiny.logits(live, done.ids)[-1].astype(np.float64)
-    greedy, soft = (maslov.evaluate(text=done.program, semiring=name) for name in ("max", "log"))
-    assert (greedy.token_id, greedy.value) == (logits.argmax(), pytest.approx(logits.max(), abs=1e-4))
-    assert soft.probs == pytest.approx({token: softmax(logits)[token] for token in np.argsort(-logits)[:9]}, abs=1e-4)
+    greedy = maslov.evaluate(text=done.program, semiring="max")
+    soft = assert_is_its_own_pass(model, done)
+    assert greedy.token_id == logits.argmax()
+    assert greedy.value == pytest.approx(logits.max(), abs=TINY_LOGIT)
+    expected_probs = {token: softmax(logits)[token] for token in np.argsort(-logits)[:9]}
+    assert soft.probs == pytest.approx(expected_probs, abs=TINY_PROB)
     assert soft.exact and sum(soft.probs.values()) + soft.rest == pytest.approx(1)
     assert dict(soft["prob"]) == pytest.approx(soft.probs)
     assert maslov.evaluate(text=done.program, semiring="count").value == 9
@@ -66,8 +93,10 @@ def test_the_program_is_the_model(pair, level, convention):
     parts = {source: weight for source, token, weight in greedy["contrib"] if token == last.token_id}
     expected = {name: value for name, value in last.blocks.items() if name in parts}
     expected |= {one.name: one.attribution for one in last.circuits if one.name in parts}
-    assert len(expected) > 3 and {name: parts[name] for name in expected} == pytest.approx(expected, abs=1e-4)
-    assert abs(parts["rounding"]) < 1e-4 and len(greedy["gram"]) == 45
+    assert len(expected) > 3
+    assert {name: parts[name] for name in expected} == pytest.approx(expected, abs=TINY_LOGIT)
+    assert abs(parts["rounding"]) < TINY_LOGIT
+    assert len(greedy["gram"]) == 45
 
 
 def test_editing_a_fact_changes_the_answer(model, store):
@@ -89,16 +118,17 @@ def test_other_temperatures_are_bounded_and_their_own_exports_exact(model, tempe
     guessed = maslov.evaluate(text=text, semiring="log", temperature=temperature)
     assert not guessed.exact and "not exact" in guessed.warnings[0]
     assert all(low - 1e-5 <= truth[token] <= high + 1e-5 for token, (low, high) in guessed.prob_bounds.items())
-    own = maslov.evaluate(
-        text=maslov.export(model, PROMPT, store="none", temperature=temperature).program, semiring="log"
-    )
-    assert own.exact and own.probs == pytest.approx({token: truth[token] for token in own.probs}, abs=1e-4)
+    exported_there = maslov.export(model, PROMPT, store="none", temperature=temperature)
+    own = maslov.evaluate(text=exported_there.program, semiring="log")
+    assert own.exact
+    assert own.probs == pytest.approx({token: truth[token] for token in own.probs}, abs=TINY_PROB / temperature)
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_the_bounds_on_the_rest(seed):
     rng = np.random.default_rng(seed)
-    logits, (old, new) = rng.normal(size=rng.choice([1, 2, 50])) * rng.choice([0, 1, 30]), np.exp(rng.normal(size=2))
+    logits = rng.normal(size=rng.choice([1, 2, 50])) * rng.choice([0, 1, 30])
+    old, new = np.exp(rng.normal(size=2))  # temperatures
     mass = old * logsumexp(logits / old)
     for rest in (Rest(mass, old), Rest(round(mass, 6), old, len(logits), round(logits.max(), 6))):
         low, high = rest.bounds(new)
@@ -129,9 +159,8 @@ def test_a_tokens_text_cannot_change_a_program(text, tmp_path, monkeypatch):
     plain = parse(maslov.export(model, PROMPT, store="none").program)
     monkeypatch.setattr(model.tokenizer, "spelling", lambda token: text.encode())
     monkeypatch.setattr(model.tokenizer, "_labels", {})
-    done = maslov.export(
-        model, PROMPT, tmp_path / f"{text.replace('/', '').replace(chr(0), '')}.dl", store="none", facts=True
-    )
+    file_name = text.replace("/", "").replace("\x00", "") + ".dl"
+    done = maslov.export(model, PROMPT, tmp_path / file_name, store="none", facts=True)
     assert_souffle_would_take(done.program)
     result = maslov.evaluate(done.path)
     assert (result.program.weighted, len(result.program.rules)) == (plain.weighted, len(plain.rules))
@@ -146,13 +175,8 @@ def test_an_exported_store_gives_its_own_proposals(model, book, tmp_path, caps, 
     done = maslov.export_store(store, tmp_path / "store.dl", caps=caps, facts=grammar)
     assert_souffle_would_take((tmp_path / "store.dl").read_text())
     texts = [model.tokenizer.encode(tiny.prose(words, seed=words)) for words in (1, 2, 3, 9, 30, 70, 90)]
-    for ids in [
-        *texts,
-        [7] * 9,
-        [7, 7],
-        [1, 2, 1],
-        *(tiny.random_ids(30, seed, below=3).tolist() for seed in range(4)),
-    ]:
+    repetitive = [tiny.random_ids(30, seed, below=3).tolist() for seed in range(4)]
+    for ids in [*texts, [7] * 9, [7, 7], [1, 2, 1], *repetitive]:
         result = maslov.evaluate(done.path, facts={"ctx": list(enumerate(ids))})
         proposals = Proposals(store, Contexts.of([np.array(ids)], [len(ids) - 1]), caps)
         assert result["prediction"] == [tuple(proposals.predictions())]
@@ -160,7 +184,8 @@ def test_an_exported_store_gives_its_own_proposals(model, book, tmp_path, caps, 
 
 
 def test_the_commands(cli, checkpoint, store, tmp_path):
-    path, options = tmp_path / "d.dl", ("--model", checkpoint, "--store", store.name)
+    path = tmp_path / "d.dl"
+    options = ("--model", checkpoint, "--store", store.name)
     done = cli.json("export", PROMPT, *options, "--out", path)
     assert done["facts_folder"] is None and "Checked" in cli("export", PROMPT, *options, "--out", path, "--facts")
     assert cli.json("export", PROMPT, *options, "--out", path, "--candidates", 300)["facts_folder"]
@@ -190,9 +215,17 @@ def test_souffle_agrees(model, store, tmp_path, facts):
     assert sorted(np.loadtxt(tmp_path / "candidate.csv")) == [t for (t,) in maslov.evaluate(done.path)["candidate"]]
 
 
-@pytest.mark.parametrize("name", ["EleutherAI/pythia-70m", "distilbert/distilgpt2"])
-def test_real_decisions(real, name, tmp_path):
-    model, holdout = real(name), tmp_path / "holdout.txt"
+# A survey reads whole chunks in a batch, so its float32 sums round otherwise than an export's. Pythia-70M's logits
+# share an offset of about 1,100, and across OpenBLAS's kernels the two passes differ in a logit by up to 0.024.
+# Nearly all of that is common to every token: a log probability moves by up to 0.003, and a probability by 4e-4.
+# DistilGPT-2's logits are near 50. They differ by about 1e-4, and its probabilities by about 1e-5.
+@pytest.mark.parametrize(
+    ("name", "logit_slack", "prob_slack"),
+    [("EleutherAI/pythia-70m", 0.03, 2e-3), ("distilbert/distilgpt2", 1e-3, 1e-4)],
+)
+def test_real_decisions(real, name, logit_slack, prob_slack, tmp_path):
+    model = real(name)
+    holdout = tmp_path / "holdout.txt"
     (tmp_path / "train.txt").write_text(tiny.prose(3000), encoding="utf-8")
     holdout.write_text(TEXT + tiny.prose(150, 5), encoding="utf-8")
     store = maslov.Store.build(model, tmp_path / "train.txt")
@@ -201,8 +234,9 @@ def test_real_decisions(real, name, tmp_path):
     assert len(rows) == 200 and rows.route.nunique() == 3
     for row in rows.itertuples():
         done = maslov.export(model, survey.context_ids(row.document, row.position), store=store, candidates=6)
-        greedy, soft = (maslov.evaluate(text=done.program, semiring=ring) for ring in ("max", "log"))
-        assert soft.probs == pytest.approx(done.probs, abs=1e-4) and soft.rest == pytest.approx(done.rest, abs=1e-4)
-        assert (greedy.logit, soft.probs[soft.token_id]) == pytest.approx((row.logit, row.prob), abs=0.03)
-        if row.margin > 0.03:  # a survey's batched pass has other float32 noise
+        soft = assert_is_its_own_pass(model, done)
+        greedy = maslov.evaluate(text=done.program, semiring="max")
+        assert greedy.logit == pytest.approx(row.logit, abs=logit_slack)
+        assert soft.probs[soft.token_id] == pytest.approx(row.prob, abs=prob_slack)
+        if row.margin > 0.01:  # closer than that, the two leading tokens could swap places
             assert (greedy.token_id, greedy.route) == (row.token_id, row.route)

@@ -1,3 +1,5 @@
+"""fieldrun's bundles, stores and command lines."""
+
 import json
 import shlex
 from pathlib import Path
@@ -41,10 +43,8 @@ def test_a_store_routes_the_same_after_the_round_trip(cli, model, store, book, t
     cli("store", "export", store.name, "--format", "fieldrun", "--out", tmp_path / "store.json")
     saved = json.loads((tmp_path / "store.json").read_text())
     assert len(saved["quad"]) == store.info().keys["quad"] and "3:O/O/O" in saved["skel"]
-    own, imported = (
-        maslov.survey(model, book, store=rules, chunk=32, out=tmp_path / name).to_frame()
-        for name, rules in (("own", store), ("imported", tmp_path / "store.json"))
-    )
+    own = maslov.survey(model, book, store=store, chunk=32, out=tmp_path / "own").to_frame()
+    imported = maslov.survey(model, book, store=tmp_path / "store.json", chunk=32, out=tmp_path / "imported").to_frame()
     assert own.drop(columns="rules_fired").equals(imported.drop(columns="rules_fired"))
     assert "from fieldrun" in maslov.explain(model, "the cat", store=tmp_path / "store.json").to_html()
     assert "no text" in cli.refusal("store", "find", tmp_path / "store.json", "the")
@@ -55,7 +55,14 @@ def test_a_store_s_keys_read_in_order(model, tmp_path):
     (tmp_path / "store.json").write_text(json.dumps(saved), encoding="utf-8-sig")
     trace = maslov.explain(model, [1, 2, 3, 5, 4], store=tmp_path / "store.json")
     assert [row.store_token_id for row in trace] == [9, 9, 7, 9, 8]
-    for changes, said in (({"min_induction_match": 4}, "min_induction_match"), ({"bi": {"4": [400]}}, "lacks")):
+    faults = [
+        ({"min_induction_match": 4}, "min_induction_match"),
+        ({"bi": {"4": [400]}}, "lacks"),
+        ({"bi": {"4": [True]}}, "damaged"),
+        ({"bi": {"4,5": [1]}}, "damaged"),
+        ({"skel": {"4:O/O/O/O": [1]}}, "damaged"),
+    ]
+    for changes, said in faults:
         (tmp_path / "store.json").write_text(json.dumps(saved | changes))
         with pytest.raises(maslov.InputError, match=said):
             maslov.explain(model, [1], store=tmp_path / "store.json")
