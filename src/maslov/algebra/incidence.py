@@ -1,134 +1,242 @@
-"""Incidence calculus: Bundy's, where a proposition is a set of worlds, and the projective one, where it is a vector."""
+"""Projective incidence calculus, where a proposition is a vector. Bundy's calculus of worlds is its diagonal limit."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from maslov.algebra.worlds import Incidence, Worlds
 from maslov.core.errors import InputError
 
-
-@dataclass(frozen=True, eq=False)
-class Incidence:
-    """The worlds where a proposition holds. Unlike probabilities, these combine by `&`, `|` and `~`."""
-
-    holds: np.ndarray  # [worlds], boolean
-    weights: np.ndarray  # [worlds], which sum to 1
-
-    def __and__(self, other: "Incidence") -> "Incidence":
-        return Incidence(self.holds & other.holds, self.weights)
-
-    def __or__(self, other: "Incidence") -> "Incidence":
-        return Incidence(self.holds | other.holds, self.weights)
-
-    def __invert__(self) -> "Incidence":
-        return Incidence(~self.holds, self.weights)
-
-    def implies(self, other: "Incidence") -> "Incidence":
-        return ~self | other
-
-    @property
-    def probability(self) -> float:
-        return float(self.weights[self.holds].sum())
-
-    def given(self, condition: "Incidence") -> float:
-        if not condition.probability:
-            raise InputError("the condition has probability 0; condition on something possible")
-        return (self & condition).probability / condition.probability
-
-
-class Worlds:
-    """A finite sample space: so many equally likely worlds, or one for each weight."""
-
-    def __init__(self, weights: int | ArrayLike) -> None:
-        mass = np.ones(max(0, weights)) if isinstance(weights, int) else np.asarray(weights, np.float64)
-        if mass.ndim != 1 or (mass < 0).any() or not 0 < mass.sum() < np.inf:
-            raise InputError("the worlds' weights must be a list of numbers from 0 up, not all of them 0")
-        self.weights = mass / mass.sum()
-
-    def incidence(self, worlds: Sequence[int]) -> Incidence:
-        holds = np.zeros(len(self.weights), bool)
-        holds[list(worlds)] = True
-        return Incidence(holds, self.weights)
-
-    def lower_bounds(
-        self, facts: Mapping[str, Incidence], rules: Sequence[tuple[str, Sequence[str], Incidence]]
-    ) -> dict[str, Incidence]:
-        """Where each proposition must hold, by modus ponens. A rule is (head, body, where the rule holds)."""
-        nowhere, changed = self.incidence([]), True
-        known = {head: nowhere for head, _, _ in rules} | dict(facts)
-        while changed:
-            changed = False
-            for head, body, where in rules:
-                for premise in body:
-                    where &= known.get(premise, nowhere)
-                if (where & ~known[head]).holds.any():
-                    known[head], changed = known[head] | where, True
-        return known
+ORTHOGONAL = 1e-9  # an overlap of at most this share of the Gram matrix's largest entry counts as none
 
 
 class Frame:
-    """Projective incidence calculus: propositions are directions, and evidence is a sum of source vectors."""
+    """Propositions as directions in one space. The evidence for them is a sum of source vectors.
+
+    In a language model the propositions are the tokens, and their directions are the rows of the unembedding.
+
+    Args:
+        directions: A direction for each proposition, [propositions, width].
+
+    Attributes:
+        directions: The same, in float64.
+
+    Example:
+        >>> Frame([[1, 0], [1, 1]]).directions.shape
+        (2, 2)
+    """
 
     def __init__(self, directions: ArrayLike) -> None:
-        self.directions = np.atleast_2d(np.asarray(directions, np.float64))  # [propositions, width]
+        self.directions = _as_rows(directions)
 
     @classmethod
     def of_incidences(cls, incidences: Sequence[Incidence]) -> "Frame":
-        """Its Gram kernel is each conjunction's probability, so it is diagonal where they exclude each other."""
-        return cls([one.holds * np.sqrt(one.weights) for one in incidences])
+        """Turn classical propositions into directions, with an axis for each world.
+
+        Args:
+            incidences: The propositions, over the same worlds.
+
+        Returns:
+            A frame whose Gram matrix holds the probability of each two propositions together. So that matrix is
+            diagonal where they exclude each other.
+
+        Example:
+            >>> worlds = Worlds(4)
+            >>> Frame.of_incidences([worlds.incidence([0, 1]), worlds.incidence([1, 2])]).gram()
+            array([[0.5 , 0.25],
+                   [0.25, 0.5 ]])
+        """
+        return cls([incidence.holds * np.sqrt(incidence.weights) for incidence in incidences])
 
     def gram(self) -> np.ndarray:
-        """How propositions overlap: [propositions, propositions]."""
+        """Compute how the propositions overlap.
+
+        Returns:
+            The dot product of each two directions, [propositions, propositions].
+
+        Example:
+            >>> Frame([[1, 0], [1, 1]]).gram()
+            array([[1., 1.],
+                   [1., 2.]])
+        """
         return self.directions @ self.directions.T
 
     def coherence(self, first: int, second: int) -> float:
-        a, b = self.directions[[first, second]]
-        return float(a @ b / np.sqrt((a @ a) * (b @ b)))
+        """Compute the cosine between two propositions' directions.
+
+        Args:
+            first: One proposition's number.
+            second: The other's.
+
+        Returns:
+            The cosine, from -1 to 1.
+
+        Example:
+            >>> Frame([[1, 0], [3, 4]]).coherence(0, 1)
+            0.6
+        """
+        one = self.directions[first]
+        other = self.directions[second]
+        return float(one @ other / np.sqrt((one @ one) * (other @ other)))
 
     def pairings(self, sources: ArrayLike) -> np.ndarray:
-        """Sources [sources, width] to their contributions [sources, propositions]."""
-        return np.atleast_2d(np.asarray(sources, np.float64)) @ self.directions.T
+        """Compute each source's contribution to each proposition's logit.
+
+        Args:
+            sources: The sources' vectors, [sources, width], or one vector.
+
+        Returns:
+            The dot products of the sources with the directions, [sources, propositions].
+
+        Example:
+            >>> Frame([[1, 0], [1, 1]]).pairings([[2, 3]])
+            array([[2., 5.]])
+        """
+        return _as_rows(sources) @ self.directions.T
 
     def pivotalities(self, sources: ArrayLike, token: int, rival: int) -> np.ndarray:
-        """The differential incidences: [sources]."""
-        return np.atleast_2d(np.asarray(sources, np.float64)) @ (self.directions[token] - self.directions[rival])
+        """Compute how much each source favours one proposition over another: its differential incidence.
+
+        Args:
+            sources: The sources' vectors, [sources, width], or one vector.
+            token: The favoured proposition's number.
+            rival: The other's.
+
+        Returns:
+            Each source's contribution to the token, less that to the rival, [sources].
+
+        Example:
+            >>> Frame([[1, 0], [1, 1]]).pivotalities([[2, 3], [0, -1]], token=0, rival=1)
+            array([-3.,  1.])
+        """
+        return _as_rows(sources) @ (self.directions[token] - self.directions[rival])
 
     def pivotality_bounds(self, sources: ArrayLike, token: int, rival: int) -> np.ndarray:
-        """What no pivotality can exceed in size: [sources]. It vanishes at coherence 1 only for equal lengths."""
-        a, b = np.linalg.norm(self.directions[[token, rival]], axis=1)
-        reach = np.sqrt((a - b) ** 2 + 2 * a * b * max(0.0, 1 - self.coherence(token, rival)))
-        return np.linalg.norm(np.atleast_2d(np.asarray(sources, np.float64)), axis=1) * reach
+        """Bound the size of each source's pivotality, from its length alone.
+
+        For directions of lengths a and b and coherence c, the bound is the source's length times
+        sqrt((a - b)^2 + 2ab(1 - c)). So at coherence 1 it vanishes only if the two lengths are equal.
+
+        Args:
+            sources: The sources' vectors, [sources, width], or one vector.
+            token: One proposition's number.
+            rival: The other's.
+
+        Returns:
+            What no pivotality can exceed in size, [sources].
+
+        Example:
+            >>> Frame([[2, 0], [1, 0]]).pivotality_bounds([[3, 4]], token=0, rival=1)
+            array([5.])
+        """
+        token_length, rival_length = np.linalg.norm(self.directions[[token, rival]], axis=1)
+        incoherence = max(0.0, 1 - self.coherence(token, rival))
+        distance = np.sqrt((token_length - rival_length) ** 2 + 2 * token_length * rival_length * incoherence)
+        return np.linalg.norm(_as_rows(sources), axis=1) * distance
 
     def probabilities(self, sources: ArrayLike, temperature: float = 1.0) -> np.ndarray:
+        """Weigh the propositions by the sources' evidence.
+
+        Args:
+            sources: The sources' vectors, [sources, width], or one vector.
+            temperature: What the logits are divided by, above 0.
+
+        Returns:
+            The softmax of the summed contributions, [propositions].
+
+        Example:
+            >>> Frame(np.eye(2)).probabilities([[1, 0], [1, 1]]).round(3)
+            array([0.731, 0.269])
+        """
         return product_of_experts(self.pairings(sources), temperature)
 
     def classical(self, sources: ArrayLike) -> list[Incidence]:
-        """The diagonal limit: each proposition as one world of its own, weighted by the evidence."""
+        """Take the diagonal limit, in which each proposition is one world. The directions must be orthogonal.
+
+        Args:
+            sources: The sources' vectors, [sources, width], or one vector. Their evidence weights the worlds.
+
+        Returns:
+            Each proposition's incidence.
+
+        Example:
+            >>> first, second = Frame(np.eye(2)).classical([[1, 1]])
+            >>> first.probability, (first & second).probability
+            (0.5, 0.0)
+        """
         gram = self.gram()
-        if abs(gram - np.diag(np.diag(gram))).max() > 1e-9 * abs(gram).max():
+        overlaps = gram - np.diag(gram.diagonal())
+        if abs(overlaps).max() > ORTHOGONAL * abs(gram).max():
             raise InputError("these propositions overlap, so they are no disjoint worlds; give orthogonal directions")
         worlds = Worlds(self.probabilities(sources))
         return [worlds.incidence([world]) for world in range(len(gram))]
 
     def facet_distance(self, point: ArrayLike, token: int) -> float:
-        """How far `point` is inside the token's cell, over all rivals; negative outside it."""
-        between = np.delete(self.directions[token] - self.directions, token, 0)
-        leads, lengths = between @ np.asarray(point, np.float64), np.linalg.norm(between, axis=1)
-        return float(np.divide(leads, lengths, out=np.zeros(len(leads)), where=lengths > 0).min(initial=np.inf))
+        """Measure how far a point is inside the cell where one proposition wins.
+
+        Args:
+            point: The summed evidence, [width].
+            token: The proposition's number.
+
+        Returns:
+            The least distance to the plane where it ties with a rival, over all rivals. It is negative outside
+            the cell.
+
+        Example:
+            >>> Frame([[0, 0], [-1, 0], [0, -3]]).facet_distance([2, 1], token=0)
+            1.0
+        """
+        normals = np.delete(self.directions[token] - self.directions, token, axis=0)  # [rivals, width]
+        leads = normals @ np.asarray(point, np.float64)  # [rivals]
+        lengths = np.linalg.norm(normals, axis=1)
+        # A rival with the token's own direction ties everywhere, so its distance is 0.
+        distances = np.divide(leads, lengths, out=np.zeros(len(leads)), where=lengths > 0)
+        return float(distances.min(initial=np.inf))
 
 
 def product_of_experts(contributions: ArrayLike, temperature: float = 1.0) -> np.ndarray:
-    """Each row of [sources, propositions] reweights a uniform measure by its exponential. The result is the softmax."""
+    """Let each source reweight a uniform measure by the exponential of its contributions.
+
+    Args:
+        contributions: Each source's contribution to each proposition, [sources, propositions].
+        temperature: What the contributions are divided by, above 0.
+
+    Returns:
+        The normalised measure, [propositions]. It is the softmax of the summed contributions.
+
+    Example:
+        >>> product_of_experts(np.log([[3, 1], [1, 2]]))
+        array([0.6, 0.4])
+    """
     if not 0 < temperature < np.inf:
         raise InputError(f"the temperature cannot be {temperature}; give a number above 0")
-    logits = np.atleast_2d(np.asarray(contributions, np.float64)).sum(0)
+    logits = _as_rows(contributions).sum(axis=0)  # [propositions]
     mass = np.exp((logits - logits.max()) / temperature)
     return mass / mass.sum()
 
 
 def participation_ratio(values: ArrayLike) -> float:
-    """(sum)^2 / sum of squares. Any k of the values sum to at most |sum| sqrt(k / PR)."""
+    """Measure how many values share a sum: PR, the square of their sum over the sum of their squares.
+
+    Any k of the values sum to at most |sum| sqrt(k / PR).
+
+    Args:
+        values: The values, of any shape.
+
+    Returns:
+        The ratio. It is n for n equal values, and 0 if all are 0.
+
+    Example:
+        >>> participation_ratio([2, 2, 2, 0])
+        3.0
+    """
     array = np.asarray(values, np.float64)
-    return float(array.sum() ** 2 / (array**2).sum()) if array.any() else 0.0
+    if not array.any():
+        return 0.0
+    return float(array.sum() ** 2 / (array**2).sum())
+
+
+def _as_rows(vectors: ArrayLike) -> np.ndarray:
+    """A float64 matrix. A single vector becomes its one row."""
+    return np.atleast_2d(np.asarray(vectors, np.float64))
