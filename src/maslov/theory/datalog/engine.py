@@ -1,172 +1,161 @@
-"""Semi-naive evaluation, stratum by stratum, over any semiring."""
+"""Semi-naive evaluation, stratum by stratum, over any semiring.
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+A stratum is computed in rounds. After the first, a rule joins only what the last round changed with all that is
+known, so no derivation is made twice. The stratum is done when a round changes nothing.
+"""
+
+from collections.abc import Iterable, Mapping
 from itertools import filterfalse, islice
 from typing import Any
 
 from maslov.algebra.semirings import MAX_PLUS, Semiring
 from maslov.core import defaults
-from maslov.core.errors import InputError, first_line, require_at_least
-from maslov.theory.datalog import syntax as s
-from maslov.theory.datalog.joins import Join
+from maslov.core.errors import InputError, argument, first_line, require_at_least
+from maslov.theory.datalog.plans import Planner, RulePlan, StratumPlan
 from maslov.theory.datalog.relations import Relation, Row
-from maslov.theory.datalog.strata import stratify
-from maslov.theory.datalog.terms import Getter, computed_as
-from maslov.theory.datalog.values import natural
-from maslov.theory.datalog.weights import weigher, with_weight_in_head
+from maslov.theory.datalog.syntax import Program
 
 BATCH = 1 << 14  # derivations between two looks at the limit
 LARGEST_WEIGHT = 1e308
 
-
-@dataclass(frozen=True)
-class _Plan:
-    rule: s.Rule
-    join: Join
-    head: Callable[[Row], Row]
-    weight: Getter | None
+Findings = dict[Row, Any]  # one round's rows for one relation, each with its summed weight, or None in a plain one
 
 
 def run(
-    program: s.Program,
+    program: Program,
     semiring: Semiring[Any] = MAX_PLUS,
     facts: Mapping[str, Iterable[Row]] | None = None,
     *,
     max_facts: int = defaults.MOST_FACTS,
     max_rounds: int = defaults.MOST_ROUNDS,
 ) -> dict[str, Relation]:
-    """Every relation at the least fixpoint. `facts`, by default the program's own, must fit their declarations."""
+    """Compute every relation of a program, at the least fixpoint.
+
+    Args:
+        program: The parsed program.
+        semiring: What the weighted relations' weights are summed and multiplied in.
+        facts: The rows to start from, which must fit their declarations. By default they are the program's own.
+        max_facts: The most facts that the rules may derive in all.
+        max_rounds: The most rounds of recursion in one stratum.
+
+    Returns:
+        The relations, by name.
+    """
     require_at_least("max_facts", max_facts, 1)
     require_at_least("max_rounds", max_rounds, 1)
-    return _Engine(program, semiring, max_facts, max_rounds).run(program.facts if facts is None else facts)
+    engine = _Engine(program, semiring, max_facts=max_facts, max_rounds=max_rounds)
+    # All is planned first, so that a bad rule is refused before any work.
+    for stratum in Planner(program, engine.relations, semiring).plan_strata():
+        engine.saturate(stratum, program.facts if facts is None else facts)
+    return engine.relations
 
 
 class _Engine:
-    def __init__(self, program: s.Program, ring: Semiring[Any], max_facts: int, max_rounds: int) -> None:
-        self.program, self.ring, self.max_facts, self.max_rounds = program, ring, max_facts, max_rounds
-        self.relations = {name: Relation(name in program.weighted) for name in program.relations}
-        self.derived = 0
+    """A program's relations as they grow, and the limits on that growth."""
 
-    def run(self, facts: Mapping[str, Iterable[Row]]) -> dict[str, Relation]:
-        rules: dict[str, list[s.Rule]] = {name: [] for name in self.relations}
-        for rule in self.program.rules:
-            rules[rule.head.relation].append(with_weight_in_head(rule) if self._weighs(rule) else rule)
-        # All is planned first, so that a bad rule is refused before any work.
-        strata = [self._planned(names, [r for name in names for r in rules[name]]) for names in stratify(self.program)]
-        for names, first, later in strata:
-            self._saturate(names, first, later, facts)
-        return self.relations
+    def __init__(self, program: Program, semiring: Semiring[Any], max_facts: int, max_rounds: int) -> None:
+        self.relations = {name: Relation(weighted=name in program.weighted) for name in program.relations}
+        self._program = program
+        self._semiring = semiring
+        self._max_facts = max_facts
+        self._max_rounds = max_rounds
+        self._derived = 0
 
-    def _weighs(self, rule: s.Rule) -> bool:
-        return rule.head.relation in self.program.weighted
-
-    @contextmanager
-    def _blaming(self, rule: s.Rule) -> Iterator[None]:
-        try:
-            yield
-        except s.RuleError as error:
-            raise self.program.fault(rule.line, f"the rule for {rule.head.relation} is refused: {error}") from None
-
-    def _planned(self, names: list[str], rules: list[s.Rule]) -> tuple[list[str], list[_Plan], dict[str, list[_Plan]]]:
-        """The rules that need nothing of this stratum; and, by the relation whose changes drive them, the others."""
-        first: list[_Plan] = []
-        later: dict[str, list[_Plan]] = {name: [] for name in names}
-        for rule in rules:
-            drivers = [(i, a) for i, a in enumerate(rule.body) if isinstance(a, s.Atom) and a.relation in later]
-            with self._blaming(rule):
-                for place, atom in drivers:
-                    later[atom.relation].append(self._plan(rule, place, later))
-                if not drivers:
-                    first.append(self._plan(rule, None, later))
-        return names, first, later
-
-    def _plan(self, rule: s.Rule, driver: int | None, stratum: Mapping[str, Any]) -> _Plan:
-        program, terms = self.program, list(rule.head.terms)
-        declared = program.relations[rule.head.relation].types[: len(terms) - self._weighs(rule)]
-        floats = [term for term, kind in zip(terms, declared) if kind == "float"]
-        join = Join(program, self.relations, rule.body, terms, floats, driver)
-        head = join.scope.tuple_getter(terms[: len(declared)], [computed_as(kind) for kind in declared])
-        if "unsigned" in declared:
-            head = _checking_signs(head, declared)
-        weight = weigher(rule, join.scope, self.ring, program.weighted, stratum) if self._weighs(rule) else None
-        return _Plan(rule, join, head, weight)
-
-    def _saturate(
-        self, names: list[str], plans: list[_Plan], later: dict[str, list[_Plan]], facts: Mapping[str, Iterable[Row]]
-    ) -> None:
-        found = {name: self._given(name, facts.get(name, ())) for name in names}
+    def saturate(self, stratum: StratumPlan, facts: Mapping[str, Iterable[Row]]) -> None:
+        """Run a stratum's rules until its relations stop changing."""
+        findings = {name: self._given(name, facts.get(name, ())) for name in stratum.relations}
+        plans = stratum.initial
         changed: list[str] = []
-        for _ in range(self.max_rounds + 1):
+        for _ in range(self._max_rounds + 1):
+            # No relation is touched until every plan has run, so that they all see the same state.
             for plan in plans:
-                self._fire(plan, found.setdefault(plan.rule.head.relation, {}))
-            for name in changed:
-                self.relations[name].changes, self.relations[name].before = {}, {}
-            changed = [name for name, rows in found.items() if self._merge(name, rows)]
-            plans, found = [plan for name in changed for plan in later[name]], {}
+                self._derive(plan, findings.setdefault(plan.rule.head.relation, {}))
+            self._forget_changes(changed)
+            changed = [name for name, found in findings.items() if self._merge(name, found)]
+            findings = {}
+            plans = [plan for name in changed for plan in stratum.driven_by[name]]
             if not plans:
-                for name in changed:
-                    self.relations[name].changes, self.relations[name].before = {}, {}
+                self._forget_changes(changed)
                 return
-        raise self._endless(changed[0], f"still changes after {self.max_rounds:,} rounds", "--max-rounds")
+        raise self._divergence(changed[0], f"still changes after {self._max_rounds:,} rounds", limit="max_rounds")
 
-    def _given(self, name: str, facts: Iterable[Row]) -> dict[Row, Any]:
-        distinct: dict[Row, Any] = dict.fromkeys(facts)
-        if name not in self.program.weighted:
+    def _given(self, name: str, facts: Iterable[Row]) -> Findings:
+        """A relation's facts, each once. Those that differ only in their weight are alternatives, and are summed."""
+        distinct: Findings = dict.fromkeys(facts)
+        if name not in self._program.weighted:
             return distinct
-        ring, rows = self.ring, dict[Row, Any]()
+        semiring = self._semiring
+        found: Findings = {}
         for fact in distinct:
-            rows[fact[:-1]] = ring.plus(rows.get(fact[:-1], ring.zero), ring.lift(fact[-1]))
-        return rows
+            row = fact[:-1]
+            found[row] = semiring.plus(found.get(row, semiring.zero), semiring.lift(fact[-1]))
+        return found
 
-    def _fire(self, plan: _Plan, found: dict[Row, Any]) -> None:
-        name, head, weight, plus = plan.rule.head.relation, plan.head, plan.weight, self.ring.plus
-        rows, is_known = iter(plan.join()), self.relations[name].rows.__contains__
+    def _derive(self, plan: RulePlan, found: Findings) -> None:
+        """Add what one plan derives to `found`.
+
+        Derivations are taken in batches, so that `map` and `filterfalse` loop over them without running Python code.
+        """
+        name = plan.rule.head.relation
+        is_known = self.relations[name].rows.__contains__
+        plus = self._semiring.plus
+        derivations = iter(plan.join())
         try:
-            while batch := list(islice(rows, BATCH)):
-                before = len(found)
-                if weight is None:
-                    found.update(dict.fromkeys(filterfalse(is_known, map(head, batch))))
+            while batch := list(islice(derivations, BATCH)):
+                count_before = len(found)
+                rows = map(plan.head_of, batch)
+                if plan.weight_of is None:
+                    found.update(dict.fromkeys(filterfalse(is_known, rows)))
                 else:
-                    for key, value in zip(map(head, batch), map(weight, batch)):
-                        found[key] = plus(found[key], value) if key in found else value
-                self.derived += len(found) - before
-                if self.derived > self.max_facts:
-                    raise self._endless(name, f"takes the program past {self.max_facts:,} derived facts", "--max-facts")
-        except InputError:
+                    for row, weight in zip(rows, map(plan.weight_of, batch)):
+                        found[row] = plus(found[row], weight) if row in found else weight
+                self._derived += len(found) - count_before
+                if self._derived > self._max_facts:
+                    symptom = f"takes the program past {self._max_facts:,} derived facts"
+                    raise self._divergence(name, symptom, limit="max_facts")
+        except InputError:  # it is a ValueError too, but needs no more words
             raise
         except (ArithmeticError, ValueError) as error:
             cause = "it divides by zero" if isinstance(error, ZeroDivisionError) else first_line(error)
             message = f"the rule for {name} failed ({cause}); guard it, and check that its recursion ends"
-            raise self.program.fault(plan.rule.line, message) from None
+            raise self._program.fault(plan.rule.line, message) from None
 
-    def _merge(self, name: str, found: dict[Row, Any]) -> bool:
-        """Whether the relation changed."""
-        relation, ring = self.relations[name], self.ring
+    def _merge(self, name: str, found: Findings) -> bool:
+        """Put a round's findings into their relation, and say whether that changed it."""
+        relation = self.relations[name]
         if not relation.weighted:
             relation.add(found)
             relation.changes = found
             return bool(found)
-        new: dict[Row, Any] = {}
-        for key, change in found.items():
-            old = relation.rows.get(key)
-            total = change if old is None else ring.plus(old, change)
-            if total == (ring.zero if old is None else old):
-                continue
-            if isinstance(total, int | float) and not abs(total) < LARGEST_WEIGHT:
-                raise self._endless(name, "has a weight past 1e308", None)
-            (new if old is None else relation.rows)[key] = total
-            relation.changes[key], relation.before[key] = change, old
-        relation.add(new)
+
+        semiring = self._semiring
+        new_rows: Findings = {}
+        for row, change in found.items():
+            old = relation.rows.get(row)
+            total = change if old is None else semiring.plus(old, change)
+            if total == (semiring.zero if old is None else old):
+                continue  # the change is absorbed, which is how a cycle comes to an end
+            if isinstance(total, (int, float)) and not abs(total) < LARGEST_WEIGHT:  # written so that NaN fails too
+                raise self._divergence(name, "has a weight past 1e308")
+            if old is None:
+                new_rows[row] = total
+            else:
+                relation.rows[row] = total
+            relation.changes[row] = change
+            relation.before[row] = old
+        relation.add(new_rows)
         return bool(relation.changes)
 
-    def _endless(self, name: str, what: str, flag: str | None) -> InputError:
-        weighted = name in self.program.weighted
-        remedy = f"look for a cycle that the {self.ring.name} semiring cannot sum" if weighted else "bound its rules"
-        cause = f"{self.program.name} does not converge within its limits: {name} {what}"
-        return InputError(f"{cause}; {remedy}{f', or raise {flag}' if flag else ''}")
+    def _forget_changes(self, names: list[str]) -> None:
+        for name in names:
+            self.relations[name].changes = {}
+            self.relations[name].before = {}
 
-
-def _checking_signs(head: Callable[[Row], Row], kinds: tuple[str, ...]) -> Callable[[Row], Row]:
-    return lambda row: tuple(natural(value) if kind == "unsigned" else value for value, kind in zip(head(row), kinds))
+    def _divergence(self, name: str, symptom: str, limit: str | None = None) -> InputError:
+        """The error for a relation that keeps growing. `limit` is the argument of `run` that would allow more."""
+        remedy = "bound its rules"
+        if name in self._program.weighted:
+            remedy = f"look for a cycle that the {self._semiring.name} semiring cannot sum"
+        if limit is not None:
+            remedy += f", or raise {argument(limit)}"
+        return InputError(f"{self._program.name} does not converge within its limits: {name} {symptom}; {remedy}")

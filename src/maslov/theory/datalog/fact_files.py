@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 from maslov.core.input_files import read_text
-from maslov.theory.datalog import syntax as s
 from maslov.theory.datalog.relations import Row
+from maslov.theory.datalog.syntax import Directive, Program
 from maslov.theory.datalog.values import finite, natural, whole
 
-PARAMETERS = {"IO": ("file", "stdout"), "filename": (), "delimiter": (), "headers": ("true", "false")}
+FREE_PARAMETERS = ("filename", "delimiter")  # these take any text but the empty one
+PARAMETER_CHOICES = {"IO": ("file", "stdout"), "headers": ("true", "false")}
+EMPTY_ROW = "()"  # the one fact of a relation that has no attributes
 READERS: dict[str, Callable[[str], Any]] = {
     "number": lambda text: whole(int(text)),
     "unsigned": lambda text: natural(int(text)),
@@ -19,45 +21,72 @@ READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def file_of(program: s.Program, directive: s.Directive, suffix: str) -> PurePath:
-    """Relative to the folder of facts or of output, which a program from a stranger must not leave."""
-    for name, value in directive.parameters.items():
-        if name not in PARAMETERS or not value or value not in (PARAMETERS[name] or [value]):
-            remedy = "use IO=file, filename, delimiter and headers"
-            raise program.fault(directive.line, f"{name}={value!r:.40} is not supported; {remedy}")
+def file_of(program: Program, directive: Directive, suffix: str) -> PurePath:
+    """A directive's file, relative to the folder of facts or of output, which a stranger's program must not leave."""
+    _require_supported_parameters(program, directive)
     path = PurePath(directive.parameters.get("filename", directive.relation + suffix))
-    if path.is_absolute() or ".." in path.parts or "\0" in str(path) or not path.name:
+    leaves_folder = path.is_absolute() or ".." in path.parts
+    if leaves_folder or "\0" in str(path) or not path.name:
         raise program.fault(directive.line, f"{str(path)!r:.80} is no file inside the folder; give a relative name")
     return path
 
 
-def read_facts(program: s.Program, directive: s.Directive, folder: Path) -> Iterator[Row]:
-    path, kinds = folder / file_of(program, directive, ".facts"), program.relations[directive.relation].types
+def _require_supported_parameters(program: Program, directive: Directive) -> None:
+    for name, value in directive.parameters.items():
+        is_free_text = name in FREE_PARAMETERS and value != ""
+        if not is_free_text and value not in PARAMETER_CHOICES.get(name, ()):
+            remedy = "use IO=file, filename, delimiter and headers"
+            raise program.fault(directive.line, f"{name}={value!r:.40} is not supported; {remedy}")
+
+
+def read_facts(program: Program, directive: Directive, folder: Path) -> Iterator[Row]:
+    """The facts of an `.input`, each checked against the relation's declaration. Blank lines are skipped."""
+    path = folder / file_of(program, directive, ".facts")
     if not path.is_file():
-        raise program.fault(directive.line, f"{path} is missing; add it, or name its folder with --facts")
-    delimiter, readers = directive.parameters.get("delimiter", "\t"), [READERS[kind] for kind in kinds]
-    lines = ((number, line) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip(" \t"))
-    if directive.parameters.get("headers") == "true":
+        remedy = f"add it, or name its folder with {argument('facts_folder')}"
+        raise program.fault(directive.line, f"{path} is missing; {remedy}")
+    kinds = program.relations[directive.relation].types
+    readers = [READERS[kind] for kind in kinds]
+    delimiter = _delimiter(directive)
+
+    numbered = enumerate(read_text(path).split("\n"), start=1)
+    lines = ((number, line) for number, line in numbered if line.strip(" \t"))
+    if _has_header(directive):
         next(lines, None)
     for number, line in lines:
+        fields = [] if not kinds and line == EMPTY_ROW else line.split(delimiter)
         try:
-            fields = line.split(delimiter) if kinds or line != "()" else []
-            yield tuple([read(field) for read, field in zip(readers, fields, strict=True)])
+            values = [read(field) for read, field in zip(readers, fields, strict=True)]
         except (ValueError, OverflowError) as error:
-            shape = f"{directive.relation}({', '.join(kinds)})"
-            raise InputError(
-                f"{path} line {number} is no fact of {shape}; part its values with {delimiter!r}"
-            ) from error
+            cause = f"{path} line {number} is no fact of {directive.relation}({', '.join(kinds)})"
+            raise InputError(f"{cause}; part its values with {delimiter!r}") from error
+        yield tuple(values)
 
 
-def as_text(rows: Iterable[Row], directive: s.Directive, attributes: tuple[str, ...]) -> str:
-    """As in Soufflé, symbols are not escaped."""
-    delimiter = directive.parameters.get("delimiter", "\t")
-    header = [attributes] if directive.parameters.get("headers") == "true" else []
-    return "".join((delimiter.join(map(shown, row)) if row else "()") + "\n" for row in (*header, *rows))
+def as_text(rows: Iterable[Row], directive: Directive, attributes: tuple[str, ...]) -> str:
+    """The content of an `.output` file. As in Soufflé, symbols are not escaped."""
+    delimiter = _delimiter(directive)
+    if _has_header(directive):
+        rows = [attributes, *rows]
+    lines = []
+    for row in rows:
+        line = delimiter.join(map(shown, row)) if row else EMPTY_ROW
+        lines.append(line + "\n")
+    return "".join(lines)
 
 
 def shown(value: Any) -> str:
+    """A value as Soufflé writes it: a truth as 1 or 0, and a whole float without its point."""
     if isinstance(value, bool):
         return str(int(value))
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return str(value)
+
+
+def _delimiter(directive: Directive) -> str:
+    return directive.parameters.get("delimiter", "\t")
+
+
+def _has_header(directive: Directive) -> bool:
+    return directive.parameters.get("headers") == "true"

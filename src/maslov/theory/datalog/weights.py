@@ -1,63 +1,96 @@
 """How a rule for a weighted relation makes its weight: the `+` in its head is the semiring's product."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import reduce
 from operator import itemgetter
 from typing import Any
 
 from maslov.algebra.semirings import Semiring
-from maslov.theory.datalog import syntax as s
-from maslov.theory.datalog.relations import Row
+from maslov.theory.datalog.syntax import (
+    Atom,
+    Comparison,
+    Operation,
+    Rule,
+    RuleError,
+    Term,
+    Variable,
+    is_positive_atom,
+    names_in,
+    terms_of,
+)
 from maslov.theory.datalog.terms import Getter, Scope
 
 
-def with_weight_in_head(rule: s.Rule) -> s.Rule:
-    """`path(X, W) :- ..., W = A + B.` as `path(X, A + B) :- ... .`"""
+def with_weight_in_head(rule: Rule) -> Rule:
+    """Rewrite `path(X, W) :- ..., W = A + B.` as `path(X, A + B) :- ... .`, so that the `+` is seen as a product."""
     weight = rule.head.terms[-1]
-    if isinstance(weight, s.Variable) and _uses(rule, weight) == 2:
-        for literal in rule.body:
-            if isinstance(literal, s.Comparison) and literal.sign == "=" and weight in literal.terms:
-                head = replace(rule.head, terms=(*rule.head.terms[:-1], literal.terms[literal.terms[0] == weight]))
-                return s.Rule(head, tuple(part for part in rule.body if part is not literal), rule.line)
+    if not _is_only_passed_on(rule, weight):
+        return rule
+    for literal in rule.body:
+        if isinstance(literal, Comparison) and literal.sign == "=" and weight in literal.terms:
+            left, right = literal.terms
+            definition = right if left == weight else left
+            head = replace(rule.head, terms=(*rule.head.terms[:-1], definition))
+            body = tuple(other for other in rule.body if other is not literal)
+            return Rule(head=head, body=body, line=rule.line)
     return rule
 
 
-def _uses(rule: s.Rule, variable: s.Variable) -> int:
-    return s.names_in(*s.terms_of((rule.head, *rule.body)), nested=True).count(variable.name)
-
-
-def _summands(term: s.Term) -> Iterator[s.Term]:
-    if isinstance(term, s.Operation) and term.name in "+-":
-        left, right = term.operands
-        yield from _summands(left)
-        yield from _summands(right) if term.name == "+" else [s.Operation("negate", (right,))]
-    else:
-        yield term
-
-
 def weigher(
-    rule: s.Rule, scope: Scope, ring: Semiring[Any], weighted: Collection[str], recursive: Collection[str]
+    rule: Rule, scope: Scope, semiring: Semiring[Any], weighted: Collection[str], recursive: Collection[str]
 ) -> Getter:
-    """The weight of one derivation. Weights from the body stay as they are, and plain numbers are lifted."""
-    summands = list(_summands(rule.head.terms[-1]))
-    carriers = [a for a in rule.body if isinstance(a, s.Atom) and not a.negated and a.relation in weighted]
-    for atom in carriers:
-        weight = atom.terms[-1]
-        # Each round passes on only what was added to a weight, which is right only for a plain factor.
-        plain = isinstance(weight, s.Variable) and weight in summands and _uses(rule, weight) == 2
-        if atom.relation in recursive and not plain:
-            raise s.RuleError(f"it must add the weight of {atom.relation} once to its own, and use it nowhere else")
-    carried = {atom.terms[-1] for atom in carriers if isinstance(atom.terms[-1], s.Variable)}
+    """A function from a join's row to the weight of that derivation: the product of the summands in the head.
 
-    def factor(term: s.Term) -> Callable[[Row], Any]:
+    `weighted` names the program's weighted relations, and `recursive` those of the rule's own stratum.
+    """
+    summands = list(_summands(rule.head.terms[-1]))
+    carried: set[Term] = set()  # the variables that hold a weight from the body
+    for literal in rule.body:
+        if is_positive_atom(literal) and literal.relation in weighted:
+            if literal.relation in recursive:
+                _require_plain_factor(rule, literal, summands)
+            if isinstance(literal.terms[-1], Variable):
+                carried.add(literal.terms[-1])
+
+    def factor(term: Term) -> Getter:
+        """A weight from the body is in the semiring already. A plain number is lifted into it."""
         if term in carried:
-            return itemgetter(scope.slots[term][0])
-        number, lift = scope.getter(term, "float"), ring.lift
+            return itemgetter(scope.slots[term].position)
+        number = scope.getter(term, "float")
+        lift = semiring.lift
         return lambda row: lift(number(row))
 
-    def times(left: Getter, right: Getter) -> Getter:
-        multiply = ring.times
-        return lambda row: multiply(left(row), right(row))
+    def product(left: Getter, right: Getter) -> Getter:
+        times = semiring.times
+        return lambda row: times(left(row), right(row))
 
-    return reduce(times, map(factor, summands))
+    return reduce(product, map(factor, summands))
+
+
+def _require_plain_factor(rule: Rule, atom: Atom, summands: list[Term]) -> None:
+    """Each round passes on only what was added to a weight. That is right only if the rule just multiplies by it."""
+    weight = atom.terms[-1]
+    if weight not in summands or not _is_only_passed_on(rule, weight):
+        raise RuleError(f"it must add the weight of {atom.relation} once to its own, and use it nowhere else")
+
+
+def _is_only_passed_on(rule: Rule, term: Term) -> bool:
+    """Whether the term is a variable that the rule mentions just twice: to bind it, and to use it."""
+    if not isinstance(term, Variable):
+        return False
+    names = names_in(*terms_of((rule.head, *rule.body)), nested=True)
+    return names.count(term.name) == 2
+
+
+def _summands(term: Term) -> Iterator[Term]:
+    """Those of `A + B - C` are `A`, `B` and `-C`."""
+    if not isinstance(term, Operation) or term.name not in ("+", "-"):
+        yield term
+        return
+    left, right = term.operands
+    yield from _summands(left)
+    if term.name == "+":
+        yield from _summands(right)
+    else:
+        yield Operation("negate", (right,))
