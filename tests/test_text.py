@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import maslov
 import tiny
-from maslov.core import input_files as reading
+from maslov.core import input_files
 from maslov.text import documents
 from maslov.text.tokenizer import Tokenizer
 
@@ -89,7 +89,7 @@ def test_bad_files_are_named(model, tmp_path, name, content, said):
 
 def test_a_document_past_the_limit(model, tmp_path):
     with (tmp_path / "huge.txt").open("wb") as stream:
-        stream.truncate(reading.MOST_CHARACTERS + 1)
+        stream.truncate(input_files.MOST_CHARACTERS + 1)
     with pytest.raises(maslov.InputError, match="over the limit"):
         read(model, tmp_path / "huge.txt")
 

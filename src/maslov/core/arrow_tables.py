@@ -17,24 +17,33 @@ ARROW_TYPES = {
 }
 
 
-def schema_of(*row_types: Any) -> Any:
-    def arrow_type(annotation: Any) -> Any:
-        options = get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
-        return ARROW_TYPES[next(option for option in options if option is not NoneType)]
+def schema_of(*row_types: Any) -> pa.Schema:
+    """A schema with a column for each field of the given dataclasses, in their order."""
+    columns = []
+    for row_type in row_types:
+        for field in fields(row_type):
+            columns.append((field.name, _arrow_type(field.type)))
+    return pa.schema(columns)
 
-    return pa.schema([(field.name, arrow_type(field.type)) for row in row_types for field in fields(row)])
+
+def table_of(columns: Mapping[str, Any], schema: pa.Schema) -> pa.Table:
+    """A table from columns of equal length. A column of the schema that is not given is null throughout."""
+    first_column = next(iter(columns.values()))
+    rows = len(first_column)
+    arrays = [_arrow_array(columns.get(field.name), field.type, rows) for field in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def table_of(columns: Mapping[str, Any], schema: Any) -> Any:
-    """A column that is absent is null."""
-    count = len(next(iter(columns.values())))
+def _arrow_type(annotation: Any) -> pa.DataType:
+    # Every Arrow column may hold nulls, so `int | None` has the same type as `int`.
+    if isinstance(annotation, UnionType):
+        annotation = next(option for option in get_args(annotation) if option is not NoneType)
+    return ARROW_TYPES[annotation]
 
-    def array(field: Any) -> Any:
-        values = columns.get(field.name)
-        if values is None:
-            return pa.nulls(count, field.type)
-        if isinstance(values, np.ma.MaskedArray):
-            return pa.array(values.data, field.type, mask=np.ma.getmaskarray(values))
-        return pa.array(values, field.type)
 
-    return pa.Table.from_arrays([array(field) for field in schema], schema=schema)
+def _arrow_array(values: Any, arrow_type: pa.DataType, rows: int) -> pa.Array:
+    if values is None:
+        return pa.nulls(rows, arrow_type)
+    if isinstance(values, np.ma.MaskedArray):
+        return pa.array(values.data, arrow_type, mask=np.ma.getmaskarray(values))
+    return pa.array(values, arrow_type)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from maslov.core.activations import GELU_POLYNOMIALS, gelu_in_place, silu_in_place
 from maslov.core.errors import InputError, missing_extra
 from maslov.core.threads import map_on_cores
 
@@ -18,16 +19,9 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 PIECE = 1 << 16  # elements that stay in cache through a chain of elementwise steps
-
-# GELU is x (1 + tanh(x P(x^2))) / 2. For the erf form, P is a minimax fit that is within 7e-8
-# everywhere, and several times faster than calling erf. Lowest power first.
-GELU_POLYNOMIALS = {
-    "gelu": (
-        *(0.7978844927, 0.03633391133, -3.295474672e-05, -5.527794581e-05),
-        *(3.97311378e-06, -1.33646904e-07, 1.809364095e-09),
-    ),
-    "gelu_tanh": (0.7978845608028654, 0.7978845608028654 * 0.044715),
-}
+SMALLEST_GROUP = 3  # columns; with smaller groups, `top` gains nothing by taking their maxima first
+CPU_BATCH_BYTES = 256 << 20
+ACCELERATOR_BATCH_BYTES = 2 << 30
 
 
 class Backend:
@@ -37,12 +31,15 @@ class Backend:
     xp: Any = np
 
     def put(self, array: np.ndarray) -> Array:
+        """Move an array from the host to the device. The two may share memory."""
         return array
 
     def get(self, array: Array) -> np.ndarray:
+        """Move an array from the device to the host. The two may share memory."""
         return np.asarray(array)
 
     def empty(self, *shape: int) -> Array:
+        """A float32 array whose values are not set."""
         return np.empty(shape, np.float32)
 
     def copy(self, array: Array) -> Array:
@@ -50,6 +47,7 @@ class Backend:
 
     def nonzero(self, mask: Array) -> tuple[np.ndarray, np.ndarray]:
         """The rows and columns, on the host, where a matrix is true."""
+        # NumPy searches a flat array much faster than a matrix.
         return np.divmod(np.flatnonzero(mask), mask.shape[1])
 
     def dots(self, a: Array, b: Array) -> Array:
@@ -57,58 +55,70 @@ class Backend:
         return np.vecdot(a, b)
 
     def take(self, values: Array, columns: Array) -> Array:
-        """values[i, columns[i, j]]."""
-        return np.take_along_axis(values, columns, 1)
+        """From each row of `values` [rows, width], that row's own `columns` [rows, k]. The result is [rows, k]."""
+        return np.take_along_axis(values, columns, axis=1)
 
     def pieces(self, rows: int, width: int, *, scale: int = 1) -> Iterator[slice]:
-        """Runs of rows, each as large as suits elementwise work."""
+        """Cut the rows of a [rows, width] array into runs that suit elementwise work, or `scale` times as large."""
         return row_slices(rows, scale * PIECE // width)
 
     def top(self, values: Array, k: int) -> Array:
-        """The columns of each row's k largest values, largest first: [rows, k]."""
+        """The columns of each row's k largest values, largest first: [rows, width] gives [rows, k].
+
+        Maxima are far cheaper than a partition. So the columns are dealt into groups, and only the k groups with
+        the largest maxima are searched, since the k largest values must lie in them.
+        """
         rows, width = values.shape
         k = min(k, width)
-        depth = int((width / k) ** 0.5)
-        if depth < 3:
+        group_size = int((width / k) ** 0.5)
+        if group_size < SMALLEST_GROUP:
             return self._top_by_partition(values, k)
-        # The k largest lie in the k groups with the largest maxima, and maxima are cheap.
-        groups = width // depth
-        best = self.top(values[:, : groups * depth].reshape(rows, depth, groups).max(1), k)
-        members = (best[:, None, :] + groups * np.arange(depth)[:, None]).reshape(rows, k * depth)
-        ungrouped = np.tile(np.arange(groups * depth, width), (rows, 1))
-        columns = np.concatenate([members, ungrouped], 1)
-        return self.take(columns, self._top_by_partition(self.take(values, columns), k))
+
+        # Group g has the columns g, g + groups, g + 2 groups, and so on. A few at the end have no group.
+        groups = width // group_size
+        grouped_width = groups * group_size
+        maxima = values[:, :grouped_width].reshape(rows, group_size, groups).max(axis=1)  # [rows, groups]
+        best_groups = self.top(maxima, k)  # [rows, k]
+
+        offsets = groups * np.arange(group_size)  # [group_size]
+        members = best_groups[:, None, :] + offsets[:, None]  # [rows, group_size, k]
+        ungrouped = np.tile(np.arange(grouped_width, width), (rows, 1))  # [rows, width - grouped_width]
+        candidates = np.concatenate([members.reshape(rows, k * group_size), ungrouped], axis=1)  # [rows, candidates]
+        best_candidates = self._top_by_partition(self.take(values, candidates), k)  # [rows, k]
+        return self.take(candidates, best_candidates)
 
     def _top_by_partition(self, values: Array, k: int) -> Array:
-        columns = np.argpartition(values, -k, 1)[:, -k:]
-        return self.take(columns, np.argsort(-self.take(values, columns), 1))
+        columns = np.argpartition(values, -k, axis=1)[:, -k:]  # [rows, k], in no order
+        largest_first = np.argsort(-self.take(values, columns), axis=1)
+        return self.take(columns, largest_first)
 
     def softmax(self, scores: Array) -> Array:
-        """Along the last axis; may overwrite `scores`."""
+        """The softmax along the last axis. It may overwrite `scores`."""
         scores -= scores.max(-1, keepdims=True)
         np.exp(scores, out=scores)
-        scores *= 1 / np.einsum("...k->...", scores)[..., None]
+        totals = np.einsum("...k->...", scores)  # faster than `sum` over short rows
+        scores *= 1 / totals[..., None]
         return scores
 
     def activate(self, name: str, x: Array) -> Array:
-        """An MLP's nonlinearity on [rows, neurons]; may overwrite `x`."""
+        """An MLP's nonlinearity on [rows, neurons]. It may overwrite `x`."""
         if name == "relu":
             return np.maximum(x, 0, out=x)
         with np.errstate(over="ignore"):  # an overflow saturates the gate, which is right
             for rows in self.pieces(*x.shape):
                 if name == "silu":
-                    _silu_in_place(x[rows])
+                    silu_in_place(x[rows])
                 else:
-                    _gelu_in_place(x[rows], GELU_POLYNOMIALS[name])
+                    gelu_in_place(x[rows], GELU_POLYNOMIALS[name])
         return x
 
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
-        """Run batches in the way that keeps the device busiest."""
+        """Run batches in the way that keeps the device busiest, and give their results in order."""
         return map_on_cores(work, jobs)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Wraps work on the device: true float32, and MemoryError for a batch that does not fit."""
+        """Within this, arithmetic is true float32, and a batch that does not fit raises MemoryError."""
         yield
 
 
@@ -117,42 +127,25 @@ def is_accelerator(device: str) -> bool:
 
 
 def batch_bytes(device: str) -> int:
-    """What one batch's activations may take."""
-    return 2 << 30 if is_accelerator(device) else 256 << 20
+    """The memory that one batch's activations may take."""
+    return ACCELERATOR_BATCH_BYTES if is_accelerator(device) else CPU_BATCH_BYTES
 
 
 def row_slices(rows: int, step: int) -> Iterator[slice]:
+    """Slices that cover `rows` rows, `step` at a time. A step below 1 counts as 1."""
     step = max(1, step)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def _silu_in_place(x: np.ndarray) -> None:
-    divisor = np.negative(x)
-    np.exp(divisor, out=divisor)
-    divisor += 1
-    x /= divisor
-
-
-def _gelu_in_place(x: np.ndarray, polynomial: tuple[float, ...]) -> None:
-    square = x * x
-    gate = square * polynomial[-1]
-    for coefficient in polynomial[-2:0:-1]:
-        gate += coefficient
-        gate *= square
-    gate += polynomial[0]
-    gate *= x
-    np.tanh(gate, out=gate)
-    gate += 1
-    x *= 0.5
-    x *= gate
-
-
 def check_device(device: str) -> None:
-    if device not in ("cpu", "torch-cpu", "mps") and device.partition(":")[0] != "cuda":
+    """Refuse a name that is no device's. Whether the device is present is not checked."""
+    is_cuda = device == "cuda" or device.startswith("cuda:")
+    if not is_cuda and device not in ("cpu", "torch-cpu", "mps"):
         raise InputError(f"unknown device {device!r}; choose from cpu, cuda, cuda:N, mps, torch-cpu")
 
 
 def backend_for(device: str) -> Backend:
+    """NumPy for "cpu", and PyTorch for every other device."""
     check_device(device)
     if device == "cpu":
         return Backend()

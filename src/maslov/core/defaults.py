@@ -1,17 +1,43 @@
-"""Defaults that the command line shows in its help, so this module imports nothing."""
+"""Defaults that the command line shows in its help. This module imports nothing, so that the help starts fast."""
 
-SCHEMA = 1  # of every JSON document
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CONVENTIONS = ("centred", "paper")
-CHUNK = 256
-STARTER_TOKENS = 16384
-SAMPLED_CHUNK = 128  # shorter than a survey's, so that a small sample has enough passages for its intervals
-PLANNING_SAMPLE, COSTING_SAMPLE = 2048, 4096
-RANDOM_PLANS = 10
-MOST_FACTS, MOST_ROUNDS = 2_000_000, 200_000  # that a Datalog program may derive, and a recursion take
-EXPORTED_TOKENS = 24
-CERTIFY_SECONDS, SURVEY_CERTIFY_SECONDS = 30.0, 2.0
-BETAS = (1.0, 2.0, 4.0, 8.0, float("inf"))
-ATTENTION_SAMPLE, KEPT_AGREEMENT, RANDOM_SETS = 2048, 0.95, 10
-PATHS, BEAM, RANDOM_PATHS = 5, 32, 99
-GEOMETRY_SAMPLE, PER_ROUTE, GRAPH_TOKENS, TAU, POLYTOPE_SECONDS = 8192, 64, 128, 0.3, 20.0
+# Every command
+SCHEMA = 1  # the version of every JSON document
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # the model when none is named
+CONVENTIONS = ("centred", "paper")  # the ways to attribute a logit to its sources; the first is the default
+
+# Stores and surveys
+STARTER_TOKENS = 16384  # tokens of the model's own text in the store that is made when none is named
+CHUNK = 256  # tokens in each chunk of a survey
+SAMPLED_CHUNK = 128  # the same for a sample; shorter, so that a small one has enough passages for its intervals
+
+# Quantisation
+PLANNING_SAMPLE = 2048  # decisions from which a precision plan is made
+COSTING_SAMPLE = 4096  # decisions on which a plan's cost is measured
+RANDOM_PLANS = 10  # random plans that a plan is compared with
+
+# Datalog
+MOST_FACTS = 2_000_000  # facts that a program may derive
+MOST_ROUNDS = 200_000  # rounds that a recursion may take
+EXPORTED_TOKENS = 24  # candidate tokens in an exported program
+
+# Certificates
+CERTIFY_SECONDS = 30.0  # the time limit for certifying one decision
+SURVEY_CERTIFY_SECONDS = 2.0  # the same for each decision of a survey
+
+# Attention
+BETAS = (1.0, 2.0, 4.0, 8.0, float("inf"))  # factors that sharpen the scores; infinity is hard attention
+ATTENTION_SAMPLE = 2048  # decisions sampled from a corpus
+KEPT_AGREEMENT = 0.95  # the share of predictions that a set of hardened heads must leave unchanged
+RANDOM_SETS = 10  # random sets of heads that this set is compared with
+
+# Paths
+PATHS = 5  # paths that each search gives
+BEAM = 32  # the width of the beam search
+RANDOM_PATHS = 99  # random paths that a path is ranked among
+
+# Geometry
+GEOMETRY_SAMPLE = 8192  # decisions sampled from a corpus
+PER_ROUTE = 64  # decisions of each route that are compared
+GRAPH_TOKENS = 128  # tokens in a decision's graph
+TAU = 0.3  # the cosine past which two tokens are joined in that graph
+POLYTOPE_SECONDS = 20.0  # the time limit for finding the tokens that can never win

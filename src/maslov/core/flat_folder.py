@@ -1,4 +1,8 @@
-"""The flat folder behind bundles, stores and corpora: a JSON manifest and one memory-mapped blob."""
+"""The flat folder behind bundles, stores and corpora: a JSON manifest and one memory-mapped blob.
+
+The blob holds every array's bytes, end to end. The manifest says where each lies, and also carries a header, whose
+fields belong to the kind of folder.
+"""
 
 import math
 import shutil
@@ -6,107 +10,151 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any
 
+import msgspec
 import numpy as np
 
 from maslov.core.atomic_files import is_vacant, new_folder, write_json
 from maslov.core.errors import InputError
-from maslov.core.json_files import check_format, read_object, reading_fields
+from maslov.core.json_files import check_format, read_object, reading_fields, typed
 from maslov.core.version import __version__
 
-MANIFEST, BLOB, TOKENIZER = "manifest.json", "arrays.bin", "tokenizer.json"
-DTYPES = ("|u1", "<u4", "<i8", "<f4")
-ALIGNMENT = 64
+MANIFEST = "manifest.json"
+BLOB = "arrays.bin"
+TOKENIZER = "tokenizer.json"
+
+DTYPES = ("|u1", "<u4", "<i8", "<f4")  # all that a reader accepts
+ALIGNMENT = 64  # every array starts at a multiple of this many bytes
+COPY_BYTES = 1 << 22  # moved at a time from a growing array's file into the blob
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class ArrayEntry(msgspec.Struct):
+    """Where one array lies in the blob."""
+
+    dtype: str
+    shape: list[Count]
+    offset: Count  # in bytes
+
+
+class BlobIndex(msgspec.Struct):
+    """The part of a manifest that describes the blob."""
+
+    bytes: Count
+    arrays: dict[str, ArrayEntry]
 
 
 class FlatWriter:
-    """Arrays go in whole with `add`, or grow side by side with `extend`."""
+    """Fills a flat folder. Arrays go in whole with `add`, or grow side by side with `extend`.
+
+    Whatever the caller puts in `header` is written into the manifest.
+    """
 
     def __init__(self, folder: Path, blob: IO[bytes]) -> None:
         self.folder = folder
         self.header: dict[str, Any] = {}
-        self.entries: dict[str, dict[str, Any]] = {}
         self._blob = blob
+        self._entries: dict[str, ArrayEntry] = {}
         self._growing: dict[str, np.dtype[Any]] = {}
 
     def add(self, name: str, array: np.ndarray) -> None:
-        self._begin(name, array.dtype, array.shape)
+        """Write a whole array into the blob."""
+        self._start_array(name, array.dtype, array.shape)
         self._blob.write(np.ascontiguousarray(array).data)
 
     def extend(self, name: str, values: Any, dtype: str) -> None:
+        """Append to a one-dimensional array. It grows in a file of its own until `finish`."""
         self._growing[name] = np.dtype(dtype)
         with (self.folder / name).open("ab") as spool:
             spool.write(np.ascontiguousarray(values, dtype).data)
 
-    def gather(self) -> None:
-        """Move the arrays that were growing into the blob."""
+    def finish(self) -> BlobIndex:
+        """Move the arrays that were growing into the blob, and say where every array lies."""
         for name, dtype in sorted(self._growing.items()):
             spool = self.folder / name
-            self._begin(name, dtype, (spool.stat().st_size // dtype.itemsize,))
+            length = spool.stat().st_size // dtype.itemsize
+            self._start_array(name, dtype, (length,))
             with spool.open("rb") as stream:
-                shutil.copyfileobj(stream, self._blob, 1 << 22)
+                shutil.copyfileobj(stream, self._blob, COPY_BYTES)
             spool.unlink()
         self._growing.clear()
+        return BlobIndex(bytes=self._blob.tell(), arrays=self._entries)
 
-    def _begin(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-        self._blob.write(bytes(-self._blob.tell() % ALIGNMENT))
-        self.entries[name] = {"dtype": dtype.str, "shape": list(shape), "offset": self._blob.tell()}
+    def _start_array(self, name: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+        padding = -self._blob.tell() % ALIGNMENT
+        self._blob.write(bytes(padding))
+        self._entries[name] = ArrayEntry(dtype=dtype.str, shape=list(shape), offset=self._blob.tell())
 
 
 @dataclass(frozen=True)
 class FlatFormat:
+    """One kind of flat folder, such as "bundle", and the version of it that is written."""
+
     kind: str
     version: int
 
     def holds(self, path: Path) -> bool:
         """Whether `path` claims to be of this kind."""
         try:
-            return read_object(path / MANIFEST).get("format") == f"maslov-{self.kind}"
+            manifest = read_object(path / MANIFEST)
         except InputError:
             return False
+        return manifest.get("format") == f"maslov-{self.kind}"
 
     def check_destination(self, path: Path) -> None:
-        """An older folder of this kind may be replaced, unless someone has added to it."""
+        """Refuse a `path` that is in use. An older folder of this kind may be replaced, unless someone added to it."""
         if is_vacant(path):
             return
-        if not self.holds(path) or {file.name for file in path.iterdir()} - {MANIFEST, BLOB, TOKENIZER}:
+        if not self.holds(path) or _has_other_files(path):
             raise InputError(f"{path} holds something other than a {self.kind}; choose a new or empty folder")
 
     @contextmanager
     def write(self, path: Path) -> Iterator[FlatWriter]:
+        """A writer, whose folder becomes `path` if the block ends without an error."""
         self.check_destination(path)
         with new_folder(path, replace=True) as draft:
             with (draft / BLOB).open("wb") as blob:
                 writer = FlatWriter(draft, blob)
                 yield writer
-                writer.gather()
-                size = blob.tell()
+                index = writer.finish()
             stamp = {"format": f"maslov-{self.kind}", "format_version": self.version, "maslov": __version__}
-            write_json(draft / MANIFEST, {**stamp, **writer.header, "bytes": size, "arrays": writer.entries})
-            self.check_destination(path)
+            write_json(draft / MANIFEST, stamp | writer.header | msgspec.to_builtins(index))
+            self.check_destination(path)  # again, since writing may have taken hours
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The manifest, and read-only views of the arrays."""
+        """The whole manifest, and read-only views of the arrays by name."""
         if not (path / MANIFEST).is_file():
             raise InputError(f"{path} is not a maslov {self.kind}: it has no {MANIFEST}; check the path")
-        header = read_object(path / MANIFEST)
-        check_format(header, self.kind, self.version, path)
-        size = (path / BLOB).stat().st_size if (path / BLOB).is_file() else 0
-        if not size or size != header.get("bytes"):
+        manifest = read_object(path / MANIFEST)
+        check_format(manifest, self.kind, self.version, path)
+        index = typed(manifest, BlobIndex, path)
+        blob = self._map_blob(path, index.bytes)
+        with reading_fields(path):
+            arrays = {name: _view(blob, entry) for name, entry in index.arrays.items()}
+        return manifest, arrays
+
+    def _map_blob(self, path: Path, expected_size: int) -> np.ndarray:
+        """The blob's bytes, [bytes], which are read from the disk only when they are used."""
+        file = path / BLOB
+        size = file.stat().st_size if file.is_file() else 0
+        if size == 0 or size != expected_size:
             raise InputError(
                 f"the {self.kind} {path} is cut off or damaged: {BLOB} has {size} bytes, "
-                f"not {header.get('bytes')}; copy or make it again"
+                f"not {expected_size}; copy or make it again"
             )
-        blob = np.asarray(np.memmap(path / BLOB, np.uint8, "r"))
-        with reading_fields(path):
-            return header, {name: _view(blob, **entry) for name, entry in header["arrays"].items()}
+        return np.asarray(np.memmap(file, np.uint8, mode="r"))
 
 
-def _view(blob: np.ndarray, dtype: str, shape: list[int], offset: int) -> np.ndarray:
-    if dtype not in DTYPES:
-        raise ValueError(f"an array of type {dtype!r}")
-    end = offset + math.prod(shape) * np.dtype(dtype).itemsize
-    if min(offset, *shape) < 0 or end > len(blob):
+def _has_other_files(folder: Path) -> bool:
+    return any(file.name not in (MANIFEST, BLOB, TOKENIZER) for file in folder.iterdir())
+
+
+def _view(blob: np.ndarray, entry: ArrayEntry) -> np.ndarray:
+    if entry.dtype not in DTYPES:
+        raise ValueError(f"an array of type {entry.dtype!r}")
+    end = entry.offset + math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
+    if end > len(blob):
         raise ValueError(f"an array lies outside {BLOB}")
-    return blob[offset:end].view(dtype).reshape(shape)
+    return blob[entry.offset : end].view(entry.dtype).reshape(entry.shape)

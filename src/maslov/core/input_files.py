@@ -18,7 +18,10 @@ MOST_CHARACTERS = 1 << 28  # in one file that is read whole, or in one row
 
 @contextmanager
 def decoding(stream: IO[bytes] | gzip.GzipFile, name: object) -> Iterator[IO[str]]:
-    """UTF-8 without its BOM, and with every kind of line end as a line feed."""
+    """Read bytes as UTF-8, without its BOM, and with every kind of line end as a line feed.
+
+    `name` is what an error calls the stream.
+    """
     try:
         yield io.TextIOWrapper(stream, encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -29,15 +32,22 @@ def decoding(stream: IO[bytes] | gzip.GzipFile, name: object) -> Iterator[IO[str
 
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
-    try:
-        stream = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
-    with stream, decoding(stream, path) as text:
+    """Open a text file, which may be gzipped."""
+    with _open_bytes(path) as stream, decoding(stream, path) as text:
         yield text
 
 
+def _open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
+    try:
+        if path.suffix.lower() == ".gz":
+            return gzip.open(path)
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; check the path") from error
+
+
 def within_limit(text: str, name: object, most: int = MOST_CHARACTERS) -> str:
+    """Give `text` back, unless it has over `most` characters."""
     if len(text) > most:
         raise _too_long(name, most)
     return text
@@ -48,7 +58,9 @@ def _too_long(name: object, most: int) -> InputError:
 
 
 def read_text(path: Path, most: int = MOST_CHARACTERS) -> str:
+    """All of a text file. One of over `most` characters is refused without being read to its end."""
     with open_text(path) as stream:
         if path.stat().st_size > most:
             raise _too_long(path, most)
-        return within_limit(stream.read(most + 1), path, most)
+        text = stream.read(most + 1)  # the size on disk says little of a gzipped file or a pipe
+        return within_limit(text, path, most)

@@ -17,6 +17,7 @@ MOST_SETTINGS = 1 << 26  # characters in a config, a manifest, an index, a plan 
 
 
 def parse_json(text: str, name: object) -> Any:
+    """Parse JSON text. `name` is what an error calls it."""
     try:
         return json.loads(text)
     except RecursionError as error:
@@ -26,7 +27,9 @@ def parse_json(text: str, name: object) -> Any:
 
 
 def read_object(path: Path, most: int = MOST_SETTINGS) -> dict[str, Any]:
-    value = parse_json(read_text(path, most), path)
+    """The JSON object that a file of at most `most` characters holds."""
+    text = read_text(path, most)
+    value = parse_json(text, path)
     if not isinstance(value, dict):
         raise InputError(f"{path} does not hold a JSON object; mend or replace it")
     return value
@@ -42,7 +45,7 @@ def typed(value: object, kind: type[Document], path: object) -> Document:
 
 @contextmanager
 def reading_fields(path: Path) -> Iterator[None]:
-    """Around code that takes apart a JSON file which maslov wrote."""
+    """Within this, an error that a wrong value could cause is reported as damage to the file at `path`."""
     try:
         yield
     except InputError:
@@ -60,6 +63,7 @@ def require_types(fields: dict[str, Any], *kinds: tuple[Any, str]) -> None:
 
 
 def check_format(header: dict[str, Any], kind: str, newest: int, path: Path) -> None:
+    """Refuse the header of a file that is not of this `kind`, or whose version is past `newest`."""
     if header.get("format") != f"maslov-{kind}":
         raise InputError(f"{path} is not a maslov {kind}; check the path")
     version = header.get("format_version")

@@ -3,20 +3,32 @@
 import sys
 from typing import Any
 
+# Seconds before a bar first appears, and between its updates.
+INTERACTIVE_DELAY = 1
+INTERACTIVE_INTERVAL = 0.2
+LOG_DELAY = 5
+LOG_INTERVAL = 5
+
+RATE_SMOOTHING = 0.05  # near 0 the rate shown is that of the whole job, and near 1 that of the last step
+
 
 def progress_bar(label: str, total: int | None, unit: str, show: bool = True, done: int = 0) -> Any:
-    """A bar that appears only once the work proves slow, and writes rarely when stderr is a log."""
+    """A `tqdm` bar that appears only once the work proves slow, and writes rarely when stderr is a log.
+
+    `done` counts the units that an earlier run has already finished.
+    """
     from tqdm import tqdm
 
-    interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+    in_notebook = "ipykernel" in sys.modules
+    interactive = sys.stderr.isatty() or in_notebook
     return tqdm(
         desc=label,
         total=total,
         initial=done,
         unit=f" {unit}",
         disable=not show,
-        delay=1 if interactive else 5,
-        mininterval=0.2 if interactive else 5,
-        smoothing=0.05,
+        delay=INTERACTIVE_DELAY if interactive else LOG_DELAY,
+        mininterval=INTERACTIVE_INTERVAL if interactive else LOG_INTERVAL,
+        smoothing=RATE_SMOOTHING,
         leave=not interactive,
     )

@@ -11,11 +11,16 @@ from threadpoolctl import ThreadpoolController
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-MOST_LANES = 4  # each lane holds a batch's activations, so further cores go to BLAS instead
+MOST_THREADS = 4  # each holds a batch's activations, so further cores go to BLAS instead
+JOBS_A_THREAD = 2  # one that runs and one that waits, so that no thread stands idle
 
 
 def in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], ahead: Callable[[], int]) -> Generator[Any, None, None]:
-    """The results of the futures that `submit` makes, with at most `ahead()` of them pending."""
+    """Turn each job into a future with `submit`, and give their results in the jobs' order.
+
+    At most `ahead()` futures are pending at once, which bounds the memory. It is asked anew for each job, since a
+    cluster may grow or shrink. Futures that are left when the caller stops are cancelled.
+    """
     pending: deque[Any] = deque()
     try:
         for job in jobs:
@@ -30,14 +35,19 @@ def in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], ahead: Callable[
 
 
 def map_on_cores(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
-    """`map`, on the cores that BLAS would use, so that OMP_NUM_THREADS limits both."""
+    """Like `map`, but on the cores that BLAS would use, so that OMP_NUM_THREADS limits both."""
     blas = ThreadpoolController().select(user_api="blas")
     cores = min((library["num_threads"] for library in blas.info()), default=1)
-    jobs = iter(jobs)
-    first = list(islice(jobs, min(cores, MOST_LANES)))
-    lanes = len(first)
-    if lanes < 2:
-        yield from map(work, chain(first, jobs))
+
+    # Look at the first few jobs: where there are fewer jobs than cores, BLAS keeps the spare cores.
+    later_jobs = iter(jobs)
+    first_jobs = list(islice(later_jobs, min(cores, MOST_THREADS)))
+    threads = len(first_jobs)
+    all_jobs = chain(first_jobs, later_jobs)
+
+    if threads < 2:
+        yield from map(work, all_jobs)
         return
-    with blas.limit(limits=cores // lanes), ThreadPoolExecutor(lanes) as pool:
-        yield from in_order(lambda job: pool.submit(work, job), chain(first, jobs), lambda: 2 * lanes)
+    with blas.limit(limits=cores // threads), ThreadPoolExecutor(threads) as pool:
+        most_pending = JOBS_A_THREAD * threads
+        yield from in_order(lambda job: pool.submit(work, job), all_jobs, ahead=lambda: most_pending)

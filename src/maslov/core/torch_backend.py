@@ -21,18 +21,24 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 # How each allocator words its failure; only CUDA's has an exception type of its own.
 OUT_OF_MEMORY = ("out of memory", "can't allocate memory")
 
+# Elements that are worked on at once. A CPU wants them to stay in cache, and an accelerator wants few calls.
+CPU_PIECE = 1 << 18
+LARGEST_PIECE = 1 << 26
+
 
 class TorchBackend(Backend):
+    """PyTorch on one device. `Backend` says what each method does."""
+
     xp = torch
 
     def __init__(self, device: str) -> None:
         self.device = device
         try:
             self._device = torch.device(device.removeprefix("torch-"))
-            torch.zeros(1, device=self._device)
+            torch.zeros(1, device=self._device)  # a device that is absent fails only when it is used
         except (RuntimeError, AssertionError) as error:
             raise InputError(f"device {device} is not usable ({first_line(error)}); use cpu") from error
-        self._piece = 1 << (26 if is_accelerator(device) else 18)
+        self._piece = LARGEST_PIECE if is_accelerator(device) else CPU_PIECE
 
     def put(self, array: np.ndarray) -> Array:
         with warnings.catch_warnings(action="ignore"):  # mapped weights are read-only, and only read
@@ -58,10 +64,12 @@ class TorchBackend(Backend):
         return values.gather(1, columns)
 
     def pieces(self, rows: int, width: int, *, scale: int = 1) -> Iterator[slice]:
-        return row_slices(rows, min(scale * self._piece, 1 << 26) // width)
+        elements = min(scale * self._piece, LARGEST_PIECE)
+        return row_slices(rows, elements // width)
 
     def top(self, values: Array, k: int) -> Array:
-        return values.topk(min(k, values.shape[1]), dim=1).indices
+        k = min(k, values.shape[1])
+        return values.topk(k, dim=1).indices
 
     def softmax(self, scores: Array) -> Array:
         return scores.softmax(-1)
@@ -70,15 +78,16 @@ class TorchBackend(Backend):
         return ACTIVATIONS[name](x)
 
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        # One batch at a time, since PyTorch spreads each operation over the device by itself.
         return (work(job) for job in jobs)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
         # TF32 keeps ten bits of mantissa, which moves margins. The caller's choice is put back.
-        products = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
-        before = [product.fp32_precision for product in products]
-        for product in products:
-            product.fp32_precision = "ieee"
+        matmuls = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+        earlier_precisions = [matmul.fp32_precision for matmul in matmuls]
+        for matmul in matmuls:
+            matmul.fp32_precision = "ieee"
         try:
             yield
         except RuntimeError as error:
@@ -86,5 +95,5 @@ class TorchBackend(Backend):
                 raise MemoryError(first_line(error)) from None
             raise
         finally:
-            for product, precision in zip(products, before):
-                product.fp32_precision = precision
+            for matmul, precision in zip(matmuls, earlier_precisions):
+                matmul.fp32_precision = precision

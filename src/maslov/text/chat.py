@@ -5,40 +5,66 @@ import subprocess
 import sys
 from typing import Any
 
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 from maslov.text import template_runner
 from maslov.text.tokenizer import Tokenizer
 
-SPECIAL_TOKENS = tuple(f"{kind}_token" for kind in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
-MOST_SECONDS = 5
+SPECIAL_TOKENS = ("bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token")
+MOST_SECONDS = 5  # that a template may run for
 
 
-def chat_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """What a template needs from a tokenizer_config.json, in whichever spelling it was saved."""
-    settings = {name: config.get(name) for name in SPECIAL_TOKENS}
-    settings = {name: token["content"] if isinstance(token, dict) else token for name, token in settings.items()}
-    template = config.get("chat_template")
-    if isinstance(template, list):
-        template = {entry["name"]: entry["template"] for entry in template}
-    settings["chat_template"] = template.get("default") if isinstance(template, dict) else template
-    settings["split_special_tokens"] = config.get("split_special_tokens") or None
+def chat_settings(config: dict[str, Any]) -> dict[str, str]:
+    """What a `Tokenizer` keeps of a tokenizer_config.json: the special tokens' texts, and the chat template.
+
+    A setting that is absent or off is left out.
+    """
+    settings = {}
+    for name in SPECIAL_TOKENS:
+        token = config.get(name)  # its text, or an object that holds the text
+        settings[name] = token["content"] if isinstance(token, dict) else token
+    settings["chat_template"] = _default_template(config.get("chat_template"))
+    if config.get("split_special_tokens"):
+        settings["split_special_tokens"] = config["split_special_tokens"]
     return {name: str(value) for name, value in settings.items() if value is not None}
 
 
+def _default_template(saved: Any) -> Any:
+    """A config holds one template, or several with names, as a list or as an object."""
+    if isinstance(saved, list):
+        saved = {entry["name"]: entry["template"] for entry in saved}
+    if isinstance(saved, dict):
+        return saved.get("default")
+    return saved
+
+
 def render_chat(tokenizer: Tokenizer, message: str) -> str:
-    """One user turn, followed by the opening of the assistant's."""
-    settings = dict(tokenizer.settings)
-    template = settings.pop("chat_template", None)
+    """The text of one user turn, followed by the opening of the assistant's."""
+    variables = dict(tokenizer.settings)
+    template = variables.pop("chat_template", None)
     if not template:
-        raise InputError("this model has no chat template; leave out --chat")
-    turn = {"messages": [{"role": "user", "content": message}], "add_generation_prompt": True}
-    job = json.dumps({"template": template, "variables": settings | turn | {"tools": None, "documents": None}})
-    command = [sys.executable, "-P", template_runner.__file__]
+        raise _chat_error("this model has no chat template")
+    variables.update(
+        messages=[{"role": "user", "content": message}],
+        add_generation_prompt=True,
+        tools=None,
+        documents=None,
+    )
+    return _render_in_subprocess(template, variables)
+
+
+def _render_in_subprocess(template: str, variables: dict[str, Any]) -> str:
+    job = json.dumps({"template": template, "variables": variables})
+    command = [sys.executable, "-P", template_runner.__file__]  # -P keeps the script's folder off the import path
     try:
-        done = subprocess.run(command, input=job.encode(), capture_output=True, timeout=MOST_SECONDS)
+        finished = subprocess.run(command, input=job.encode(), capture_output=True, timeout=MOST_SECONDS)
     except subprocess.TimeoutExpired as error:
-        raise InputError(f"the chat template ran for over {MOST_SECONDS} s; leave out --chat") from error
-    if done.returncode:
-        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise InputError(f"the chat template failed ({reason:.200}); leave out --chat")
-    return json.loads(done.stdout)
+        raise _chat_error(f"the chat template ran for over {MOST_SECONDS} s") from error
+    if finished.returncode != 0:
+        complaint = finished.stderr.decode(errors="replace").strip()
+        reason = complaint.partition("\n")[0]
+        raise _chat_error(f"the chat template failed ({reason:.200})")
+    return json.loads(finished.stdout)
+
+
+def _chat_error(cause: str) -> InputError:
+    return InputError(f"{cause}; leave out {argument('chat', True)}")

@@ -8,36 +8,43 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Contexts:
-    """Decision i sees tokens[rows[i], : columns[i] + 1]. Decisions are in reading order."""
+    """Texts, and the decisions in them, in reading order. Decision i sees tokens[rows[i], : columns[i] + 1]."""
 
     tokens: np.ndarray  # [batch, positions], padded on the right
-    rows: np.ndarray  # [decisions]
-    columns: np.ndarray  # [decisions]
+    rows: np.ndarray  # [decisions], the text that each is in
+    columns: np.ndarray  # [decisions], the position of the last token that each sees
 
     @classmethod
     def of(cls, texts: Sequence[np.ndarray], firsts: Sequence[int]) -> "Contexts":
-        """Each text decides at every column from its first on."""
-        columns = [np.arange(first, len(text)) for text, first in zip(texts, firsts)]
-        rows = np.repeat(np.arange(len(texts)), [len(part) for part in columns])
-        return cls(padded(texts), rows, np.concatenate(columns))
+        """Contexts in which text i makes a decision at every column from `firsts[i]` on."""
+        columns_by_text = [np.arange(first, len(text)) for text, first in zip(texts, firsts)]
+        decisions_by_text = [len(columns) for columns in columns_by_text]
+        return cls(
+            tokens=padded(texts),
+            rows=np.repeat(np.arange(len(texts)), decisions_by_text),
+            columns=np.concatenate(columns_by_text),
+        )
 
     def __len__(self) -> int:
+        """The number of decisions."""
         return len(self.rows)
 
     def only(self, decisions: slice) -> "Contexts":
         """Some of the decisions, among the same texts."""
-        return Contexts(self.tokens, self.rows[decisions], self.columns[decisions])
+        return Contexts(tokens=self.tokens, rows=self.rows[decisions], columns=self.columns[decisions])
 
     def select(self, decisions: slice | np.ndarray) -> "Contexts":
-        """Some of the decisions, with only the tokens that they need."""
-        kept, rows = np.unique(self.rows[decisions], return_inverse=True)
+        """Some of the decisions, with only the texts and positions that they need. The texts are numbered anew."""
+        kept_texts, rows = np.unique(self.rows[decisions], return_inverse=True)
         columns = self.columns[decisions]
-        return Contexts(self.tokens[kept, : columns.max() + 1], rows, columns)
+        positions = columns.max() + 1
+        return Contexts(tokens=self.tokens[kept_texts, :positions], rows=rows, columns=columns)
 
 
 def padded(texts: Sequence[np.ndarray]) -> np.ndarray:
-    """[texts, longest]. Padding goes on the right, where no real position can see it."""
-    tokens = np.zeros((len(texts), max(map(len, texts))), np.int64)
+    """The texts as one array, [texts, longest]. Padding goes on the right, where no real position can see it."""
+    longest = max(len(text) for text in texts)
+    tokens = np.zeros((len(texts), longest), np.int64)
     for row, text in enumerate(texts):
         tokens[row, : len(text)] = text
     return tokens

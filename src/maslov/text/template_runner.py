@@ -7,30 +7,58 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, NoReturn
 
-MOST_BYTES, MOST_CHARACTERS = 1 << 30, 1 << 26
+MOST_BYTES = 1 << 30  # of this process's memory
+MOST_CHARACTERS = 1 << 26  # that a template may write
+
+# {% generation %} and {% endgeneration %} only mark the assistant's text, for training. Jinja does not know them.
+GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation\b")
 
 
 def render(template: str, variables: dict[str, Any]) -> str:
-    """In Jinja's sandbox, with the helpers that `transformers` gives a template."""
+    """Render in Jinja's sandbox, with the helpers that `transformers` gives a template."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-    def refuse(reason: str) -> NoReturn:
-        raise ValueError(reason)
-
     jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
-    jinja.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False, **options})
-    jinja.globals.update(raise_exception=refuse, strftime_now=lambda form: datetime.now().strftime(form))
-    template = re.sub(r"(\{%[-+]?\s*(?:end)?)generation\b", r"\1with", template)  # it only marks text, for training
+    jinja.filters["tojson"] = _to_json
+    jinja.globals["raise_exception"] = _raise_exception
+    jinja.globals["strftime_now"] = _strftime_now
+
+    template = GENERATION_TAG.sub(r"\1with", template)  # a bare {% with %} block just writes its text
     text = jinja.from_string(template).render(variables)
-    return text if len(text) <= MOST_CHARACTERS else refuse(f"it wrote over {MOST_CHARACTERS:,} characters")
+    if len(text) > MOST_CHARACTERS:
+        raise ValueError(f"it wrote over {MOST_CHARACTERS:,} characters")
+    return text
 
 
-if __name__ == "__main__":
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+def _raise_exception(reason: str) -> NoReturn:
+    raise ValueError(reason)
+
+
+def _strftime_now(form: str) -> str:
+    return datetime.now().strftime(form)
+
+
+def _limit_memory() -> None:
     with suppress(ImportError, OSError, ValueError):  # not every system can cap memory
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
+
+
+def main() -> None:
+    """Write the text to stdout as JSON, or exit with the reason on stderr."""
+    _limit_memory()
     try:
-        json.dump(render(**json.load(sys.stdin)), sys.stdout)
+        job = json.load(sys.stdin)
+        text = render(job["template"], job["variables"])
+        json.dump(text, sys.stdout)
     except Exception as error:  # a stranger's program can fail in any way
         sys.exit(str(error) or type(error).__name__)
+
+
+if __name__ == "__main__":
+    main()

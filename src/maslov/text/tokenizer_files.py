@@ -8,77 +8,86 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
-from tokenizers import AddedToken, decoders, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, processors
 
 from maslov.core.errors import InputError, first_line
 from maslov.core.input_files import read_text
 from maslov.core.json_files import read_object, reading_fields
 from maslov.text.chat import SPECIAL_TOKENS, chat_settings
 from maslov.text.tokenizer import Tokenizer
+from maslov.text.tokenizer_classes import BYTE_LEVEL_CLASSES, class_of, split_as_class
 
-CLASS_OF_FAMILY = {
-    "gpt2": "GPT2",
-    "gpt_neox": "GPTNeoX",
-    **dict.fromkeys(["qwen2", "qwen3"], "Qwen2"),
-    **dict.fromkeys(["gemma2", "gemma3", "gemma3_text"], "Gemma"),
-    **dict.fromkeys(["mistral", "olmo2", "phi3"], ""),  # the file as it is, whatever class is named
-}
-BYTE_LEVEL_CLASSES = ("GPT2", "GPTNeoX", "Qwen2")
-END_OF_TEXT = "<|endoftext|>"
-QWEN_WORDS = "|".join(
-    [
-        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)",
-        r"[^\r\n\p{L}\p{N}]?\p{L}+",
-        r"\p{N}",
-        r" ?[^\s\p{L}\p{N}]+[\r\n]*",
-        r"\s*[\r\n]+|\s+(?!\S)|\s+",
-    ]
-)
+END_OF_TEXT = "<|endoftext|>"  # what the byte-level classes use for a special token that the config leaves out
+ADDED_TOKEN_FIELDS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
 
 
 def read_tokenizer(folder: Path, model_config: dict[str, Any], rows: int) -> Tokenizer:
-    def optional(name: str) -> dict[str, Any]:
-        return read_object(folder / name) if (folder / name).is_file() else {}
-
-    config, whole = optional("tokenizer_config.json"), folder / "tokenizer.json"
-    older = "added_tokens_decoder" not in config
-    config = config | optional("special_tokens_map.json") if older else config
-    if (template := folder / "chat_template.jinja").is_file():
-        config["chat_template"] = read_text(template)
+    """The tokenizer in a checkpoint's folder. Where its files are missing, one that can only check ids."""
+    config = _read_config(folder)
     with reading_fields(folder / "tokenizer_config.json"):
-        kind, settings = _class_of(config, model_config), chat_settings(config)
-        if whole.is_file():
-            tokenizer = Tokenizer(read_text(whole), rows, settings)
-            engine, before = tokenizer.engine, _pipeline(tokenizer.engine)
-        elif (folder / "merges.txt").is_file() and (folder / "vocab.json").is_file() and kind in BYTE_LEVEL_CLASSES:
-            engine, before = _from_merges(folder), None
-        else:
-            return Tokenizer(None, rows, settings)
-        _split_as(kind, engine, config)
-        _add_tokens(kind, engine, config, optional("added_tokens.json") if older else {})
-        if kind == "GPTNeoX" or not whole.is_file():
-            _frame(engine, settings, {} if whole.is_file() else config)
-        return tokenizer if _pipeline(engine) == before else Tokenizer(engine.to_str(), rows, settings, engine)
+        class_name = class_of(config, model_config)
+        if (folder / "tokenizer.json").is_file():
+            return _from_tokenizer_json(folder, class_name, config, rows)
+        has_merges = (folder / "merges.txt").is_file() and (folder / "vocab.json").is_file()
+        if has_merges and class_name in BYTE_LEVEL_CLASSES:
+            return _from_merges(folder, class_name, config, rows)
+        return Tokenizer(None, rows, chat_settings(config))
 
 
-def _class_of(config: dict[str, Any], model_config: dict[str, Any]) -> str:
-    family, named = model_config["model_type"], config.get("tokenizer_class") or model_config.get("tokenizer_class")
-    usual = CLASS_OF_FAMILY.get(family)
-    if named is None or usual == "" or family == "qwen2":
-        return usual or ""
-    return named.removesuffix("Fast").removesuffix("Tokenizer")
+def _read_config(folder: Path) -> dict[str, Any]:
+    """tokenizer_config.json, with the settings that are kept in files beside it."""
+    config = _read_optional(folder / "tokenizer_config.json")
+    if _is_older_format(config):
+        config |= _read_optional(folder / "special_tokens_map.json")
+    template = folder / "chat_template.jinja"
+    if template.is_file():
+        config["chat_template"] = read_text(template)
+    return config
 
 
-def _pipeline(engine: Any) -> list[object]:
-    """All that reading may change. Where nothing has, the file's own text is kept, which saves writing it again."""
-    model, parts = engine.model, (engine.normalizer, engine.pre_tokenizer, engine.post_processor)
-    flags = [getattr(model, name, None) for name in ("dropout", "ignore_merges", "byte_fallback")]
-    return [*(part and part.__getstate__() for part in parts), *flags, repr(engine.get_added_tokens_decoder())]
+def _is_older_format(config: dict[str, Any]) -> bool:
+    """Whether the special and added tokens are in files of their own. A newer config lists them all itself."""
+    return "added_tokens_decoder" not in config
 
 
-def _from_merges(folder: Path) -> Any:
-    lines = read_text(folder / "merges.txt").split("\n")
-    merges: Any = [tuple(line.split(" ")) for line in lines if line and not line.startswith("#version")]
+def _read_optional(path: Path) -> dict[str, Any]:
+    return read_object(path) if path.is_file() else {}
+
+
+def _from_tokenizer_json(folder: Path, class_name: str | None, config: dict[str, Any], rows: int) -> Tokenizer:
+    settings = chat_settings(config)
+    as_saved = Tokenizer(read_text(folder / "tokenizer.json"), rows, settings)
+    engine = as_saved.engine
+    state_as_saved = _changeable_state(engine)
+
+    split_as_class(engine, class_name, config)
+    _add_tokens(engine, folder, class_name, config)
+    if class_name == "GPTNeoX":  # this class puts no token around a text, whatever its files say
+        _surround_texts(engine, before=[], after=[])
+
+    # Writing the definition out again is slow, so the file's own text is kept where nothing has changed.
+    if _changeable_state(engine) == state_as_saved:
+        return as_saved
+    return Tokenizer(engine.to_str(), rows, settings, parsed=engine)
+
+
+def _from_merges(folder: Path, class_name: str | None, config: dict[str, Any], rows: int) -> Tokenizer:
+    """From vocab.json and merges.txt, which older checkpoints have instead of a tokenizer.json."""
+    settings = chat_settings(config)
+    engine = _read_bpe(folder)
+    split_as_class(engine, class_name, config)
+    _add_tokens(engine, folder, class_name, config)
+    before = [settings.get("bos_token", END_OF_TEXT)] if config.get("add_bos_token") else []
+    after = [settings.get("eos_token", END_OF_TEXT)] if config.get("add_eos_token") else []
+    _surround_texts(engine, before, after)
+    return Tokenizer(engine.to_str(), rows, settings, parsed=engine)
+
+
+def _read_bpe(folder: Path) -> Any:
+    merges: list[Any] = []
+    for line in read_text(folder / "merges.txt").split("\n"):
+        if line and not line.startswith("#version"):
+            merges.append(tuple(line.split(" ")))
     vocabulary = read_object(folder / "vocab.json")
     try:
         return tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, merges))
@@ -86,52 +95,75 @@ def _from_merges(folder: Path) -> Any:
         raise InputError(f"vocab.json or merges.txt is damaged ({first_line(error)}); fetch them again") from error
 
 
-def _split_as(kind: str, engine: Any, config: dict[str, Any]) -> None:
-    spaced = config.get("add_prefix_space")
-    if not isinstance(engine.model, tokenizers.models.BPE):
-        return
-    if kind in BYTE_LEVEL_CLASSES:
-        engine.normalizer, engine.decoder = None if kind == "GPT2" else normalizers.NFC(), decoders.ByteLevel()
-        to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=bool(spaced), use_regex=kind != "Qwen2")
-        words = pre_tokenizers.Split(tokenizers.Regex(QWEN_WORDS), "isolated")
-        engine.pre_tokenizer = pre_tokenizers.Sequence([words, to_bytes]) if kind == "Qwen2" else to_bytes
-    elif kind == "Llama" and not any(
-        b"ByteLevel" in part.__getstate__() for part in (engine.pre_tokenizer, engine.decoder) if part
-    ):
-        scheme = "never" if spaced is False else "always" if config.get("legacy") else "first"
-        engine.normalizer, engine.pre_tokenizer = None, pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)
-    elif kind == "Gemma":
-        engine.normalizer = normalizers.Replace(" ", "\u2581")
-        engine.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
-    else:
-        return
+def _changeable_state(engine: Any) -> list[object]:
+    """All of a `tokenizers.Tokenizer` that its class and config may change, in a form that can be compared."""
+    state: list[object] = []
+    for stage in (engine.normalizer, engine.pre_tokenizer, engine.post_processor):
+        state.append(None if stage is None else stage.__getstate__())
     model = engine.model
-    model.dropout, model.ignore_merges, model.byte_fallback = None, False, kind not in BYTE_LEVEL_CLASSES
+    for option in ("dropout", "ignore_merges", "byte_fallback"):
+        state.append(getattr(model, option, None))
+    state.append(repr(engine.get_added_tokens_decoder()))
+    return state
 
 
-def _add_tokens(kind: str, engine: Any, config: dict[str, Any], numbered: dict[str, int]) -> None:
-    def token(saved: str | dict[str, Any], special: bool) -> Any:
-        fields: Any = {"special": special} | ({"content": saved} if isinstance(saved, str) else saved)
-        names = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
-        return AddedToken(**{name: fields[name] for name in names if name in fields})
+def _add_tokens(engine: Any, folder: Path, class_name: str | None, config: dict[str, Any]) -> None:
+    """Add the tokens that the files list. A new token takes the next free id, so the order matters."""
+    specials = _special_tokens(engine, class_name, config)
+    present = _added_tokens_by_text(engine)
 
+    # First come the tokens that are listed with ids, in the order of those ids.
+    token_of_id = {}
+    if _is_older_format(config):
+        for text, token_id in _read_optional(folder / "added_tokens.json").items():
+            if text not in present:
+                token_of_id[token_id] = _added_token(text, special=text in specials)
+    for token_id, saved in config.get("added_tokens_decoder", {}).items():
+        token_of_id[int(token_id)] = _added_token(saved, special=False)
+    listed = [token_of_id[token_id] for token_id in sorted(token_of_id)]
+    # Only its repr shows all of a token's options, and a token whose options differ is added again.
+    engine.add_tokens([token for token in listed if repr(token) != repr(present.get(token.content))])
+
+    # Then come the special tokens that are still missing.
+    present = _added_tokens_by_text(engine)
+    engine.add_tokens([token for text, token in specials.items() if text not in present])
+
+
+def _special_tokens(engine: Any, class_name: str | None, config: dict[str, Any]) -> dict[str, Any]:
+    """The special tokens that the config names, by their texts, in the order in which they are added."""
+    named = [config.get(name) for name in SPECIAL_TOKENS]
     extra = config.get("extra_special_tokens") or config.get("additional_special_tokens") or []
-    named = [*map(config.get, SPECIAL_TOKENS), *(extra.values() if isinstance(extra, dict) else extra)]
-    named += [END_OF_TEXT] * (kind in BYTE_LEVEL_CLASSES and engine.token_to_id(END_OF_TEXT) is not None)
-    specials = {one.content: one for one in (token(saved, True) for saved in reversed(named) if saved)}
-    present = {one.content: one for one in engine.get_added_tokens_decoder().values()}
-    listed = {place: token(text, text in specials) for text, place in numbered.items() if text not in present}
-    listed |= {int(place): token(saved, False) for place, saved in config.get("added_tokens_decoder", {}).items()}
-    engine.add_tokens([one for _, one in sorted(listed.items()) if repr(one) != repr(present.get(one.content))])
-    present = {one.content: one for one in engine.get_added_tokens_decoder().values()}
-    engine.add_tokens([one for text, one in reversed(specials.items()) if text not in present])
+    named.extend(extra.values() if isinstance(extra, dict) else extra)
+    if class_name in BYTE_LEVEL_CLASSES and engine.token_to_id(END_OF_TEXT) is not None:
+        named.append(END_OF_TEXT)
+
+    specials: dict[str, Any] = {}
+    for saved in named:
+        if saved:
+            token = _added_token(saved, special=True)
+            # A text that is named twice keeps its first options, and takes its last place in the order.
+            specials[token.content] = specials.pop(token.content, token)
+    return specials
 
 
-def _frame(engine: Any, settings: dict[str, str], config: dict[str, Any]) -> None:
-    """The special tokens around a text, where the config and not a tokenizer.json decides them."""
-    first, last = (
-        [settings.get(f"{end}_token", END_OF_TEXT)] * bool(config.get(f"add_{end}_token")) for end in ("bos", "eos")
-    )
-    if first or last or engine.encode("").ids:
-        known = [(text, engine.token_to_id(text)) for text in {*first, *last}]
-        engine.post_processor = processors.TemplateProcessing([*first, "$A", *last], special_tokens=known)
+def _added_token(saved: str | dict[str, Any], special: bool) -> Any:
+    """A token that was saved as its text, or as an object with options. Those options override `special`."""
+    if isinstance(saved, str):
+        return AddedToken(saved, special=special)
+    options = {name: saved[name] for name in ADDED_TOKEN_FIELDS if name in saved}
+    options.setdefault("special", special)
+    return AddedToken(**options)
+
+
+def _added_tokens_by_text(engine: Any) -> dict[str, Any]:
+    return {token.content: token for token in engine.get_added_tokens_decoder().values()}
+
+
+def _surround_texts(engine: Any, before: list[str], after: list[str]) -> None:
+    """Have the engine put just these special tokens around every text."""
+    adds_tokens_already = len(engine.encode("").ids) > 0
+    if not before and not after and not adds_tokens_already:
+        return
+    texts_and_ids = [(text, engine.token_to_id(text)) for text in set(before + after)]
+    template = [*before, "$A", *after]  # $A stands for the text
+    engine.post_processor = processors.TemplateProcessing(template, special_tokens=texts_and_ids)
