@@ -117,7 +117,7 @@ def test_a_revision_has_its_own_weights(mirror):
     step, mirror.left = maslov.load("some/model", revision="step1"), 0
     assert step.fingerprint == maslov.load("some/model", revision="step1").fingerprint != first.fingerprint
     assert step.logits([1, 2]) == pytest.approx(tiny.logits(other, [1, 2]), abs=1e-4)
-    assert hub.LAST in mirror.fetched
+    assert hub.LAST_FILE in mirror.fetched
 
 
 def test_two_first_runs_at_once(checkpoint, tmp_path, monkeypatch):

@@ -1,101 +1,130 @@
 """A checkpoint's files, in a folder or on the hub, read as tensors under their own names."""
 
 import importlib.util
-import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from maslov.checkpoints import hub
 from maslov.checkpoints.tensors import Tensors, read_pickled, read_safetensors
 from maslov.core.errors import InputError, missing_extra
-from maslov.core.json_files import read_object, reading_fields
-from maslov.text.chat import chat_settings
+from maslov.core.json_files import read_object, typed
 from maslov.text.tokenizer import Tokenizer
 from maslov.text.tokenizer_files import read_tokenizer
 
-SAFETENSORS, PICKLED = "model.safetensors", "pytorch_model.bin"
+# The weights are in one of these files, or in shards that NAME.index.json lists.
+SAFETENSORS = "model.safetensors"
+PICKLED = "pytorch_model.bin"
+
+
+class ShardIndex(msgspec.Struct):
+    """The index of a checkpoint whose weights are spread over several files."""
+
+    weight_map: dict[str, str]  # the file that holds each weight
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A folder as transformers saves it. One from the hub fetches its weights only when they are asked for."""
+
     folder: Path
-    repo: str | None = None
+    repo: str | None = None  # the hub id, if the folder is in the hub's cache
 
     @classmethod
     def find(cls, name: str, revision: str | None) -> "Checkpoint":
-        folder = Path(name).expanduser()
-        if folder.is_file():
-            kind = "a GGUF file, which is not supported" if folder.suffix.lower() == ".gguf" else "a file"
+        """The checkpoint in the folder `name`, or else the one with that id on the hub."""
+        path = Path(name).expanduser()
+        if path.is_file():
+            kind = "a GGUF file, which is not supported" if path.suffix.lower() == ".gguf" else "a file"
             raise InputError(f"the model {name} is {kind}; give the folder that holds config.json")
-        found = cls(folder) if folder.is_dir() else cls(hub.snapshot(name, revision), name)
-        if (found.folder / "adapter_config.json").is_file():
+        checkpoint = cls(path) if path.is_dir() else cls(hub.snapshot(name, revision), repo=name)
+        if checkpoint._has("adapter_config.json"):
             raise InputError(f"the model {name} is an adapter; merge it into its base model, and give that folder")
-        if not (found.folder / "config.json").is_file():
+        if not checkpoint._has("config.json"):
             raise InputError(f"the model {name} has no config.json; give a checkpoint or a maslov bundle")
-        return found
+        return checkpoint
 
     @property
     def commit(self) -> str | None:
+        """The hub's commit, after which its cache names the folder."""
         return self.folder.name if self.repo else None
 
+    @property
+    def location(self) -> str:
+        """The hub id or absolute path that finds this checkpoint again."""
+        return self.repo or str(self.folder.resolve())
+
     def config(self) -> dict[str, Any]:
-        """With the tokens that end a text, which `generate` takes from a file of its own."""
-        config, generation = read_object(self.folder / "config.json"), self.folder / "generation_config.json"
-        ends = read_object(generation).get("eos_token_id") if generation.is_file() else None
-        return config if ends is None else config | {"eos_token_id": ends}
+        """config.json, but with the tokens that end a text from generation_config.json, as `generate` takes them."""
+        config = read_object(self.folder / "config.json")
+        if self._has("generation_config.json"):
+            end_ids = read_object(self.folder / "generation_config.json").get("eos_token_id")
+            if end_ids is not None:
+                config["eos_token_id"] = end_ids
+        return config
 
     def tokenizer(self, rows: int) -> Tokenizer:
+        """The tokenizer, for an embedding of so many rows."""
         return read_tokenizer(self.folder, self.config(), rows)
 
     def tensors(self) -> Tensors:
+        """The weights, from safetensors where there are any, and otherwise from PyTorch's pickles."""
         has_torch = importlib.util.find_spec("torch") is not None
-        held = {whole: any(self.folder.glob(f"{whole}*")) for whole in (SAFETENSORS, PICKLED)}
-        ask = held[SAFETENSORS] or not (has_torch and held[PICKLED])  # what is here needs no network
-        if ask and (files := self._weight_files(SAFETENSORS)):
-            return {name: read for file in files for name, read in read_safetensors(file).items()}
-        if not has_torch and (self.repo or held[PICKLED]):
-            raise missing_extra(f"this model has no {SAFETENSORS}, and reading {PICKLED}", "PyTorch", "torch")
-        if files := self._weight_files(PICKLED):
-            return {name: read for file in files for name, read in read_pickled(file).items()}
-        raise InputError(f"{self.repo or self.folder} has no {SAFETENSORS} or {PICKLED}; add the weights")
+        has_safetensors = any(self.folder.glob(f"{SAFETENSORS}*"))
+        has_pickles = any(self.folder.glob(f"{PICKLED}*"))
 
-    def _weight_files(self, whole: str) -> list[Path]:
-        index = self.folder / f"{whole}.index.json"
-        if not index.is_file() and not (self.folder / whole).is_file():
-            self._fetch([whole, index.name])
-        if (self.folder / whole).is_file():
-            return [self.folder / whole]
-        if not index.is_file():
+        # Pickles that are here and can be read need no network, so the hub is not asked for safetensors.
+        pickles_will_do = has_pickles and has_torch
+        if has_safetensors or not pickles_will_do:
+            files = self._weight_files(SAFETENSORS)
+            if files:
+                return _read_all(files, read_safetensors)
+
+        if not has_torch and (self.repo or has_pickles):
+            raise missing_extra(f"this model has no {SAFETENSORS}, and reading {PICKLED}", "PyTorch", "torch")
+        files = self._weight_files(PICKLED)
+        if not files:
+            raise InputError(f"{self.repo or self.folder} has no {SAFETENSORS} or {PICKLED}; add the weights")
+        return _read_all(files, read_pickled)
+
+    def _weight_files(self, single_file: str) -> list[Path]:
+        """The file of that name, or else its shards, fetched if need be. Empty where the checkpoint has neither."""
+        index = f"{single_file}.index.json"
+        if not self._has(single_file) and not self._has(index):
+            self._fetch([single_file, index])
+        if self._has(single_file):
+            return [self.folder / single_file]
+        if not self._has(index):
             return []
-        with reading_fields(index):
-            shards = sorted(set(read_object(index)["weight_map"].values()))
-            if outside := [shard for shard in shards if Path(shard).name != shard or shard == ".."]:
-                raise InputError(f"{index} names {outside[0]!r}, which is outside its folder; mend the index")
-        if absent := [shard for shard in shards if not (self.folder / shard).is_file()]:
+
+        shards = _shard_names(self.folder / index)
+        absent = [shard for shard in shards if not self._has(shard)]
+        if absent:
             self._fetch(absent)
         return [self.folder / shard for shard in shards]
+
+    def _has(self, name: str) -> bool:
+        return (self.folder / name).is_file()
 
     def _fetch(self, names: list[str]) -> None:
         if self.repo:  # by commit, so that the weights are never another revision's
             hub.download(self.repo, self.commit, names)
 
 
-def live_tokenizer(tokenizer: Any, rows: int) -> Tokenizer:
-    """From a `transformers` tokenizer, or one of `tokenizers`."""
-    if tokenizer is None:
-        return Tokenizer(None, rows)
-    engine = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    if not hasattr(engine, "to_str"):
-        raise InputError(f"{type(tokenizer).__name__} is not a fast tokenizer; load it with AutoTokenizer")
-    config = {
-        **getattr(tokenizer, "special_tokens_map", {}),
-        "chat_template": getattr(tokenizer, "chat_template", None),
-    }
-    return Tokenizer(engine.to_str(), rows, chat_settings(config))
+def _shard_names(index_path: Path) -> list[str]:
+    index = typed(read_object(index_path), ShardIndex, index_path)
+    shards = sorted(set(index.weight_map.values()))
+    for shard in shards:
+        if Path(shard).name != shard or shard == "..":
+            raise InputError(f"{index_path} names {shard!r}, which is outside its folder; mend the index")
+    return shards
 
 
-def live_config(model: Any) -> dict[str, Any]:
-    if not hasattr(model, "config") or not hasattr(model, "state_dict"):
-        raise InputError(f"cannot load a {type(model).__name__}; give a name, a folder or a transformers model")
-    return json.loads(model.config.to_json_string(use_diff=False))
+def _read_all(files: list[Path], read: Callable[[Path], Tensors]) -> Tensors:
+    tensors: Tensors = {}
+    for file in files:
+        tensors.update(read(file))
+    return tensors

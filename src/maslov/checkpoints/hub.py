@@ -2,37 +2,54 @@
 
 from pathlib import Path
 
-from maslov.core.errors import InputError, first_line
+from maslov.core.errors import InputError, argument, first_line
 
 SMALL_FILES = [
-    *("config.json", "generation_config.json", "adapter_config.json"),
-    *("tokenizer.json", "added_tokens.json", "special_tokens_map.json", "chat_template.jinja"),
+    "config.json",
+    "generation_config.json",
+    "adapter_config.json",
+    "tokenizer.json",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
 ]
-OLDER_TOKENIZER = ["vocab.json", "merges.txt"]
-LAST = "tokenizer_config.json"  # fetched after the others, so that a download that broke off is not taken for whole
+OLDER_TOKENIZER_FILES = ["vocab.json", "merges.txt"]  # needed only where there is no tokenizer.json
+# Fetched after the others, so that a download that broke off is not taken for whole.
+LAST_FILE = "tokenizer_config.json"
 
 
 def snapshot(repo: str, revision: str | None) -> Path:
-    """The folder, named after its commit, that holds the repo's config and tokenizer."""
+    """The folder, named after its commit, that holds the repo's config and tokenizer. No weights are fetched."""
+    cached = _cached_snapshot(repo, revision)
+    if cached is not None:
+        return cached
+    folder = download(repo, revision, SMALL_FILES)
+    commit = folder.name
+    if not (folder / "tokenizer.json").exists():
+        download(repo, commit, OLDER_TOKENIZER_FILES)
+    return download(repo, commit, [LAST_FILE])
+
+
+def _cached_snapshot(repo: str, revision: str | None) -> Path | None:
+    """The snapshot, if all of it is in the cache."""
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
     try:
-        config = try_to_load_from_cache(repo, "config.json", revision=revision)
+        config_path = try_to_load_from_cache(repo, "config.json", revision=revision)
     except HFValidationError as error:
         raise InputError(f"the model {repo!r} is neither a folder nor a hub id; check the path") from error
-    if isinstance(config, str):
-        folder = Path(config).parent
-        if (folder / LAST).exists() and any((folder / name).exists() for name in ("tokenizer.json", "merges.txt")):
-            return folder
-    folder = download(repo, revision, SMALL_FILES)
-    if not (folder / "tokenizer.json").exists():
-        download(repo, folder.name, OLDER_TOKENIZER)
-    return download(repo, folder.name, [LAST])
+    if not isinstance(config_path, str):  # None, or a marker for a file that the repo is known to lack
+        return None
+    folder = Path(config_path).parent
+    has_vocabulary = (folder / "tokenizer.json").exists() or (folder / "merges.txt").exists()
+    if has_vocabulary and (folder / LAST_FILE).exists():
+        return folder
+    return None
 
 
 def download(repo: str, revision: str | None, names: list[str]) -> Path:
-    """Fetch those of `names` that the repo has."""
+    """Fetch those of `names` that the repo has, and give the folder that holds them."""
     from huggingface_hub import errors, snapshot_download
 
     try:
@@ -42,7 +59,7 @@ def download(repo: str, revision: str | None, names: list[str]) -> Path:
             f"the model {repo} is gated; accept its terms on huggingface.co, then run: hf auth login"
         ) from error
     except errors.RevisionNotFoundError as error:
-        raise InputError(f"the model {repo} has no revision {revision!r}; check --revision") from error
+        raise InputError(f"the model {repo} has no revision {revision!r}; check {argument('revision')}") from error
     except errors.RepositoryNotFoundError as error:
         raise InputError(
             f"the model {repo} is no folder here and is unknown to the hub; "

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from maslov.checkpoints.bundle import BUNDLE, read_bundle, write_bundle
-from maslov.checkpoints.checkpoint import Checkpoint, live_config, live_tokenizer
+from maslov.checkpoints.checkpoint import Checkpoint
 from maslov.checkpoints.families import layout_for
+from maslov.checkpoints.fieldrun_layout import fieldrun_layout
+from maslov.checkpoints.live_model import live_config, live_tokenizer
 from maslov.checkpoints.memory import require_room
 from maslov.checkpoints.tensors import torch_tensors
-from maslov.checkpoints.translate import own_names, translate
+from maslov.checkpoints.translate import original_names, translate
 from maslov.core import defaults
-from maslov.core.backend import backend_for
-from maslov.core.errors import InputError
+from maslov.core.backend import Backend, backend_for
+from maslov.core.errors import InputError, argument
 from maslov.core.flat_folder import BLOB, MANIFEST
 from maslov.core.input_files import PathLike
 from maslov.fieldrun.bundle import read_fieldrun_bundle, stem_of
@@ -24,71 +26,157 @@ from maslov.text.tokenizer import Tokenizer
 def load(
     model: Any = defaults.MODEL, tokenizer: Any = None, *, revision: str | None = None, device: str = "cpu"
 ) -> Model:
-    """Load a hub id, a checkpoint folder, a bundle of maslov's or fieldrun's, or a live `transformers` model with
-    its `tokenizer`."""
+    """Load a language model, with its weights as float32.
+
+    Args:
+        model: A Hugging Face hub id, a checkpoint folder, a bundle of maslov's or of fieldrun's, or a live
+            `transformers` model, whose weights are copied.
+        tokenizer: The tokenizer of a live model. Without one, that model reads only ids. A model that is given by
+            name brings its own.
+        revision: The branch, tag or commit of a model on the hub.
+        device: Where to compute. "cpu" uses NumPy; "cuda", "cuda:N", "mps" and "torch-cpu" use PyTorch.
+
+    Returns:
+        The model, ready for `explain`, `survey` and the rest.
+
+    Example:
+        >>> model = maslov.load("EleutherAI/pythia-70m", revision="step3000")
+    """
     backend = backend_for(device)
     if not isinstance(model, str | os.PathLike):
-        layout, tensors = layout_for(live_config(model)), torch_tensors(model.state_dict())
-        name = getattr(model, "name_or_path", "") or type(model).__name__
-        require_room(name, layout.spec, layout.tied)
-        provenance = Provenance(name, weight_names=own_names(layout, tensors))
-        vocabulary = live_tokenizer(tokenizer, layout.spec.vocabulary)
-        return Model(layout.spec, translate(layout, tensors), vocabulary, provenance, backend)
+        return _load_live(model, tokenizer, backend)
     if tokenizer is not None:
         raise InputError("a named model brings its own tokenizer; pass one only with a live model")
+
     name = os.fspath(model)
-    if _is_bundle(name, revision):
-        return Model(*read_bundle(name), backend)
-    if stem := stem_of(name):
-        layout, tensors, vocabulary = read_fieldrun_bundle(stem)
-        require_room(name, layout.spec, layout.tied)
-        provenance = Provenance(name, str(Path(stem).absolute()), weight_names=own_names(layout, tensors))
-        return Model(layout.spec, translate(layout, tensors), vocabulary, provenance, backend)
-    checkpoint = Checkpoint.find(name, revision)
-    layout = layout_for(checkpoint.config())  # these two refuse before any weights are downloaded
-    require_room(name, layout.spec, layout.tied)
-    vocabulary = checkpoint.tokenizer(layout.spec.vocabulary)
-    location = checkpoint.repo or str(checkpoint.folder.resolve())
-    tensors = checkpoint.tensors()
-    provenance = Provenance(name, location, location, checkpoint.commit, weight_names=own_names(layout, tensors))
-    return Model(layout.spec, translate(layout, tensors), vocabulary, provenance, backend)
+    _check_name(name, revision)
+    if _is_bundle(name):
+        bundle = read_bundle(name)
+        return Model(bundle.spec, bundle.arrays, bundle.tokenizer, bundle.provenance, backend)
+    fieldrun_stem = stem_of(name)
+    if fieldrun_stem:
+        return _load_fieldrun_bundle(name, fieldrun_stem, backend)
+    return _load_checkpoint(name, revision, backend)
 
 
 def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = None) -> Tokenizer:
-    """A model's tokenizer, without fetching or reading its weights. Enough for `Store.build`."""
+    """Load a model's tokenizer, without fetching or reading its weights. That is enough for `Store.build`.
+
+    Args:
+        model: A Hugging Face hub id, a checkpoint folder, or a bundle of maslov's or of fieldrun's.
+        revision: The branch, tag or commit of a model on the hub.
+
+    Returns:
+        The tokenizer that `load` would give the model.
+
+    Example:
+        >>> maslov.load_tokenizer("gpt2").encode("The cat")
+        [464, 3797]
+    """
     name = os.fspath(model)
-    if _is_bundle(name, revision):
-        return read_bundle(name)[2]
-    if stem := stem_of(name):
-        return read_fieldrun_bundle(stem)[2]
+    _check_name(name, revision)
+    if _is_bundle(name):
+        return read_bundle(name).tokenizer
+    fieldrun_stem = stem_of(name)
+    if fieldrun_stem:
+        return read_fieldrun_bundle(fieldrun_stem).tokenizer
     checkpoint = Checkpoint.find(name, revision)
-    return checkpoint.tokenizer(layout_for(checkpoint.config()).spec.vocabulary)
+    spec = layout_for(checkpoint.config()).spec
+    return checkpoint.tokenizer(spec.vocabulary)
 
 
-def _is_bundle(name: str, revision: str | None) -> bool:
+def _check_name(name: str, revision: str | None) -> None:
     if not name:
         raise InputError("the model's name is empty; give a hub id, a folder or a bundle")
+    if revision is not None and Path(name).expanduser().is_dir():
+        raise InputError(f"{name} is a folder, which has no revisions; leave out {argument('revision')}")
+
+
+def _is_bundle(name: str) -> bool:
+    """One of a bundle's two files is enough, so that a damaged bundle is reported as one."""
     folder = Path(name).expanduser()
-    if revision is not None and folder.is_dir():
-        raise InputError(f"{name} is a folder, which has no revisions; leave out --revision")
-    return not (folder / "config.json").exists() and any((folder / file).exists() for file in (MANIFEST, BLOB))
+    if (folder / "config.json").exists():
+        return False
+    return (folder / MANIFEST).exists() or (folder / BLOB).exists()
+
+
+def _load_checkpoint(name: str, revision: str | None, backend: Backend) -> Model:
+    checkpoint = Checkpoint.find(name, revision)
+    # A model that is not supported, or is too large, is refused before any weights are downloaded.
+    layout = layout_for(checkpoint.config())
+    require_room(name, layout.spec, layout.tied)
+    tokenizer = checkpoint.tokenizer(layout.spec.vocabulary)
+    tensors = checkpoint.tensors()
+    provenance = Provenance(
+        name=name,
+        location=checkpoint.location,
+        checkpoint=checkpoint.location,
+        commit=checkpoint.commit,
+        weight_names=original_names(layout, tensors),
+    )
+    return Model(layout.spec, translate(layout, tensors), tokenizer, provenance, backend)
+
+
+def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend) -> Model:
+    layout = layout_for(live_config(live_model))
+    name = getattr(live_model, "name_or_path", "") or type(live_model).__name__
+    require_room(name, layout.spec, layout.tied)
+    tokenizer = live_tokenizer(its_tokenizer, layout.spec.vocabulary)
+    tensors = torch_tensors(live_model.state_dict())
+    provenance = Provenance(name=name, weight_names=original_names(layout, tensors))
+    return Model(layout.spec, translate(layout, tensors), tokenizer, provenance, backend)
+
+
+def _load_fieldrun_bundle(name: str, stem: str, backend: Backend) -> Model:
+    bundle = read_fieldrun_bundle(stem)
+    layout = fieldrun_layout(bundle)
+    require_room(name, layout.spec, layout.tied)
+    provenance = Provenance(
+        name=name,
+        location=str(Path(stem).absolute()),
+        weight_names=original_names(layout, bundle.tensors),
+    )
+    return Model(layout.spec, translate(layout, bundle.tensors), bundle.tokenizer, provenance, backend)
 
 
 @dataclass(frozen=True)
 class Conversion:
+    """What `convert` wrote.
+
+    Attributes:
+        model: The name of the model that was converted.
+        path: The bundle's folder, which `load` takes.
+        parameters: How many parameters the model has.
+        bytes: The size of the weights on disk.
+    """
+
     model: str
     path: Path
     parameters: int
     bytes: int
 
     def to_json(self) -> dict[str, Any]:
+        """The fields as plain JSON values."""
         return {"model": self.model, "path": str(self.path), "parameters": self.parameters, "bytes": self.bytes}
 
 
 def convert(model: Model | PathLike, out: PathLike, *, revision: str | None = None) -> Conversion:
-    """Write `model` as a bundle, which `load` then opens at once and offline."""
+    """Write a model as a bundle: a folder that `load` opens at once and offline.
+
+    Args:
+        model: A loaded model, or any name that `load` takes.
+        out: The folder to write. It must be new, empty, or an older bundle, which is replaced.
+        revision: The branch, tag or commit, where `model` names a model on the hub.
+
+    Returns:
+        Where the bundle is, and how large.
+
+    Example:
+        >>> conversion = maslov.convert("EleutherAI/pythia-70m", "pythia-bundle")
+        >>> model = maslov.load(conversion.path)
+    """
     path = Path(out)
-    BUNDLE.check_destination(path)
+    BUNDLE.check_destination(path)  # before a download that may be long
     loaded = model if isinstance(model, Model) else load(model, revision=revision)
     write_bundle(loaded, path)
-    return Conversion(loaded.name, path, loaded.parameters, (path / BLOB).stat().st_size)
+    return Conversion(model=loaded.name, path=path, parameters=loaded.parameters, bytes=(path / BLOB).stat().st_size)

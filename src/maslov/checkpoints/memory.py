@@ -8,22 +8,36 @@ import psutil
 from maslov.core.errors import InputError
 from maslov.model.spec import Spec
 
+# Where Linux states a container's memory limit, in versions 2 and 1 of its control groups.
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+FLOAT32_BYTES = 4
 
 
 def free_bytes() -> int:
-    limits, process = [psutil.virtual_memory().available + psutil.swap_memory().free], psutil.Process()
+    """The memory that this process can still take: the least that the machine, a container and `ulimit` allow."""
+    process = psutil.Process()
+    in_use = process.memory_info()
+    allowances = [psutil.virtual_memory().available + psutil.swap_memory().free]
     for path in CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # no such file, or no limit
-            limits.append(int(Path(path).read_text()) - process.memory_info().rss)
-    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-        limits.append(cap - process.memory_info().vms)
-    return max(0, min(limits))
+            container_limit = int(Path(path).read_text())
+            allowances.append(container_limit - in_use.rss)
+    if hasattr(process, "rlimit"):  # not every system has such limits
+        address_space_limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_space_limit != psutil.RLIM_INFINITY:
+            allowances.append(address_space_limit - in_use.vms)
+    return max(0, min(allowances))
 
 
 def require_room(name: str, spec: Spec, tied: bool) -> None:
-    rows = spec.vocabulary * (not tied) + spec.context * (spec.rope is None)
-    needed, free = 4 * (spec.products + spec.width * rows), free_bytes()
+    """Refuse a model whose float32 weights would not fit. `tied` says that its embedding is also its unembedding."""
+    parameters = spec.products  # those of the layers' matrices and the unembedding
+    if not tied:
+        parameters += spec.vocabulary * spec.width
+    if spec.rope is None:  # the positions are learned
+        parameters += spec.context * spec.width
+    needed = FLOAT32_BYTES * parameters
+    free = free_bytes()
     if needed > free:
         raise InputError(
             f"{name} needs {needed / 1e9:,.1f} GB of memory for its float32 weights, and {free / 1e9:,.1f} GB is free; "

@@ -5,15 +5,17 @@ changes, and on another model a wrong rope base moves them no more. So the refer
 own noise: it runs again with each input embedding off by one rounding error.
 """
 
+import copy
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from maslov.core.errors import InputError, first_line, missing_extra
+from maslov.core.errors import InputError, argument, first_line, missing_extra
 from maslov.model.model import Model
 from maslov.text.prompts import PromptLike, read_prompt
 
+# The default prompt: prose, dialogue, code, and characters of several bytes.
 TEXT = (
     "The capital of France is Paris, and the river that runs through it is the Seine. In 1889 the city "
     "built an iron tower, 300 metres tall, that was meant to stand for twenty years.\n\n"
@@ -22,91 +24,185 @@ TEXT = (
     "def mean(values):\n    total = 0\n    for value in values:\n        total += value\n"
     "    return total / len(values)\n\nCaf\u00e9, na\u00efve, \u6771\u4eac: the river that runs through it is the"
 )
+RANDOM_IDS = 128  # the default prompt's length for a model that has no tokenizer
+
+ROUNDING_ERROR = 2**-23  # of float32, as a share of the number
 NOISE_TRIALS = 3
-NOISE_FACTOR = 8
+NOISE_FACTOR = 8  # the tolerance is this many times the noise
 LEAST_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
 class Verification:
+    """How closely maslov's logits match those of `transformers`, on one prompt.
+
+    Attributes:
+        model: The name of the model that was checked.
+        reference: The name of the model that `transformers` ran.
+        device: The device that maslov ran on. The reference always runs on the CPU.
+        positions: How many positions were compared.
+        max_error: The largest difference between the two in any logit at any position.
+        noise: The same measure between the reference and itself, with its input off by one rounding error.
+        tolerance: The largest `max_error` that passes: eight times the noise, and at least 0.0001.
+        top1_agreement: The share of positions at which both predict the same token.
+        same_ids: Whether both tokenizers gave the prompt the same ids. None where no text was tokenised by both.
+        ids: The token ids that both models read.
+    """
+
     model: str
     reference: str
     device: str
     positions: int
-    max_error: float  # the largest difference of any logit at any position
-    noise: float  # the same, between the reference and itself
+    max_error: float
+    noise: float
     tolerance: float
     top1_agreement: float
-    same_ids: bool | None  # None where no text was tokenised by both
+    same_ids: bool | None
     ids: list[int]
 
     @property
     def passed(self) -> bool:
+        """Whether the error is within the tolerance, and the tokenizers did not disagree."""
         return self.max_error <= self.tolerance and self.same_ids is not False
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "passed": self.passed}
+        """The fields, and `passed`, as plain JSON values."""
+        document = asdict(self)
+        document["passed"] = self.passed
+        return document
+
+
+@dataclass(frozen=True)
+class _Reference:
+    name: str
+    model: Any  # a `transformers` model, in float32 on the CPU
+    tokenizer: Any  # a `transformers` tokenizer, or None
 
 
 def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = None) -> Verification:
-    """Compare every logit at every position. `reference` is a hub id, a folder or a live model;
-    by default, the checkpoint that `model` came from."""
+    """Compare maslov's logits with those of `transformers`, for every token at every position of a prompt.
+
+    This needs PyTorch and transformers, which the `verify` extra installs.
+
+    Args:
+        model: The model to check.
+        prompt: Text or token ids. By default a short text of prose and code, or random ids for a model that has no
+            tokenizer.
+        reference: What `transformers` runs: a hub id, a checkpoint folder or a live model. By default, the
+            checkpoint that `model` came from.
+
+    Returns:
+        The largest difference, the tolerance that it is held to, and whether it passed.
+
+    Example:
+        >>> maslov.verify(maslov.load("gpt2")).passed
+        True
+    """
+    _require_transformers()
+    peer = _load_reference(model, reference)
+    ids = _prompt_ids(model, prompt)  # [positions]
+
+    ours = model.logits(ids)  # [positions, vocabulary]
+    if peer.model.get_input_embeddings().weight.shape[0] != model.spec.vocabulary:
+        raise InputError(f"the reference {peer.name} has another vocabulary; name this model's own checkpoint")
+    theirs, noise = _logits_and_noise(peer.model, ids)
+    max_error = _largest_difference(ours, theirs)
+    if not np.isfinite([max_error, noise]).all():
+        raise InputError("the logits are NaN or infinite, so they cannot be compared; check the weights")
+
+    same_prediction = ours.argmax(axis=1) == theirs.argmax(axis=1)  # [positions]
+    return Verification(
+        model=model.name,
+        reference=peer.name,
+        device=model.device,
+        positions=len(ids),
+        max_error=max_error,
+        noise=noise,
+        tolerance=max(LEAST_TOLERANCE, NOISE_FACTOR * noise),
+        top1_agreement=float(same_prediction.mean()),
+        same_ids=_tokenizers_agree(model, peer, prompt),
+        ids=ids.tolist(),
+    )
+
+
+def _require_transformers() -> None:
     try:
-        import torch
+        import torch  # noqa: F401
         import transformers  # noqa: F401
     except ImportError as error:
         raise missing_extra("verify", "PyTorch and transformers", "verify") from error
 
-    name, peer, peer_tokenizer = _reference(model, reference)
-    text = TEXT if prompt is None and model.tokenizer.definition else prompt
-    if text is None:
-        ids = np.random.default_rng(0).integers(model.spec.vocabulary, size=min(128, model.spec.context))
-    elif prompt is None:
-        ids = np.array(model.tokenizer.encode(TEXT, special_tokens=True)[: model.spec.context])
-    else:
-        ids = read_prompt(model.tokenizer, text, model.spec.context).ids
-    same_ids = None
-    if isinstance(text, str) and peer_tokenizer is not None:
-        same_ids = peer_tokenizer(text)["input_ids"] == model.tokenizer.encode(text, special_tokens=True)
 
-    ours = model.logits(ids)
-    if peer.get_input_embeddings().weight.shape[0] != model.spec.vocabulary:
-        raise InputError(f"the reference {name} has another vocabulary; name this model's own checkpoint")
-    with torch.no_grad():
-        exact = peer.get_input_embeddings()(torch.from_numpy(ids)[None])
-        generator = torch.Generator().manual_seed(0)
-        nudged = [exact * (1 + 2**-23 * torch.randn(exact.shape, generator=generator)) for _ in range(NOISE_TRIALS)]
-        runs = (peer(inputs_embeds=x, use_cache=False).logits[0].numpy() for x in [exact, *nudged])
-        theirs = next(runs)
-        noise = max(float(np.abs(run - theirs).max()) for run in runs)
-    difference = float(np.abs(ours - theirs).max())
-    if not np.isfinite(difference + noise):
-        raise InputError("the logits are NaN or infinite, so they cannot be compared; check the weights")
-    agreement = float((ours.argmax(1) == theirs.argmax(1)).mean())
-    tolerance = max(LEAST_TOLERANCE, NOISE_FACTOR * noise)
-    return Verification(
-        model.name, name, model.device, len(ids), difference, noise, tolerance, agreement, same_ids, ids.tolist()
-    )
+def _load_reference(model: Model, reference: Any) -> _Reference:
+    import torch
+
+    if isinstance(reference, torch.nn.Module):
+        float32_copy = copy.deepcopy(reference).cpu().float().eval()
+        return _Reference(name=type(reference).__name__, model=float32_copy, tokenizer=None)
+    if reference:
+        return _load_named_reference(model, reference, revision=None)
+    if model.provenance.checkpoint is None:
+        raise InputError(
+            f"this model came from no checkpoint on disk; name one to compare with, as {argument('reference')}"
+        )
+    return _load_named_reference(model, model.provenance.checkpoint, revision=model.provenance.commit)
 
 
-def _reference(model: Model, reference: Any) -> tuple[str, Any, Any]:
-    """Its name, the model in float32 on the CPU, and its tokenizer."""
-    import copy
-
+def _load_named_reference(model: Model, name: Any, revision: str | None) -> _Reference:
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    if isinstance(reference, torch.nn.Module):
-        return type(reference).__name__, copy.deepcopy(reference).cpu().float().eval(), None
-    name = reference or model.provenance.checkpoint
-    if name is None:
-        raise InputError("this model came from no checkpoint on disk; name one to compare with, as --reference")
-    options = {"revision": None if reference else model.provenance.commit, "trust_remote_code": False}
     try:
-        peer = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, weights_only=True, **options)
+        peer = AutoModelForCausalLM.from_pretrained(
+            name, revision=revision, dtype=torch.float32, weights_only=True, trust_remote_code=False
+        )
         if model.spec.score_cap:
             peer.set_attn_implementation("eager")  # the default leaves the cap out
-        tokenizer = AutoTokenizer.from_pretrained(name, **options) if model.tokenizer.definition else None
+        tokenizer = None
+        if model.tokenizer.definition:
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"transformers cannot load {name} ({first_line(error)}); name it with --reference") from error
-    return str(name), peer.eval(), tokenizer
+        raise InputError(
+            f"transformers cannot load {name} ({first_line(error)}); name it with {argument('reference')}"
+        ) from error
+    return _Reference(name=str(name), model=peer.eval(), tokenizer=tokenizer)
+
+
+def _prompt_ids(model: Model, prompt: PromptLike | None) -> np.ndarray:
+    """The ids that both models read, [positions]. A default prompt is cut to fit the context."""
+    context = model.spec.context
+    if prompt is not None:
+        return read_prompt(model.tokenizer, prompt, context).ids
+    if model.tokenizer.definition:
+        return np.array(model.tokenizer.encode(TEXT, special_tokens=True)[:context])
+    return np.random.default_rng(0).integers(model.spec.vocabulary, size=min(RANDOM_IDS, context))
+
+
+def _tokenizers_agree(model: Model, peer: _Reference, prompt: PromptLike | None) -> bool | None:
+    text = TEXT if prompt is None else prompt
+    if peer.tokenizer is None or not isinstance(text, str):
+        return None
+    return peer.tokenizer(text)["input_ids"] == model.tokenizer.encode(text, special_tokens=True)
+
+
+def _logits_and_noise(peer: Any, ids: np.ndarray) -> tuple[np.ndarray, float]:
+    """The reference's logits, [positions, vocabulary], and the most that a rounding error in its input moves one."""
+    import torch
+
+    def logits_of(embeddings: Any) -> np.ndarray:
+        return peer(inputs_embeds=embeddings, use_cache=False).logits[0].numpy()
+
+    with torch.no_grad():
+        embeddings = peer.get_input_embeddings()(torch.from_numpy(ids)[None])  # [1, positions, width]
+        logits = logits_of(embeddings)
+        generator = torch.Generator().manual_seed(0)
+        shifts = []
+        for _ in range(NOISE_TRIALS):
+            relative_errors = ROUNDING_ERROR * torch.randn(embeddings.shape, generator=generator)
+            nudged_logits = logits_of(embeddings * (1 + relative_errors))
+            shifts.append(_largest_difference(nudged_logits, logits))
+    return logits, max(shifts)
+
+
+def _largest_difference(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.abs(a - b).max())

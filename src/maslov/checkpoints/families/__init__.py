@@ -1,4 +1,4 @@
-"""A family is a config translation and a map of weight names, both used only at load."""
+"""The families of architectures. Each is a config translation and a map of weight names, both used only at load."""
 
 import logging
 import re
@@ -8,58 +8,80 @@ from maslov.checkpoints.families import gemma, gpt2, gpt_neox, llama, olmo2, phi
 from maslov.checkpoints.families.layout import Layout
 from maslov.core.errors import InputError, first_line
 
+# For each model_type, the function that reads its config.
 FAMILIES = {
-    "gemma2": gemma.gemma2,
-    "gemma3": gemma.gemma3,
-    "gemma3_text": gemma.gemma3_text,
-    "gpt2": gpt2.layout,
-    "gpt_neox": gpt_neox.layout,
-    "llama": llama.llama,
-    "mistral": llama.mistral,
-    "olmo2": olmo2.layout,
-    "phi3": phi3.layout,
-    "qwen2": qwen.qwen2,
-    "qwen3": qwen.qwen3,
+    "gemma2": gemma.gemma2_layout,
+    "gemma3": gemma.gemma3_layout,
+    "gemma3_text": gemma.gemma3_text_layout,
+    "gpt2": gpt2.gpt2_layout,
+    "gpt_neox": gpt_neox.gpt_neox_layout,
+    "llama": llama.llama_layout,
+    "mistral": llama.mistral_layout,
+    "olmo2": olmo2.olmo2_layout,
+    "phi3": phi3.phi3_layout,
+    "qwen2": qwen.qwen2_layout,
+    "qwen3": qwen.qwen3_layout,
 }
+# Settings that the kernel does not implement, and what each means. None of them may be ignored.
 REFUSED_SETTINGS = {
     "quantization_config": "quantised weights",
     "quantization": "quantised weights",
-    **dict.fromkeys(["num_local_experts", "num_experts", "n_routed_experts"], "a mixture of experts"),
+    "num_local_experts": "a mixture of experts",
+    "num_experts": "a mixture of experts",
+    "n_routed_experts": "a mixture of experts",
     "add_cross_attention": "cross-attention",
     "is_encoder_decoder": "an encoder",
     "per_layer_config": "layers of different shapes",
     "transformers_weights": "a weight file of another name",
 }
-OTHER_HEADS = re.compile(r"For(MaskedLM|\w*Classification|QuestionAnswering|MultipleChoice)$")
+# How transformers' classes end when they do not predict the next token.
+OTHER_TASKS = re.compile(r"For(MaskedLM|\w*Classification|QuestionAnswering|MultipleChoice)$")
 
 log = logging.getLogger("maslov")
 
 
 def layout_for(config: dict[str, Any]) -> Layout:
+    """The layout of the model that a config.json describes. A model that maslov cannot run exactly is refused."""
+    family = str(config.get("model_type"))
     try:
-        return FAMILIES[_supported_family(config)](config)
+        _check_supported(family, config)
+        return FAMILIES[family](config)
     except InputError:
         raise
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"config.json has a setting of the wrong kind ({first_line(error)}); mend it") from error
 
 
-def _supported_family(config: dict[str, Any]) -> str:
-    family = str(config.get("model_type"))
+def _check_supported(family: str, config: dict[str, Any]) -> None:
+    """The checks that can say what the model is come before the one that can only say that it is unknown."""
     for setting, meaning in REFUSED_SETTINGS.items():
         if config.get(setting):
             raise InputError(f"{family:.40} with {setting} ({meaning}) is not supported; use a plain, dense checkpoint")
-    for name in filter(OTHER_HEADS.search, config.get("architectures") or ()):
-        raise InputError(f"{family:.40} as {name:.60} is an encoder or a classifier; use a causal language model")
-    # Some checkpoints carry a copy of transformers' own classes, from before it had them.
-    stock = rf"(?i).*\.{re.escape(family.removesuffix('_text').replace('_', ''))}(Config|Model|LMHeadModel|For\w+)"
-    classes = [str(name) for kind, name in (config.get("auto_map") or {}).items() if kind != "AutoTokenizer"]
-    if classes and not (family in FAMILIES and all(re.fullmatch(stock, name) for name in classes)):
+    for name in config.get("architectures") or ():
+        if OTHER_TASKS.search(name):
+            raise InputError(f"{family:.40} as {name:.60} is an encoder or a classifier; use a causal language model")
+
+    own_classes = _own_classes(config)
+    if not all(_is_copy_of_built_in(name, family) for name in own_classes):
         raise InputError(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
     if family not in FAMILIES:
         raise InputError(f"model_type {family!r:.40} is not supported; use one of {', '.join(FAMILIES)}")
     if config.get("is_causal") is False:
         raise InputError("is_causal=false is not supported; use a model that reads from left to right")
-    if classes:
+    if own_classes:
         log.info("This checkpoint's own code is not run: it is read as transformers' built-in %s.", family)
-    return family
+
+
+def _own_classes(config: dict[str, Any]) -> list[str]:
+    """The model and config classes whose code the checkpoint carries, such as `modeling_phi3.Phi3ForCausalLM`."""
+    auto_map = config.get("auto_map") or {}
+    return [str(name) for role, name in auto_map.items() if role != "AutoTokenizer"]
+
+
+def _is_copy_of_built_in(class_name: str, family: str) -> bool:
+    """Some checkpoints carry a copy of transformers' own classes, from before it had them."""
+    if family not in FAMILIES:
+        return False
+    stem = family.removesuffix("_text").replace("_", "")  # gpt_neox has GPTNeoXModel, and gemma3_text Gemma3Config
+    built_in_names = rf".*\.{stem}(Config|Model|LMHeadModel|For\w+)"
+    return re.fullmatch(built_in_names, class_name, flags=re.IGNORECASE) is not None

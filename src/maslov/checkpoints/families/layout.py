@@ -9,51 +9,71 @@ import numpy as np
 from maslov.core.errors import InputError
 from maslov.model.spec import MOST_LAYERS, Spec
 
+# maslov's name for each of transformers' activations
 ACTIVATION_NAMES = {
-    **dict.fromkeys(["gelu", "gelu_python"], "gelu"),
-    **dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_accurate"], "gelu_tanh"),
-    **dict.fromkeys(["silu", "swish"], "silu"),
+    "gelu": "gelu",
+    "gelu_python": "gelu",
+    "gelu_new": "gelu_tanh",
+    "gelu_fast": "gelu_tanh",
+    "gelu_pytorch_tanh": "gelu_tanh",
+    "gelu_python_tanh": "gelu_tanh",
+    "gelu_accurate": "gelu_tanh",
+    "silu": "silu",
+    "swish": "silu",
     "relu": "relu",
 }
+
+# Turns a tensor as it was saved into what maslov holds. A matrix ends as [out, in].
+Arrange = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Origin:
-    """One of maslov's weights: these of the checkpoint's, each arranged, then stacked."""
+    """Where one of maslov's weights comes from. Each named tensor is arranged, and then their rows are stacked."""
 
     names: tuple[str, ...]
-    arrange: Callable[[np.ndarray], np.ndarray] = np.asarray
+    arrange: Arrange = np.asarray
 
 
 @dataclass
 class Layout:
+    """A model's architecture, and where its checkpoint keeps each weight."""
+
     spec: Spec
     prefix: str  # a pattern, which a checkpoint may or may not put before the names
-    head_names: tuple[str, ...]
-    tied: bool
-    origins: dict[str, Origin] = field(default_factory=dict)
+    head_names: tuple[str, ...]  # what the unembedding may be called
+    tied: bool  # the embedding is also the unembedding
+    origins: dict[str, Origin] = field(default_factory=dict)  # by maslov's names, without the unembedding
     unread: str | None = None  # a pattern for the start of weights that are no part of the language model
 
-    def module(
-        self, ours: str, *theirs: str, bias: bool = False, arrange: Callable[[np.ndarray], np.ndarray] = np.asarray
-    ) -> None:
-        self.origins[ours] = Origin(tuple(f"{name}.weight" for name in theirs), arrange)
+    def add(self, weight: str, *modules: str, bias: bool = False, arrange: Arrange = np.asarray) -> None:
+        """Say that maslov's `weight` is made from the weights of these PyTorch modules, and its bias from theirs."""
+        weight_names = tuple(f"{module}.weight" for module in modules)
+        self.origins[weight] = Origin(weight_names, arrange)
         if bias:
-            self.origins[f"{ours}.bias"] = Origin(tuple(f"{name}.bias" for name in theirs), arrange)
+            bias_names = tuple(f"{module}.bias" for module in modules)
+            self.origins[f"{weight}.bias"] = Origin(bias_names, arrange)
 
 
 def layer_count(value: Any) -> int:
+    """A config's number of layers, checked before anything of that length is built."""
     if type(value) is not int or not 0 < value <= MOST_LAYERS:
         raise InputError(f"a model of {value!r:.40} layers is not supported; the limit is {MOST_LAYERS}")
     return value
 
 
 def activation(name: str) -> str:
+    """maslov's name for a config's activation."""
     if name not in ACTIVATION_NAMES:
         raise InputError(f"the activation {name!r} is not supported; use one of {', '.join(ACTIVATION_NAMES)}")
     return ACTIVATION_NAMES[name]
 
 
 def end_ids(config: dict[str, Any]) -> tuple[int, ...]:
+    """The tokens that end a text. A config has none, one, or a list."""
     ids = config.get("eos_token_id")
-    return () if ids is None else tuple(map(int, ids if isinstance(ids, list) else [ids]))
+    if ids is None:
+        return ()
+    if isinstance(ids, list):
+        return tuple(int(token_id) for token_id in ids)
+    return (int(ids),)

@@ -1,12 +1,14 @@
-"""Llama and Mistral, and the layout that later families vary."""
+"""Llama and Mistral, and the spec and weight names that later families vary."""
 
-from collections.abc import Sequence
+from collections.abc import Container
 from typing import Any
 
 from maslov.checkpoints.families.layout import Layout, activation, end_ids, layer_count
-from maslov.checkpoints.families.rope_settings import rope, rope_parameters
+from maslov.checkpoints.families.rope_settings import read_rope, rope_parameters
 from maslov.core.errors import InputError
-from maslov.model.spec import Spec
+from maslov.model.spec import Rope, Spec
+
+Windows = tuple[int | None, ...]  # [layers], how many keys a query sees; None for all
 
 # transformers' own, for configs that leave a setting out
 DEFAULTS: dict[str, Any] = {
@@ -19,69 +21,96 @@ DEFAULTS: dict[str, Any] = {
     "rms_norm_eps": 1e-6,
     "hidden_act": "silu",
     "rope_theta": 10000,
+    "attention_bias": False,
+    "mlp_bias": False,
     "tie_word_embeddings": False,
 }
+MISTRAL_DEFAULTS = DEFAULTS | {
+    "intermediate_size": 14336,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 131072,
+    "sliding_window": 4096,
+}
+
+# The checkpoint's module for each of a layer's norms.
 NORMS = {"attn.norm": "input_layernorm", "mlp.norm": "post_attention_layernorm"}
 QUERY_NORMS = {"attn.query_norm": "self_attn.q_norm", "attn.key_norm": "self_attn.k_norm"}
 
 
-def llama(config: dict[str, Any]) -> Layout:
+def llama_layout(config: dict[str, Any]) -> Layout:
     config = DEFAULTS | config
-    attention, mlp = config.get("attention_bias", False), config.get("mlp_bias", False)
-    return layout_of(config, spec_of(config), NORMS, in_bias=attention, out_bias=attention, mlp_bias=mlp)
+    bias = config["attention_bias"]
+    return layout_of(config, spec_of(config), NORMS, in_bias=bias, out_bias=bias, mlp_bias=config["mlp_bias"])
 
 
-def mistral(config: dict[str, Any]) -> Layout:
-    own = {"intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072}
-    config = DEFAULTS | own | config
-    return layout_of(config, spec_of(config, windows(config, config.get("sliding_window", 4096))), NORMS)
+def mistral_layout(config: dict[str, Any]) -> Layout:
+    config = MISTRAL_DEFAULTS | config
+    windows = windows_of(config, config["sliding_window"])
+    return layout_of(config, spec_of(config, windows), NORMS)
 
 
-def windows(config: dict[str, Any], window: int | None, sliding: Sequence[int] | None = None) -> list[int | None]:
-    """`sliding` are the layers that have the window, by default all, unless the config has `layer_types`."""
-    kinds = config.get("layer_types")
-    if kinds is None:
+def windows_of(config: dict[str, Any], window: int | None, sliding_layers: Container[int] | None = None) -> Windows:
+    """Each layer's window. The config's `layer_types` say which layers have one.
+
+    Where it has none, they are the `sliding_layers`, or by default all.
+    """
+    layer_types = config.get("layer_types")
+    if layer_types is None:
         layers = range(layer_count(config["num_hidden_layers"]))
-        return [window if sliding is None or layer in sliding else None for layer in layers]
-    if unknown := set(kinds) - {"full_attention", "sliding_attention"}:
-        raise InputError(f"the layer type {unknown.pop()!r} is not supported; use full or sliding attention")
-    if window is None and "sliding_attention" in kinds:
+        if sliding_layers is None:
+            sliding_layers = layers
+        return tuple(window if layer in sliding_layers else None for layer in layers)
+
+    for layer_type in layer_types:
+        if layer_type not in ("full_attention", "sliding_attention"):
+            raise InputError(f"the layer type {layer_type!r} is not supported; use full or sliding attention")
+    if window is None and "sliding_attention" in layer_types:
         raise InputError("layer_types has sliding attention but no window; set use_sliding_window and sliding_window")
-    return [window if kind == "sliding_attention" else None for kind in kinds]
+    return tuple(window if layer_type == "sliding_attention" else None for layer_type in layer_types)
 
 
 def head_width_of(config: dict[str, Any]) -> int:
     return config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
 
 
-def spec_of(config: dict[str, Any], layer_windows: Sequence[int | None] | None = None, **own: Any) -> Spec:
-    """`own` replaces fields."""
-    layers, head_width = layer_count(config["num_hidden_layers"]), head_width_of(config)
-    context = config["max_position_embeddings"]
-    if "rope" not in own:
-        share = config.get("partial_rotary_factor") or 1.0
-        own["rope"] = rope(rope_parameters(config), head_width, context, config["rope_theta"], share)
-        if own["rope"].width != head_width:
+def rope_of(config: dict[str, Any], parameters: dict[str, Any]) -> Rope:
+    """The rope that `parameters` describe, with what they leave out taken from the config's top level."""
+    return read_rope(
+        parameters,
+        head_width_of(config),
+        context=config["max_position_embeddings"],
+        base=config["rope_theta"],
+        share=config.get("partial_rotary_factor") or 1.0,
+    )
+
+
+def spec_of(config: dict[str, Any], windows: Windows | None = None, rope: Rope | None = None) -> Spec:
+    """The spec of a Llama of the config's sizes. By default no layer has a window, and the rope is the config's."""
+    layers = layer_count(config["num_hidden_layers"])
+    head_width = head_width_of(config)
+    if rope is None:
+        rope = rope_of(config, rope_parameters(config))
+        if rope.width != head_width:
             raise InputError(f"partial_rotary_factor is not supported for {config['model_type']}; use full rope")
-    shared = {
-        "family": config["model_type"],
-        "layers": layers,
-        "width": config["hidden_size"],
-        "heads": config["num_attention_heads"],
-        "key_heads": config.get("num_key_value_heads") or config["num_attention_heads"],
-        "head_width": head_width,
-        "neurons": config["intermediate_size"],
-        "vocabulary": config["vocab_size"],
-        "context": context,
-        "norm": "rms",
-        "norm_epsilon": config["rms_norm_eps"],
-        "activation": activation(config["hidden_act"]),
-        "score_scales": (head_width**-0.5,) * layers,
-        "windows": tuple(layer_windows or [None] * layers),
-        "gated": True,
-        "end_ids": end_ids(config),
-    }
-    return Spec(**shared | own)
+    return Spec(
+        family=config["model_type"],
+        layers=layers,
+        width=config["hidden_size"],
+        heads=config["num_attention_heads"],
+        key_heads=config.get("num_key_value_heads") or config["num_attention_heads"],
+        head_width=head_width,
+        neurons=config["intermediate_size"],
+        vocabulary=config["vocab_size"],
+        context=config["max_position_embeddings"],
+        norm="rms",
+        norm_epsilon=config["rms_norm_eps"],
+        activation=activation(config["hidden_act"]),
+        rope=rope,
+        score_scales=(head_width**-0.5,) * layers,
+        windows=windows or (None,) * layers,
+        gated=True,
+        end_ids=end_ids(config),
+    )
 
 
 def layout_of(
@@ -92,15 +121,22 @@ def layout_of(
     out_bias: bool = False,
     mlp_bias: bool = False,
 ) -> Layout:
-    names = Layout(spec, r"model\.", ("lm_head.weight",), config["tie_word_embeddings"])
-    names.module("embed", "embed_tokens")
-    names.module("norm", "norm")
+    """Llama's weight names, with the given `norms` in each layer.
+
+    The flags say which have biases: the queries, keys and values; the attention's output; and the MLP's matrices.
+    """
+    layout = Layout(spec, prefix=r"model\.", head_names=("lm_head.weight",), tied=config["tie_word_embeddings"])
+    layout.add("embed", "embed_tokens")
+    layout.add("norm", "norm")
     for layer in range(spec.layers):
-        ours, theirs = f"L{layer}", f"layers.{layer}"
-        for our_norm, their_norm in norms.items():
-            names.module(f"{ours}.{our_norm}", f"{theirs}.{their_norm}")
-        names.module(f"{ours}.attn.in", *(f"{theirs}.self_attn.{x}_proj" for x in "qkv"), bias=in_bias)
-        names.module(f"{ours}.attn.out", f"{theirs}.self_attn.o_proj", bias=out_bias)
-        for part, projection in {"gate": "gate", "in": "up", "out": "down"}.items():
-            names.module(f"{ours}.mlp.{part}", f"{theirs}.mlp.{projection}_proj", bias=mlp_bias)
-    return names
+        ours = f"L{layer}"
+        theirs = f"layers.{layer}"
+        for norm, module in norms.items():
+            layout.add(f"{ours}.{norm}", f"{theirs}.{module}")
+        attention = f"{theirs}.self_attn"
+        layout.add(f"{ours}.attn.in", f"{attention}.q_proj", f"{attention}.k_proj", f"{attention}.v_proj", bias=in_bias)
+        layout.add(f"{ours}.attn.out", f"{attention}.o_proj", bias=out_bias)
+        layout.add(f"{ours}.mlp.gate", f"{theirs}.mlp.gate_proj", bias=mlp_bias)
+        layout.add(f"{ours}.mlp.in", f"{theirs}.mlp.up_proj", bias=mlp_bias)
+        layout.add(f"{ours}.mlp.out", f"{theirs}.mlp.down_proj", bias=mlp_bias)
+    return layout

@@ -6,7 +6,7 @@ import numpy as np
 
 from maslov.checkpoints.families import llama
 from maslov.checkpoints.families.layout import Layout
-from maslov.checkpoints.families.rope_settings import rope, rope_parameters
+from maslov.checkpoints.families.rope_settings import rope_parameters, rope_type
 
 DEFAULTS = llama.DEFAULTS | {
     "vocab_size": 32064,
@@ -15,22 +15,35 @@ DEFAULTS = llama.DEFAULTS | {
     "max_position_embeddings": 4096,
     "original_max_position_embeddings": 4096,
     "rms_norm_eps": 1e-5,
+    "sliding_window": None,
 }
+EARLIER_NAMES_OF_LONGROPE = ("su", "yarn")  # in this family alone
 
 
-def layout(config: dict[str, Any]) -> Layout:
+def phi3_layout(config: dict[str, Any]) -> Layout:
     config = DEFAULTS | config
-    parameters, share = rope_parameters(config), config.get("partial_rotary_factor") or 1.0
-    if parameters.get("rope_type", parameters.get("type")) in ("su", "yarn"):  # its earlier names for the same
+    parameters = rope_parameters(config)
+    if rope_type(parameters) in EARLIER_NAMES_OF_LONGROPE:
         parameters["rope_type"] = "longrope"
-    turning = rope(
-        parameters, llama.head_width_of(config), config["max_position_embeddings"], config["rope_theta"], share
-    )
-    spec = llama.spec_of(config, llama.windows(config, config.get("sliding_window")), rope=turning)
-    names = llama.layout_of(config, spec, llama.NORMS)
+    rope = llama.rope_of(config, parameters)
+    windows = llama.windows_of(config, config["sliding_window"])
+    spec = llama.spec_of(config, windows, rope)
+
+    # The names are Llama's, but for the matrices that are fused.
+    layout = llama.layout_of(config, spec, llama.NORMS)
     for layer in range(spec.layers):
-        fused = f"layers.{layer}.mlp.gate_up_proj"
-        names.module(f"L{layer}.attn.in", f"layers.{layer}.self_attn.qkv_proj")
-        names.module(f"L{layer}.mlp.gate", fused, arrange=lambda both: np.split(both, 2)[0].copy())
-        names.module(f"L{layer}.mlp.in", fused, arrange=lambda both: np.split(both, 2)[1].copy())
-    return names
+        gate_and_up = f"layers.{layer}.mlp.gate_up_proj"  # [2 * neurons, width]
+        layout.add(f"L{layer}.attn.in", f"layers.{layer}.self_attn.qkv_proj")
+        layout.add(f"L{layer}.mlp.gate", gate_and_up, arrange=_gate_rows)
+        layout.add(f"L{layer}.mlp.in", gate_and_up, arrange=_up_rows)
+    return layout
+
+
+def _gate_rows(gate_and_up: np.ndarray) -> np.ndarray:
+    gate, _ = np.split(gate_and_up, 2)
+    return gate.copy()  # a view would keep both halves in memory
+
+
+def _up_rows(gate_and_up: np.ndarray) -> np.ndarray:
+    _, up = np.split(gate_and_up, 2)
+    return up.copy()
