@@ -12,6 +12,7 @@ from scipy.special import log_softmax, softmax
 import brute
 import maslov
 import tiny
+from maslov.checkpoints.families import layout_for
 from maslov.model.generation import continue_greedily
 
 IDS = tiny.random_ids(tiny.CONTEXT)
@@ -51,7 +52,8 @@ def test_rope_scalings_in_both_spellings(family, scaling, tmp_path):
 
 def test_longrope_follows_each_text_s_own_length(tmp_path):
     live = tiny.live("phi3", partial_rotary_factor=1.0, rope_parameters=dict(LONGROPE), **ORIGINAL)
-    model, ids = maslov.load(live), list(IDS[:20])
+    model = maslov.load(live)
+    ids = list(IDS[:20])
     for _ in range(10):
         ids.append(tiny.logits(live, ids)[-1].argmax())
     assert list(continue_greedily(model.kernel, IDS[:20], 10)) == ids[20:]
@@ -70,9 +72,11 @@ def test_longrope_follows_each_text_s_own_length(tmp_path):
 @pytest.mark.parametrize("family", ["gemma2", "gemma3_text"])
 def test_logits_are_taken_before_a_cap_and_probabilities_after_it(family, device):
     live = tiny.live(family, final_logit_softcapping=3.0)
-    model, ids = maslov.load(live, tiny.tokenizer(), device=device), IDS[:12]
+    model = maslov.load(live, tiny.tokenizer(), device=device)
+    ids = IDS[:12]
     assert_same_logits(model, live)
-    before, probs = tiny.logits(tiny.live(family), ids), softmax(tiny.logits(live, ids), 1)
+    before = tiny.logits(tiny.live(family), ids)
+    probs = softmax(tiny.logits(live, ids), 1)
     trace = maslov.explain(model, ids, store="none", against=7)
     assert [row.logit for row in trace] == pytest.approx(before.max(1), abs=1e-4)
     assert [row.prob for row in trace] == pytest.approx(probs.max(1), abs=1e-5)
@@ -105,14 +109,10 @@ def test_gemma3_inside_a_multimodal_checkpoint(tmp_path):
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_config_that_leaves_settings_out(family, tmp_path):
     """Each family's defaults must be those of transformers."""
-    from maslov.checkpoints.families import layout_for
-
-    given = {"model_type": family}
-    assert (
-        layout_for(given).spec
-        == layout_for(transformers.AutoConfig.for_model(family).to_dict() | {"eos_token_id": None}).spec
-    )
-    assert layout_for(given).tied == transformers.AutoConfig.for_model(family).tie_word_embeddings
+    bare = layout_for({"model_type": family})
+    full_config = transformers.AutoConfig.for_model(family)
+    assert bare.spec == layout_for(full_config.to_dict() | {"eos_token_id": None}).spec
+    assert bare.tied == full_config.tie_word_embeddings
     tiny.save(tiny.live(family), tmp_path)
     assert maslov.verify(maslov.load(tmp_path)).passed
 

@@ -5,7 +5,7 @@ import resource
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+from unittest.mock import Mock
 
 import huggingface_hub
 import pytest
@@ -73,21 +73,26 @@ class Mirror:
     """Stands in for the hub, over a cache in its layout. It can break off after so many files."""
 
     def __init__(self, source, cache):
-        self.source, self.cache, self.fetched, self.left = source, cache, [], 99
+        self.source = source
+        self.cache = cache
+        self.fetched = []
+        self.left = 99
 
     def download(self, repo, revision, allow_patterns):
         commit = "a" * 40 if revision in (None, "a" * 40) else "b" * 40
         home = self.cache / f"models--{repo.replace('/', '--')}"
-        for folder in (home / "refs", home / "snapshots" / commit):
+        snapshot = home / "snapshots" / commit
+        for folder in (home / "refs", snapshot):
             folder.mkdir(parents=True, exist_ok=True)
         (home / "refs" / (revision or "main")).write_text(commit)
         for name in allow_patterns:
             if not self.left:
                 raise ConnectionError("it broke off")
-            if (self.source / name).exists() and not (home / "snapshots" / commit / name).exists():
-                self.fetched.append(Path(shutil.copy(self.source / name, home / "snapshots" / commit)).name)
+            if (self.source / name).exists() and not (snapshot / name).exists():
+                shutil.copy(self.source / name, snapshot)
+                self.fetched.append(name)
                 self.left -= 1
-        return home / "snapshots" / commit
+        return snapshot
 
 
 @pytest.fixture
@@ -101,20 +106,24 @@ def mirror(checkpoint, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("files", range(6))
 def test_a_download_that_breaks_off_goes_on(mirror, files, cli):
-    arguments, mirror.left = ("explain", "cat", "--chat", "--model", "some/model", "--store", "none"), files
+    arguments = ("explain", "cat", "--chat", "--model", "some/model", "--store", "none")
+    mirror.left = files
     assert "broke off" in cli.refusal(*arguments)
     mirror.left = 99
-    whole, mirror.left = cli.json(*arguments), 0
+    whole = cli.json(*arguments)
+    mirror.left = 0
     assert cli.json(*arguments) == whole
 
 
 def test_a_revision_has_its_own_weights(mirror):
     import torch
 
-    first, other = maslov.load("some/model"), tiny.live("llama", seed=1)
+    first = maslov.load("some/model")
+    other = tiny.live("llama", seed=1)
     (mirror.source / "model.safetensors").unlink()
     torch.save(other.state_dict(), mirror.source / "pytorch_model.bin")
-    step, mirror.left = maslov.load("some/model", revision="step1"), 0
+    step = maslov.load("some/model", revision="step1")
+    mirror.left = 0
     assert step.fingerprint == maslov.load("some/model", revision="step1").fingerprint != first.fingerprint
     assert step.logits([1, 2]) == pytest.approx(tiny.logits(other, [1, 2]), abs=1e-4)
     assert hub.LAST_FILE in mirror.fetched
@@ -124,8 +133,10 @@ def test_two_first_runs_at_once(checkpoint, tmp_path, monkeypatch):
     monkeypatch.setenv("MASLOV_CACHE", str(tmp_path))
     command = [sys.executable, "-m", "maslov", "explain", "the cat", "--model", checkpoint, "--json"]
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) for _ in range(2)]
-    (first, said), (second, also) = (run.communicate() for run in runs)
-    assert json.loads(first) == json.loads(second) and (said + also).count("Capturing a starter") == 1
+    first_output, first_log = runs[0].communicate()
+    second_output, second_log = runs[1].communicate()
+    assert json.loads(first_output) == json.loads(second_output)
+    assert (first_log + second_log).count("Capturing a starter") == 1
 
 
 def test_a_cache_that_cannot_be_written(model, tmp_path, monkeypatch):
@@ -136,7 +147,7 @@ def test_a_cache_that_cannot_be_written(model, tmp_path, monkeypatch):
         maslov.starter_store(model)
     (tmp_path / "cache").unlink()
     with monkeypatch.context() as full:
-        full.setattr("os.fsync", lambda _: exec("raise OSError(28, 'No space left on device')"))
+        full.setattr("os.fsync", Mock(side_effect=OSError(28, "No space left on device")))
         with pytest.raises(maslov.InputError, match="No space"):
             maslov.starter_store(model)
     assert maslov.starter_store(model).info().tokens >= 500

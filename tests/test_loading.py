@@ -127,8 +127,10 @@ def test_an_index_cannot_leave_its_folder(copy, cli):
 )
 def test_the_hub_refuses(monkeypatch, cli, error, said):
     def fail(*arguments, **options):
+        if error is None:
+            raise ConnectionError("down")
         response = MagicMock(status_code=401, headers={})
-        raise getattr(huggingface_hub.errors, error)("no", response=response) if error else ConnectionError("down")
+        raise getattr(huggingface_hub.errors, error)("no", response=response)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", fail)
     assert said in cli.refusal("explain", "a", "--model", "nobody/nothing")
@@ -152,7 +154,8 @@ def test_a_bundle_is_the_same_model_and_is_mapped(pair, tmp_path):
 def test_damaged_bundles(checkpoint, tmp_path, cli):
     bundle = tmp_path / "bundle"
     cli("convert", checkpoint, "--out", bundle)
-    manifest, explain = bundle / "manifest.json", ("explain", "a", "--model", bundle)
+    manifest = bundle / "manifest.json"
+    explain = ("explain", "a", "--model", bundle)
     arrays = json.loads(manifest.read_text())["arrays"]
     edit_json(manifest, arrays=arrays | {"embed": arrays["embed"] | {"offset": 1 << 40}})
     assert "outside" in cli.refusal(*explain)
@@ -160,6 +163,14 @@ def test_damaged_bundles(checkpoint, tmp_path, cli):
     assert "cut off" in cli.refusal(*explain)
     edit_json(manifest, format_version=999)
     assert "upgrade" in cli.refusal(*explain)
+
+
+@pytest.mark.parametrize("field", ["bytes", "arrays", "weight_names", "spec", "tokenizer"])
+def test_a_manifest_s_field_of_the_wrong_type(model, tmp_path, field):
+    maslov.convert(model, tmp_path / "bundle")
+    edit_json(tmp_path / "bundle/manifest.json", **{field: "text"})
+    with pytest.raises(maslov.InputError, match=f"damaged.*{field}"):
+        maslov.load(tmp_path / "bundle")
 
 
 def test_convert_leaves_other_folders_alone(checkpoint, copy, cli):

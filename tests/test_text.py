@@ -13,6 +13,7 @@ import maslov
 import tiny
 from maslov.core import input_files
 from maslov.text import documents
+from maslov.text.prompts import read_target
 from maslov.text.tokenizer import Tokenizer
 
 TEXTS = ["the cat sat.\nthe dog ran", "café, it was"]
@@ -119,6 +120,12 @@ def test_tokenising_in_pieces_equals_tokenising_whole(model, tmp_path, monkeypat
         assert document.ids.tolist() == tokenizer.encode(text)
 
     check()
+
+
+@pytest.mark.parametrize("target", ["", -1])
+def test_a_bad_target_names_its_argument(model, target):
+    with pytest.raises(maslov.InputError, match="`token`"):
+        read_target(model.tokenizer, target, "token")
 
 
 def test_a_target_is_taken_as_typed():

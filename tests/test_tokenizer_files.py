@@ -52,7 +52,8 @@ def sentence_piece():
 
 
 def assert_same_ids(folder):
-    theirs, ours = transformers.AutoTokenizer.from_pretrained(folder), maslov.load_tokenizer(folder)
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    ours = maslov.load_tokenizer(folder)
     (folder / "kept").mkdir()
     restored = type(ours).restore(folder / "kept", ours.save(folder / "kept"))
     for text in TEXTS:
@@ -72,7 +73,8 @@ def test_a_class_brings_its_own_splitting(family, named, tmp_path):
     [("llama", "Llama"), ("mistral", "Llama"), ("phi3", "Llama"), ("gemma2", "Gemma"), ("gemma3_text", None)],
 )
 def test_sentence_pieces(family, named, settings, tmp_path):
-    save(tmp_path, family, sentence_piece(), tokenizer_class=named and f"{named}Tokenizer", **settings)
+    tokenizer_class = None if named is None else f"{named}Tokenizer"
+    save(tmp_path, family, sentence_piece(), tokenizer_class=tokenizer_class, **settings)
     assert_same_ids(tmp_path)
 
 
@@ -107,7 +109,8 @@ def test_tokens_that_only_the_config_lists(tmp_path):
 
 @pytest.mark.parametrize("name", ["gpt2", "EleutherAI/pythia-70m", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_real_tokenizers(name):
-    theirs, ours = transformers.AutoTokenizer.from_pretrained(name), maslov.load_tokenizer(name)
+    theirs = transformers.AutoTokenizer.from_pretrained(name)
+    ours = maslov.load_tokenizer(name)
     assert [ours.encode(text, True) for text in TEXTS] == theirs(TEXTS)["input_ids"]
 
 

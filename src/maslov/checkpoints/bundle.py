@@ -21,7 +21,7 @@ class BundleHeader(msgspec.Struct):
 
     checkpoint: str | None
     commit: str | None
-    weight_hash: str
+    weight_hash: str | None
     weight_names: dict[str, list[str]]
     spec: dict[str, Any]  # from `Spec.to_json`
     tokenizer: dict[str, Any]  # from `Tokenizer.save`

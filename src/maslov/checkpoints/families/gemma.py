@@ -11,7 +11,7 @@ from maslov.checkpoints.families.rope_settings import read_rope
 from maslov.core.errors import InputError
 from maslov.model.spec import Rope, Spec
 
-SHARED_DEFAULTS = llama.DEFAULTS | {
+SHARED_DEFAULTS: dict[str, Any] = llama.DEFAULTS | {
     "hidden_size": 2304,
     "intermediate_size": 9216,
     "num_hidden_layers": 26,
@@ -23,13 +23,13 @@ SHARED_DEFAULTS = llama.DEFAULTS | {
     "sliding_window": 4096,
     "tie_word_embeddings": True,
 }
-GEMMA2_DEFAULTS = SHARED_DEFAULTS | {
+GEMMA2_DEFAULTS: dict[str, Any] = SHARED_DEFAULTS | {
     "vocab_size": 256000,
     "max_position_embeddings": 8192,
     "attn_logit_softcapping": 50.0,
     "final_logit_softcapping": 30.0,
 }
-GEMMA3_DEFAULTS = SHARED_DEFAULTS | {
+GEMMA3_DEFAULTS: dict[str, Any] = SHARED_DEFAULTS | {
     "vocab_size": 262208,
     "max_position_embeddings": 131072,
     "rope_theta": 1e6,

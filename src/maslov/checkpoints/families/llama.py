@@ -25,7 +25,7 @@ DEFAULTS: dict[str, Any] = {
     "mlp_bias": False,
     "tie_word_embeddings": False,
 }
-MISTRAL_DEFAULTS = DEFAULTS | {
+MISTRAL_DEFAULTS: dict[str, Any] = DEFAULTS | {
     "intermediate_size": 14336,
     "num_key_value_heads": 8,
     "max_position_embeddings": 131072,

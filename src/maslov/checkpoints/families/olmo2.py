@@ -6,7 +6,7 @@ from typing import Any
 from maslov.checkpoints.families import llama
 from maslov.checkpoints.families.layout import Layout
 
-DEFAULTS = llama.DEFAULTS | {"vocab_size": 50304, "rms_norm_eps": 1e-5}
+DEFAULTS: dict[str, Any] = llama.DEFAULTS | {"vocab_size": 50304, "rms_norm_eps": 1e-5}
 POST_NORMS = {"attn.post_norm": "post_attention_layernorm", "mlp.post_norm": "post_feedforward_layernorm"}
 
 

@@ -8,7 +8,7 @@ from maslov.checkpoints.families import llama
 from maslov.checkpoints.families.layout import Layout
 from maslov.checkpoints.families.rope_settings import rope_parameters, rope_type
 
-DEFAULTS = llama.DEFAULTS | {
+DEFAULTS: dict[str, Any] = llama.DEFAULTS | {
     "vocab_size": 32064,
     "hidden_size": 3072,
     "intermediate_size": 8192,

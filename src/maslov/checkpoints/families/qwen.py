@@ -7,7 +7,7 @@ from maslov.checkpoints.families import llama
 from maslov.checkpoints.families.layout import Layout
 from maslov.model.spec import MOST_LAYERS
 
-QWEN2_DEFAULTS = llama.DEFAULTS | {
+QWEN2_DEFAULTS: dict[str, Any] = llama.DEFAULTS | {
     "vocab_size": 151936,
     "intermediate_size": 22016,
     "num_key_value_heads": 32,
@@ -16,7 +16,7 @@ QWEN2_DEFAULTS = llama.DEFAULTS | {
     "sliding_window": 4096,
     "max_window_layers": 28,
 }
-QWEN3_DEFAULTS = QWEN2_DEFAULTS | {"head_dim": 128}
+QWEN3_DEFAULTS: dict[str, Any] = QWEN2_DEFAULTS | {"head_dim": 128}
 
 
 def qwen2_layout(config: dict[str, Any]) -> Layout:
