@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
 @contextmanager
@@ -20,11 +20,22 @@ def chromium():
 
 @contextmanager
 def opened(browser, path, address="", width=1200, **options):
-    page, faults = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options), []
+    """The page, which on leaving must be free of faults and no wider than the window."""
+    faults = []
+
+    def check_message(message):
+        if message.type in ("error", "warning"):
+            faults.append(message.text)
+
+    def check_request(request):
+        if not request.url.startswith(path.as_uri()):
+            faults.append(request.url)
+
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
     page.set_default_timeout(10_000)
-    page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
+    page.on("console", check_message)
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
+    page.on("request", check_request)
     page.goto(path.as_uri() + address)
     try:
         yield page

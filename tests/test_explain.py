@@ -23,13 +23,16 @@ def explain(checkpoint, store):
 def test_json(cli, explain, model, store):
     document = cli.json(*explain, "the cat sat", "--generate", 3)
     trace = maslov.explain(model, "the cat sat", store=store, generate=3)
-    assert (document["ids"], document["convention"]) == (trace.ids, "centred")
+    assert document["ids"] == trace.ids
+    assert document["convention"] == "centred"
     assert document["store"]["tokens"] == 2000
     assert len(document["decisions"]) == len(trace.ids) == len(trace.to_frame())
     assert [row["next_id"] for row in document["decisions"]] == [*trace.ids[1:], None]
     assert [row["token_id"] for row in document["decisions"][-4:-1]] == trace.ids[-3:]
     last = document["decisions"][-1]
-    assert (len(last["blocks"]), len(last["circuits"]), last["route"]) == (7, 12, trace[-1].route)
+    assert len(last["blocks"]) == 7
+    assert len(last["circuits"]) == 12
+    assert last["route"] == trace[-1].route
 
 
 def test_a_prompt_comes_as_text_a_file_stdin_or_ids(cli, explain, tmp_path, monkeypatch):
@@ -43,7 +46,8 @@ def test_a_prompt_comes_as_text_a_file_stdin_or_ids(cli, explain, tmp_path, monk
 def test_a_bos_is_seen_but_makes_no_decision(store):
     model = maslov.load(tiny.live("llama"), tiny.tokenizer(bos=True))
     trace = maslov.explain(model, "the cat sat", store=store)
-    assert trace.ids == tiny.tokenizer(bos=True)("the cat sat")["input_ids"] and trace.ids[0] == 0
+    assert trace.ids == tiny.tokenizer(bos=True)("the cat sat")["input_ids"]
+    assert trace.ids[0] == 0
     as_ids = maslov.explain(model, trace.ids, store=store)
     assert [row.position for row in trace] == list(range(len(as_ids) - 1))
     for ours, theirs in zip(trace, as_ids[1:]):
@@ -53,7 +57,8 @@ def test_a_bos_is_seen_but_makes_no_decision(store):
 def test_against(model):
     contrast = maslov.explain(model, "the cat sat", store="none", against=" dog ran").against
     logits = tiny.logits(tiny.live("llama"), model.tokenizer.encode("the cat sat"))[-1]
-    assert contrast.split and contrast.token == " dog"
+    assert contrast.split
+    assert contrast.token == " dog"
     assert contrast.margin == pytest.approx(logits.max() - logits[contrast.token_id], abs=1e-4)
     assert sum(contrast.blocks.values()) + contrast.bias == pytest.approx(contrast.margin, abs=1e-4)
 
@@ -68,8 +73,10 @@ def test_the_terminal_names_the_store_and_needs_no_colour(cli, explain, model, s
 
 def test_markup_stays_text(cli, explain):
     out = cli(*explain, MARKUP)
-    assert "[bold]x[/bold]" in out and "\\x1b[31m" in out
-    assert "\x1b" not in out and "\u202e" not in out
+    assert "[bold]x[/bold]" in out
+    assert "\\x1b[31m" in out
+    assert "\x1b" not in out
+    assert "\u202e" not in out
     assert "".join(cli.json(*explain, MARKUP)["texts"]) == MARKUP
 
 
@@ -112,4 +119,5 @@ def test_python_dash_m_prints_only_json(explain):
 
 
 def test_every_public_name_resolves():
-    assert all(getattr(maslov, name).__name__ == name for name in set(maslov.__all__) - {"algebra", "__version__"})
+    for name in set(maslov.__all__) - {"algebra", "__version__"}:
+        assert getattr(maslov, name).__name__ == name

@@ -1,3 +1,7 @@
+"""The explorer and the other pages, as a browser shows them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +28,8 @@ def browser():
 @pytest.fixture
 def explained(cli, checkpoint, store, tmp_path):
     path = tmp_path / "page.html"
-    return path, cli.json("explain", PROMPT, "--model", checkpoint, "--store", store.name, "--html", path)["decisions"]
+    document = cli.json("explain", PROMPT, "--model", checkpoint, "--store", store.name, "--html", path)
+    return path, document["decisions"]
 
 
 def cells(page, table):
@@ -38,24 +43,26 @@ def number(text):
 def test_details_equal_brute_force(pair, store):
     live, model = pair
     trace = maslov.explain(model, PROMPT, store=store)
-    logits, last = tiny.logits(live, trace.ids).astype(float), trace.details[-1]
+    logits = tiny.logits(live, trace.ids).astype(float)  # [positions, vocabulary]
     for row, detail, own in zip(trace, trace.details, logits, strict=True):
-        assert detail.top_probs[1:] == pytest.approx([softmax(own * 10 / t).max() for t in range(1, 11)], abs=1e-3)
-        assert np.sum(detail.leads, 1) == pytest.approx([own.max() - own[r.token_id] for r in row.rivals[1:]], abs=1e-4)
+        top_probs = [softmax(own * 10 / tenths).max() for tenths in range(1, 11)]
+        leads = [own.max() - own[rival.token_id] for rival in row.rivals[1:]]
+        proposed_probs = softmax(own)[[proposal.token_id for proposal in detail.proposed]]
+        assert detail.top_probs[1:] == pytest.approx(top_probs, abs=1e-3)
+        assert np.sum(detail.leads, axis=1) == pytest.approx(leads, abs=1e-4)
         assert detail.section.facet_distance == pytest.approx(row.facet_distance, abs=1e-4)
         assert detail.proposed[0].token_id == row.store_token_id
-        assert [one.prob for one in detail.proposed] == pytest.approx(
-            softmax(own)[[one.token_id for one in detail.proposed]], abs=1e-5
-        )
+        assert [proposal.prob for proposal in detail.proposed] == pytest.approx(proposed_probs, abs=1e-5)
     static = [trace[-1].margin - row.static_gap for row in maslov.ablate(model, PROMPT, each="head").results]
-    assert np.ravel(last.heads) == pytest.approx(static, abs=1e-4)
+    assert np.ravel(trace.details[-1].heads) == pytest.approx(static, abs=1e-4)
 
 
 def test_picking_by_mouse_keyboard_and_address(browser, explained):
     path, decisions = explained
 
     def shows(at):
-        row, headline = decisions[at], page.text_content("#headline")
+        row = decisions[at]
+        headline = page.text_content("#headline")
         assert f"{quoted(row['read'])} at position {at}, the model predicts {quoted(row['token'])}" in headline
         assert page.text_content("#why").startswith(f"It is {row['route']}")
         for name in ("margin", "facet_distance"):
@@ -65,7 +72,8 @@ def test_picking_by_mouse_keyboard_and_address(browser, explained):
             (circuit["name"], quoted(circuit["own_token"])) for circuit in row["circuits"]
         ]
         assert row["route"] in page.get_attribute("[aria-selected=true]", "class")
-        assert page.locator("#heads td").count() == 12 and page.locator("#section polygon").count() > 2
+        assert page.locator("#heads td").count() == 12
+        assert page.locator("#section polygon").count() > 2
 
     with opened(browser, path) as page:
         shows(len(decisions) - 1)
@@ -76,9 +84,11 @@ def test_picking_by_mouse_keyboard_and_address(browser, explained):
             shows(at)
         page.click("#next")
         page.select_option("#colour", "margin")
-        assert page.locator("#text .scaled").count() == len(decisions) and page.url.endswith("#at=1&colour=margin")
+        assert page.locator("#text .scaled").count() == len(decisions)
+        assert page.url.endswith("#at=1&colour=margin")
         page.reload()
-        assert page.input_value("#colour") == "margin" and "at position 1," in page.text_content("#headline")
+        assert page.input_value("#colour") == "margin"
+        assert "at position 1," in page.text_content("#headline")
     with opened(browser, path, "#at=-x&colour=<b>", width=360, color_scheme="dark") as page:
         shows(len(decisions) - 1)
         page.focus("#text")
@@ -88,23 +98,26 @@ def test_picking_by_mouse_keyboard_and_address(browser, explained):
 
 def test_the_slider_and_the_switches(browser, explained, model):
     path, decisions = explained
-    row, logits = decisions[-1], model.logits(PROMPT)[-1].astype(float)
+    row = decisions[-1]
+    logits = model.logits(PROMPT)[-1].astype(float)
     rivals = [rival["token_id"] for rival in row["rivals"]]
     with opened(browser, path) as page:
         for stop, temperature in (("0", 1), ("7", 0.3), ("10", 1e-9)):
             page.fill("#temperature", stop)
             probs = 100 * softmax(logits / temperature)[rivals]
-            assert [number(c[2]) for c in cells(page, "#rivals")] == pytest.approx(
-                [*probs, 100 - probs.sum()], abs=0.06
-            )
-        parts, total = row["block_pivotalities"], page.locator("#waterfall .number").last
+            shown = [number(prob) for _, _, prob, _ in cells(page, "#rivals")]
+            assert shown == pytest.approx([*probs, 100 - probs.sum()], abs=0.06)
+
+        parts = row["block_pivotalities"]
+        total = page.locator("#waterfall .number").last
         shown = [number(text) for text in page.locator("#waterfall .number").all_text_contents()]
         assert shown == pytest.approx([*parts.values(), row["bias_pivotality"], row["margin"]], abs=0.006)
         helping = [name for name, part in parts.items() if part > 0]
         for name in helping:
             page.uncheck(f"#waterfall [value='{name}']")
         assert number(total.text_content()) == pytest.approx(row["margin"] - sum(map(parts.get, helping)), abs=0.01)
-        assert "flips" in page.text_content("#static-verdict") and "static" in page.text_content("#static-verdict")
+        assert "flips" in page.text_content("#static-verdict")
+        assert "static" in page.text_content("#static-verdict")
         page.click("#restore")
         assert number(total.text_content()) == pytest.approx(row["margin"], abs=0.006)
 
@@ -122,11 +135,14 @@ def test_text_stays_text_in_the_explorer(browser, model, store, tmp_path):
 
 def test_every_other_page(browser, cli, tmp_path):
     folder = tiny.save(tiny.live("llama"), tmp_path / "$a^$ <img src=x>")
-    text, path, store = tmp_path / "text.txt", tmp_path / "page.html", tmp_path / "store"
+    text = tmp_path / "text.txt"
+    path = tmp_path / "page.html"
+    store = tmp_path / "store"
     text.write_text((HOSTILE + tiny.prose(20)) * 4, encoding="utf-8")
     cli("store", "capture", text, "--model", folder, "--out", store)
     common = ("--model", folder, "--store", store)
     cli("survey", text, *common, "--chunk", 32, "--ablate", "--out", tmp_path / "run")
+    # Each command, and what its page must show of its JSON document.
     commands = {
         ("ablate", HOSTILE, "--each", "head", *common): lambda d: f"{d['results'][0]['lead']:+.3f}",
         ("attention", HOSTILE, *common): lambda d: f"{d['sweep'][-1]['agreement']:.1%}",
@@ -138,22 +154,32 @@ def test_every_other_page(browser, cli, tmp_path):
         document = cli.json(*arguments, "--html", path)
         with opened(browser, path, width=360) as page:
             shown = page.text_content("main")
-            assert figure(document) in shown and folder.name in shown
-            assert page.locator("figure svg").count() and not page.locator("img").count()
-    assert folder.name in path.read_text(encoding="utf-8").partition("<svg")[2].replace("&lt;", "<").replace(
-        "&gt;", ">"
-    )
+            assert figure(document) in shown
+            assert folder.name in shown
+            assert page.locator("figure svg").count()
+            assert not page.locator("img").count()
+    _, _, from_first_plot = path.read_text(encoding="utf-8").partition("<svg")
+    assert folder.name in unescape(from_first_plot)
 
 
 def test_figures_and_the_size_of_a_report(cli, model, store, book, tmp_path):
     small = maslov.Store.build(model, book, out=tmp_path / "small")
-    runs = [maslov.survey(model, [book] * n, store=store, chunk=32, out=tmp_path / f"run{n}") for n in (1, 8)]
-    short, long = (len(maslov.report(run).to_html()) for run in runs)
-    assert long < 1.15 * short
-    cli("report", runs[0].path, "--store", small.name, "--store", store.name, "--figures", tmp_path / "figures")
+    short = maslov.survey(model, [book], store=store, chunk=32, out=tmp_path / "short")
+    long = maslov.survey(model, [book] * 8, store=store, chunk=32, out=tmp_path / "long")
+    assert len(maslov.report(long).to_html()) < 1.15 * len(maslov.report(short).to_html())
+    cli("report", short.path, "--store", small.name, "--store", store.name, "--figures", tmp_path / "figures")
     for name in ("split", "store_size", "margin_by_route", "simplex", "best_path"):
         assert (tmp_path / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
         assert "</svg>" in (tmp_path / f"figures/{name}.svg").read_text()
+
+
+def test_a_page_made_in_python_names_no_flag(model, store, book, tmp_path):
+    routed = maslov.survey(model, [book], store=store, chunk=32, out=tmp_path / "routed")
+    unrouted = maslov.survey(model, [book], store="none", chunk=32, out=tmp_path / "unrouted")
+    assert "`store` gives them one" in maslov.report([routed, unrouted]).to_html()
+    sweep = maslov.ablate(model, PROMPT, [f"L0.N{neuron}" for neuron in range(21)]).to_html()
+    assert "JSON gives every one" in sweep
+    assert "--json" not in sweep
 
 
 def test_a_page_replaces_only_a_page(cli, checkpoint, tmp_path):
@@ -164,21 +190,30 @@ def test_a_page_replaces_only_a_page(cli, checkpoint, tmp_path):
     assert (tmp_path / "notes.html").read_text() == "mine"
 
 
-def test_the_tour_runs_and_its_results_do_not_clash(browser, tmp_path):
-    from concurrent.futures import ThreadPoolExecutor
+def frames_of(notebook):
+    frames = []
+    for cell in notebook.cells:
+        for output in cell.get("outputs", []):
+            markup = output.get("data", {}).get("text/html", "")
+            if "<iframe" in markup:
+                frames.append(markup)
+    return frames
 
+
+def test_the_tour_runs_and_its_results_do_not_clash(browser, tmp_path):
     import nbclient
     import nbformat
 
     notebook = nbformat.read(Path(__file__).parents[1] / "examples/tour.ipynb", 4)
     with ThreadPoolExecutor(1) as pool:  # Playwright holds this thread's event loop
         pool.submit(nbclient.execute, notebook, cwd=tmp_path).result()
-    outputs = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
-    frames = [data["text/html"] for data in outputs if "<iframe" in data.get("text/html", "")]
+    frames = frames_of(notebook)
     (tmp_path / "tour.html").write_text("<meta charset=utf-8>" + "".join([frames[0], *frames]), encoding="utf-8")
     with opened(browser, tmp_path / "tour.html") as page:
         first, second, report, ablation = page.frames[1:]
         first.click("#at-2")
-        assert "position 2," in first.text_content("#headline") and "position 16," in second.text_content("#headline")
-        assert "The split" in report.text_content("main") and ablation.locator(".map").count() == 2
+        assert "position 2," in first.text_content("#headline")
+        assert "position 16," in second.text_content("#headline")
+        assert "The split" in report.text_content("main")
+        assert ablation.locator(".map").count() == 2
         assert page.locator("iframe").first.bounding_box()["height"] > 800

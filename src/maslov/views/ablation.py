@@ -1,81 +1,134 @@
-"""`ablate` in the terminal."""
+"""`ablate`, in the terminal or on a page."""
 
 from collections import Counter
 
 from rich.text import Text
 
 from maslov.interventions.ablate import Ablation, Outcome
-from maslov.views.plots.ablation import changes, is_contrasted, static_against_real
+from maslov.views.plots.ablation import changes_of, is_contrasted, static_against_real
 from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, quoted
 
-SHOWN = 20  # of a sweep
-PROMPT_SHOWN = 200  # characters
-EDITS = {"zero": "zeroed", "mean": "set to its mean", "patch": "patched from the other prompt", "tap": "tapped"}
+SOURCES_SHOWN = 20  # of a sweep
+PROMPT_SHOWN = 200  # characters, from its end
+MODE_MEANINGS = {"zero": "zeroed", "mean": "set to its mean", "patch": "patched from the other prompt", "tap": "tapped"}
 
 
-def show_ablation(screen: Screen, done: Ablation, everything: bool = False) -> None:
-    screen.say(f"Model: {done.model}")
-    for name, text in (("Prompt", done.prompt), ("Patched from", done.patch)):
-        if text is not None:
-            screen.say(f"{name}: {'...' * (len(text) > PROMPT_SHOWN)}{quoted(text[-PROMPT_SHOWN:])}")
-    screen.say(f"Unedited, it predicts {quoted(done.token)}, {done.margin:.3f} ahead of {quoted(done.runner_up)}.")
-    contrasted = is_contrasted(done)
-    if contrasted:
-        first = ", the first token of the text given" if done.against_split else ""
-        screen.say(f"The gap of {quoted(done.watched)} over {quoted(done.against)}{first} is {done.gap:.3f}.")
-    results = done.results
-    if len(results) > SHOWN and not everything:
-        results = sorted(results, key=lambda row: row.gap if contrasted else row.lead)[:SHOWN]
+def show_ablation(screen: Screen, ablation: Ablation, everything: bool = False) -> None:
+    _describe(screen, ablation)
+    is_sweep = len(ablation.results) > 1
+    if is_sweep and screen.illustrated:
+        _show_figures(screen, ablation)
 
-    def cells(row: Outcome, name: str) -> list[Cell]:
-        static = row.static_lead is not None
-        return [
-            name,
-            _token(row.token, row.flip),
-            f"{row.lead:+.3f}",
-            f"{row.margin_change:+.3f}",
-            _token(row.static_token or "", bool(row.static_flip)) if static else "",
-            f"{row.static_lead:+.3f}" if static else "",
-            *([f"{row.gap:+.3f}", f"{row.static_gap:+.3f}" if static else ""] if contrasted else []),
-        ]
+    is_cut = len(ablation.results) > SOURCES_SHOWN and not everything
+    _show_outcomes(screen, ablation, _most_harmful(ablation) if is_cut else ablation.results)
+    if is_sweep:
+        _count_flips(screen, ablation.results)
+    if is_cut:
+        measure = "gap" if is_contrasted(ablation) else "lead"
+        whole = "the result's JSON" if screen.illustrated else "--all or --json"
+        screen.note(f"The {SOURCES_SHOWN} of least {measure} are shown; {whole} gives every one.")
 
-    if screen.illustrated and len(done.results) > 1:
-        _figures(screen, done)
-    screen.heading(f"With each source {EDITS[done.mode]} {SCOPE_MEANINGS[done.scope]}")
-    gaps = [">gap", ">static gap"] if contrasted else []
-    screen.table(
-        ["source", "the model predicts", ">lead", ">change", "static prediction", ">static lead", *gaps],
-        [*(cells(row, row.source) for row in results), *([cells(done.together, "together")] if done.together else [])],
+
+def _describe(screen: Screen, ablation: Ablation) -> None:
+    screen.say(f"Model: {ablation.model}")
+    screen.say(f"Prompt: {_ending(ablation.prompt)}")
+    if ablation.patch is not None:
+        screen.say(f"Patched from: {_ending(ablation.patch)}")
+    screen.say(
+        f"Unedited, it predicts {quoted(ablation.token)}, {ablation.margin:.3f} ahead of {quoted(ablation.runner_up)}."
     )
-    screen.note(f"  lead: how far {quoted(done.token)} is ahead of the best other token. Below 0, it has flipped.")
+    if is_contrasted(ablation):
+        remark = ", the first token of the text given" if ablation.against_split else ""
+        screen.say(f"The {_gap_name(ablation)}{remark} is {ablation.gap:.3f}.")
+
+
+def _ending(prompt: str) -> str:
+    if len(prompt) > PROMPT_SHOWN:
+        return "..." + quoted(prompt[-PROMPT_SHOWN:])
+    return quoted(prompt)
+
+
+def _gap_name(ablation: Ablation) -> str:
+    return f"gap of {quoted(ablation.watched)} over {quoted(ablation.against)}"
+
+
+def _most_harmful(ablation: Ablation) -> list[Outcome]:
+    if is_contrasted(ablation):
+        ranked = sorted(ablation.results, key=lambda outcome: outcome.gap)
+    else:
+        ranked = sorted(ablation.results, key=lambda outcome: outcome.lead)
+    return ranked[:SOURCES_SHOWN]
+
+
+def _show_outcomes(screen: Screen, ablation: Ablation, outcomes: list[Outcome]) -> None:
+    with_gaps = is_contrasted(ablation)
+    header = ["source", "the model predicts", ">lead", ">change", "static prediction", ">static lead"]
+    if with_gaps:
+        header += [">gap", ">static gap"]
+    rows = [_outcome_row(outcome.source, outcome, with_gaps) for outcome in outcomes]
+    if ablation.together:
+        rows.append(_outcome_row("together", ablation.together, with_gaps))
+
+    screen.heading(f"With each source {MODE_MEANINGS[ablation.mode]} {SCOPE_MEANINGS[ablation.scope]}")
+    screen.table(header, rows)
+    screen.note(f"  lead: how far {quoted(ablation.token)} is ahead of the best other token. Below 0, it has flipped.")
     screen.note("  static: the source is only edited in the final sum, so no later layer reacts.")
-    if len(done.results) > 1:
-        real, static = (sum(bool(getattr(row, name)) for row in done.results) for name in ("flip", "static_flip"))
-        both = sum(bool(row.flip and row.static_flip) for row in done.results)
-        screen.gap()
-        screen.say(
-            f"Of {counted(len(done.results), 'source')}, {real} flipped the token. "
-            f"The static sum predicted {counted(static, 'flip')}, {both} of them rightly."
-        )
-    if len(results) < len(done.results):
-        screen.note(
-            f"The {SHOWN} of least {'gap' if contrasted else 'lead'} are shown; --all or --json gives every one."
-        )
 
 
-def _figures(screen: Screen, done: Ablation) -> None:
-    gap = f"gap of {quoted(done.watched)} over {quoted(done.against)}"
-    screen.heading(f"How the {gap if is_contrasted(done) else f'lead of {quoted(done.token)}'} changes")
-    layers = Counter(row.source.partition(".")[0] for row in done.results)
-    in_order = [f"L{layer}.H{head}" for layer in range(len(layers)) for head in range(layers["L0"])]
-    if [row.source for row in done.results] == in_order:
-        meaning = "Orange, marked with a minus, lowers it."
-        static, real = ({source: pair[side] for source, pair in changes(done).items()} for side in (0, 1))
-        full = max(map(abs, [*real.values(), *static.values()]))
-        screen.head_map(f"In the model, run again. {meaning}", real, full)
-        screen.head_map(f"In the static sum. {meaning}", static, full)
-    screen.figures(static_against_real(done))
+def _outcome_row(name: str, outcome: Outcome, with_gaps: bool) -> list[Cell]:
+    row: list[Cell] = [
+        name,
+        _prediction(outcome.token, outcome.flip),
+        _signed(outcome.lead),
+        _signed(outcome.margin_change),
+        _prediction(outcome.static_token, outcome.static_flip),
+        _signed(outcome.static_lead),
+    ]
+    if with_gaps:
+        row += [_signed(outcome.gap), _signed(outcome.static_gap)]
+    return row
 
 
-def _token(token: str, flip: bool) -> Text:
+def _prediction(token: str | None, flip: bool | None) -> Text:
+    """It is blank for a tap, which has no static outcome."""
+    if token is None:
+        return Text()
     return Text(f"{quoted(token)} (flip)", "bold") if flip else Text(quoted(token))
+
+
+def _signed(logits: float | None) -> str:
+    return "" if logits is None else f"{logits:+.3f}"
+
+
+def _count_flips(screen: Screen, outcomes: list[Outcome]) -> None:
+    real_flips = [outcome for outcome in outcomes if outcome.flip]
+    static_flips = [outcome for outcome in outcomes if outcome.static_flip]
+    rightly_predicted = [outcome for outcome in static_flips if outcome.flip]
+    screen.gap()
+    screen.say(
+        f"Of {counted(len(outcomes), 'source')}, {len(real_flips)} flipped the token. "
+        f"The static sum predicted {counted(len(static_flips), 'flip')}, {len(rightly_predicted)} of them rightly."
+    )
+
+
+def _show_figures(screen: Screen, ablation: Ablation) -> None:
+    measure = _gap_name(ablation) if is_contrasted(ablation) else f"lead of {quoted(ablation.token)}"
+    screen.heading(f"How the {measure} changes")
+    if _is_every_head([outcome.source for outcome in ablation.results]):
+        changes = changes_of(ablation)
+        real = {head: change.real for head, change in changes.items()}
+        static = {head: change.static for head, change in changes.items()}
+        largest = max(abs(change) for change in [*real.values(), *static.values()])  # one scale for both maps
+        key = "Orange, marked with a minus, lowers it."
+        screen.head_map(f"In the model, run again. {key}", real, full=largest)
+        screen.head_map(f"In the static sum. {key}", static, full=largest)
+    screen.figures(static_against_real(ablation))
+
+
+def _is_every_head(sources: list[str]) -> bool:
+    """Whether these fill a grid of layers by heads, in order."""
+    heads_by_layer = Counter(source.partition(".")[0] for source in sources)
+    grid = []
+    for layer in range(len(heads_by_layer)):
+        grid += [f"L{layer}.H{head}" for head in range(heads_by_layer["L0"])]
+    return sources == grid

@@ -1,16 +1,17 @@
-"""`attention` in the terminal."""
+"""`attention`, in the terminal or on a page."""
 
 from statistics import median
 
-from maslov.core.intervals import Estimate
 from maslov.theory.tropical.attention import AttentionStudy
 from maslov.theory.tropical.hard_heads import Fidelity, HardSet
-from maslov.theory.tropical.heads import Sharpness
-from maslov.views.plots import tropical as plots
-from maslov.views.surveys import INTERVALS, figure
-from maslov.views.terminal import Screen, counted
+from maslov.theory.tropical.heads import HeadRow
+from maslov.views.estimates import INTERVALS_NOTE, best_middle_worst, estimate_text
+from maslov.views.plots.attention import beta_curves, layer_curves
+from maslov.views.plots.fidelity import AGREEMENT, KL, FidelityMeasure
+from maslov.views.terminal import Screen, counted, listed_with_counts, numeric, store_line
 
 HEADS_SHOWN = 12
+HEAD_COLUMNS = ("top weight", "gap", "entropy", "hard error", "on sink", "top weight", "hard error")
 HEAD_NOTE = (
     "top weight: on one key. gap: between the two highest scores. entropy: 0 is hard, 1 uniform. hard error: how much "
     "the output changes if the head goes hard. on sink: queries whose top key is the first token; the last two "
@@ -18,77 +19,121 @@ HEAD_NOTE = (
 )
 
 
-def _number(value: float | None) -> str:
-    return "none" if value is None else f"{value:,.2f}"
-
-
-def _cell(estimate: Estimate, share: bool) -> str:
-    return figure(estimate, share).removesuffix(" [one passage]")
-
-
 def show_attention(screen: Screen, study: AttentionStudy, everything: bool = False) -> None:
+    decisions = {group: fidelity.kl.n for group, fidelity in study.sweep[0].by_route.items()}
     screen.say(f"Model: {study.model}")
-    screen.say(f"Store: {study.store or 'none, so there are no routes'}")
-    groups = study.sweep[0].by_route
-    screen.say("Decisions: " + ", ".join(f"{name} {kept.kl.n:,}" for name, kept in groups.items()))
-    if not study.ids:
-        screen.note(INTERVALS)
-    _heads(screen, study, everything)
-    for title, measure in (("Tokens kept", "agreement"), ("KL from the real model, in nats,", "kl")):
-        screen.heading(f"{title} with every layer's scores multiplied by beta")
-        screen.table(
-            [">beta", *(f">{group}" for group in groups)],
-            (
-                [f"{row.beta:g}", *(_cell(getattr(kept, measure), measure != "kl") for kept in row.by_route.values())]
-                for row in study.sweep
-            ),
-        )
-        screen.figures(plots.beta_curve(study, measure))
+    screen.say(store_line(study.store))
+    screen.say(f"Decisions: {listed_with_counts(decisions)}")
+    is_of_a_corpus = not study.ids
+    if is_of_a_corpus:
+        screen.note(INTERVALS_NOTE)
+
+    _show_heads(screen, study.heads, everything)
+    _show_head_maps(screen, study.heads)
+    screen.heading("Tokens kept with every layer's scores multiplied by beta")
+    _show_sweep(screen, study, AGREEMENT)
+    screen.heading("KL from the real model, in nats, with every layer's scores multiplied by beta")
+    _show_sweep(screen, study, KL)
     if study.layers:
-        screen.heading("One layer at a time: tokens kept, and KL")
-        cells = {(row.layer, row.beta): f"{row.agreement:.1%} {row.kl:6.3f}" for row in study.layers}
-        layers, betas = (list(dict.fromkeys(keys)) for keys in zip(*cells))
-        screen.table(
-            [">layer", *(f">beta {beta:g}" for beta in betas)],
-            ([str(layer), *(cells[layer, beta] for beta in betas)] for layer in layers),
-        )
-        screen.figures(plots.layer_curve(study))
+        _show_layers(screen, study)
     if study.hard_set:
-        _hard_set(screen, study.hard_set)
+        _show_hard_set(screen, study.hard_set)
     screen.notes(study.notes)
 
 
-def _heads(screen: Screen, study: AttentionStudy, everything: bool) -> None:
-    def numbers(every: Sharpness, share: float, apart: Sharpness) -> list[float | None]:
-        return [every.top_weight, every.gap, every.entropy, every.hard_error, share, apart.top_weight, apart.hard_error]
+def _show_heads(screen: Screen, heads: list[HeadRow], everything: bool) -> None:
+    if everything:
+        screen.heading("Every head")
+        listed = heads
+    else:
+        screen.heading("The heads nearest to hard attention, sinks apart")
+        listed = sorted(heads, key=_sharpness_off_sink, reverse=True)[:HEADS_SHOWN]
 
-    rows = {head.name: numbers(head, head.sink_share, head.off_sink) for head in study.heads}
-    known = ([x for x in column if x is not None] for column in zip(*rows.values()))
-    medians = [median(column) if column else None for column in known]
-    sharpest = sorted(study.heads, key=lambda head: -(head.off_sink.top_weight or 0) * (1 - head.sink_share))
-    shown = rows if everything else {head.name: rows[head.name] for head in sharpest[:HEADS_SHOWN]}
-    screen.heading("Every head" if everything else "The heads nearest to hard attention, sinks apart")
-    screen.table(
-        ["head", ">top weight", ">gap", ">entropy", ">hard error", ">on sink", ">top weight", ">hard error"],
-        ([name, *map(_number, row)] for name, row in (shown | {f"median of {len(rows)}": medians}).items()),
-    )
+    rows = [_head_row(head.name, _head_figures(head)) for head in listed]
+    rows.append(_head_row(f"median of {len(heads)}", _median_figures(heads)))
+    screen.table(["head", *numeric(HEAD_COLUMNS)], rows)
     screen.note(HEAD_NOTE)
-    screen.head_map("The top weight.", {head.name: head.top_weight for head in study.heads}, 1)
-    screen.head_map("The share of queries on the sink.", {head.name: head.sink_share for head in study.heads}, 1)
-    screen.head_map("The top weight, off the sink.", {head.name: head.off_sink.top_weight for head in study.heads}, 1)
 
 
-def _hard_set(screen: Screen, found: HardSet) -> None:
-    def row(name: str, kept: Fidelity) -> list[str]:
-        return [name, figure(kept.agreement, True), figure(kept.kl, False)]
+def _sharpness_off_sink(head: HeadRow) -> float:
+    """A head ranks high if it is sharp away from the sink, and is often away from it."""
+    return (head.off_sink.top_weight or 0) * (1 - head.sink_share)
 
-    screen.heading(f"Heads that can go hard together, keeping {found.target:.0%} of the tokens")
-    if not found.heads:
+
+def _head_figures(head: HeadRow) -> list[float | None]:
+    """One for each of HEAD_COLUMNS."""
+    return [
+        head.top_weight,
+        head.gap,
+        head.entropy,
+        head.hard_error,
+        head.sink_share,
+        head.off_sink.top_weight,
+        head.off_sink.hard_error,
+    ]
+
+
+def _median_figures(heads: list[HeadRow]) -> list[float | None]:
+    figures = [_head_figures(head) for head in heads]  # [heads][columns]
+    medians = []
+    for column in zip(*figures):
+        known = [figure for figure in column if figure is not None]
+        medians.append(median(known) if known else None)
+    return medians
+
+
+def _head_row(name: str, figures: list[float | None]) -> list[str]:
+    texts = ["none" if figure is None else f"{figure:,.2f}" for figure in figures]
+    return [name, *texts]
+
+
+def _show_head_maps(screen: Screen, heads: list[HeadRow]) -> None:
+    screen.head_map("The top weight.", {head.name: head.top_weight for head in heads}, full=1)
+    screen.head_map("The share of queries on the sink.", {head.name: head.sink_share for head in heads}, full=1)
+    screen.head_map("The top weight, off the sink.", {head.name: head.off_sink.top_weight for head in heads}, full=1)
+
+
+def _show_sweep(screen: Screen, study: AttentionStudy, measure: FidelityMeasure) -> None:
+    rows = []
+    for sharpened in study.sweep:
+        figures = [
+            estimate_text(measure.of(fidelity), share=measure.is_share, flag_one_passage=False)
+            for fidelity in sharpened.by_route.values()
+        ]
+        rows.append([f"{sharpened.beta:g}", *figures])
+    groups = study.sweep[0].by_route
+    screen.table([">beta", *numeric(groups)], rows)
+    screen.figures(beta_curves(study, measure))
+
+
+def _show_layers(screen: Screen, study: AttentionStudy) -> None:
+    cells: dict[int | None, dict[float, str]] = {}  # by layer, then by beta
+    for sharpened in study.layers:
+        by_beta = cells.setdefault(sharpened.layer, {})
+        by_beta[sharpened.beta] = f"{sharpened.agreement:.1%} {sharpened.kl:6.3f}"
+    betas = dict.fromkeys(sharpened.beta for sharpened in study.layers)
+
+    header = [">layer"] + [f">beta {beta:g}" for beta in betas]
+    rows = [[str(layer), *by_beta.values()] for layer, by_beta in cells.items()]
+    screen.heading("One layer at a time: tokens kept, and KL")
+    screen.table(header, rows)
+    screen.figures(layer_curves(study))
+
+
+def _show_hard_set(screen: Screen, hard_set: HardSet) -> None:
+    screen.heading(f"Heads that can go hard together, keeping {hard_set.target:.0%} of the tokens")
+    if not hard_set.heads:
         screen.say("None: the head that looks least harmful already changes more.")
         return
-    screen.say(f"{len(found.heads)} of {counted(found.among, 'head')}: {', '.join(found.heads)}")
-    screen.say(f"They keep {found.fitted_agreement:.1%} on the passages that chose them. On the other passages:")
-    ranked = sorted(found.random, key=lambda kept: -(kept.agreement.value or 0))
-    places = {"best": 0, "middle": len(ranked) // 2, "worst": -1} if ranked else {}
-    random = [row(f"{name} of {len(ranked)} random sets", ranked[place]) for name, place in places.items()]
-    screen.table(["", ">tokens kept", ">KL"], [row("this set", found.held_out), *random])
+    screen.say(f"{len(hard_set.heads)} of {counted(hard_set.among, 'head')}: {', '.join(hard_set.heads)}")
+    screen.say(f"They keep {hard_set.fitted_agreement:.1%} on the passages that chose them. On the other passages:")
+
+    ranked = sorted(hard_set.random, key=lambda fidelity: fidelity.agreement.value or 0, reverse=True)
+    rows = [_fidelity_row("this set", hard_set.held_out)]
+    for place, fidelity in best_middle_worst(ranked).items():
+        rows.append(_fidelity_row(f"{place} of {len(ranked)} random sets", fidelity))
+    screen.table(["", ">tokens kept", ">KL"], rows)
+
+
+def _fidelity_row(name: str, fidelity: Fidelity) -> list[str]:
+    return [name, estimate_text(fidelity.agreement, share=True), estimate_text(fidelity.kl)]

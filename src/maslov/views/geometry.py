@@ -1,115 +1,146 @@
-"""`geometry` in the terminal."""
+"""`geometry`, in the terminal or on a page."""
 
 from maslov.algebra import RankBounds
 from maslov.theory.tropical.complexity import Treewidth
 from maslov.theory.tropical.geometry import Geometry, Polytope
-from maslov.theory.tropical.low_rank import METHODS
 from maslov.theory.tropical.neighbours import Neighbourhood
-from maslov.views.plots import tropical as plots
-from maslov.views.surveys import INTERVALS, figure
-from maslov.views.terminal import Screen, counted, quoted
+from maslov.views.estimates import INTERVALS_NOTE, estimate_text
+from maslov.views.plots.fidelity import AGREEMENT, KL, FidelityMeasure
+from maslov.views.plots.geometry import (
+    fits_by_method,
+    low_rank_curves,
+    plane_section,
+    rank_curves,
+    spectrum_curves,
+    treewidth_bands,
+)
+from maslov.views.terminal import Screen, counted, numeric, quoted, store_line
 
 TOKENS_SHOWN = 8
-METHOD_NAMES = {"data_aware": "data-aware", "svd": "SVD", "svd_with_mean": "SVD plus mean"}
+CONTEXT_SHOWN = 60  # characters, from its end
 
 
-def between(bounds: Treewidth | RankBounds | None) -> str:
+def show_geometry(screen: Screen, geometry: Geometry) -> None:
+    screen.say(f"Model: {geometry.model}, {geometry.convention} convention")
+    if geometry.n:
+        screen.say(store_line(geometry.store))
+        screen.say(f"Decisions: {geometry.n:,}")
+        screen.note(INTERVALS_NOTE)
+    _show_spectrum(screen, geometry)
+    if geometry.polytope:
+        _show_polytope(screen, geometry.polytope)
+    if geometry.neighbourhood:
+        _show_neighbourhood(screen, geometry.neighbourhood)
+    _show_treewidths(screen, geometry)
+    if geometry.ranks:
+        _show_ranks(screen, geometry)
+    if geometry.low_rank:
+        _show_low_rank(screen, geometry, KL, "KL in nats")
+        _show_low_rank(screen, geometry, AGREEMENT, "tokens kept")
+        screen.note("  SVD plus mean is a control: it gives the mean residual's logits for free.")
+    if geometry.walls:
+        _show_walls(screen, geometry)
+    screen.notes(geometry.notes)
+
+
+def _bounds_text(bounds: Treewidth | RankBounds | None) -> str:
     if bounds is None:
         return "no decisions"
-    return f"{bounds.lower:g}" if bounds.lower == bounds.upper else f"{bounds.lower:g} to {bounds.upper:g}"
+    if bounds.lower == bounds.upper:
+        return f"{bounds.lower:g}"
+    return f"{bounds.lower:g} to {bounds.upper:g}"
 
 
-def show_geometry(screen: Screen, found: Geometry) -> None:
-    screen.say(f"Model: {found.model}, {found.convention} convention")
-    if found.n:
-        screen.say(f"Store: {found.store or 'none, so there are no routes'}")
-        screen.say(f"Decisions: {found.n:,}")
-        screen.note(INTERVALS)
-    screen.heading(f"The spectrum of the unembedding, {found.vocabulary:,} by {found.width:,}")
-    screen.table(
-        ["", ">effective rank", ">largest eigenvalue's share", ">power-law decay"],
-        (
-            [name, f"{s.effective_rank:.1f}", f"{s.top_share:.1%}", "" if s.decay is None else f"{s.decay:.2f}"]
-            for name, s in found.spectrum.items()
-        ),
-    )
-    screen.figures(plots.spectrum(found))
-    if found.polytope:
-        screen.heading("The Newton polytope")
-        screen.say(polytope_verdict(found.polytope))
-    if found.neighbourhood:
-        _neighbourhood(screen, found.neighbourhood)
-    screen.heading(f"Treewidth bounds, joining two of {found.top} tokens whose centred cosine exceeds tau")
-    screen.table(
-        [">tau", ">a decision's top tokens", ">random tokens"],
-        ([f"{row.tau:g}", between(row.candidates), between(row.random)] for row in found.treewidth),
-    )
-    screen.figures(plots.treewidths(found))
-    screen.note(f"  Medians over {counted(found.treewidth[0].graphs, 'graph')}.")
-    if found.ranks:
-        screen.heading("Terms that give every logit of N decisions to within epsilon")
-        screen.table(
-            [">N", ">epsilon", ">tropical bounds", ">linear, at most", ">exact linear rank"],
-            ([str(r.rows), f"{r.epsilon:g}", between(r), str(r.linear_upper), str(r.linear_rank)] for r in found.ranks),
-        )
-        screen.figures(*plots.rank_curves(found))
-    if found.low_rank:
-        _low_rank(screen, found)
-    if found.walls:
-        _walls(screen, found)
-    screen.notes(found.notes)
+def _show_spectrum(screen: Screen, geometry: Geometry) -> None:
+    rows = []
+    for name, spectrum in geometry.spectrum.items():
+        decay = "" if spectrum.decay is None else f"{spectrum.decay:.2f}"
+        rows.append([name, f"{spectrum.effective_rank:.1f}", f"{spectrum.top_share:.1%}", decay])
+    screen.heading(f"The spectrum of the unembedding, {geometry.vocabulary:,} by {geometry.width:,}")
+    screen.table(["", ">effective rank", ">largest eigenvalue's share", ">power-law decay"], rows)
+    screen.figures(spectrum_curves(geometry))
 
 
-def polytope_verdict(polytope: Polytope) -> str:
-    def some(tokens: dict[int, str]) -> str:
-        listed = ", ".join(quoted(token) for token in list(tokens.values())[:TOKENS_SHOWN])
-        return f"{len(tokens):,} ({listed}{', ...' if len(tokens) > TOKENS_SHOWN else ''})" if tokens else "none"
-
-    return (
-        f"Tokens that can never win outright: {some(polytope.never_win)}. Undecided in the time limit: "
-        f"{some(polytope.undecided)}. Each of the other {polytope.vertices:,} wins for some residual, though "
-        "perhaps for none that the final norm lets through."
+def _show_polytope(screen: Screen, polytope: Polytope) -> None:
+    screen.heading("The Newton polytope")
+    screen.say(
+        f"Tokens that can never win outright: {_count_with_examples(polytope.never_win)}. "
+        f"Undecided in the time limit: {_count_with_examples(polytope.undecided)}. "
+        f"Each of the other {polytope.vertices:,} wins for some residual, "
+        "though perhaps for none that the final norm lets through."
     )
 
 
-def _neighbourhood(screen: Screen, around: Neighbourhood) -> None:
-    screen.heading(f"The cell of {quoted(around.token)}, after {quoted(around.context[-60:])}")
-    screen.table(
-        ["rival", ">distance", ">margin", "shares a facet"],
-        (
-            [quoted(n.token), f"{n.distance:.3f}", f"{n.margin:.3f}", "yes" if n.touches else "unproved"]
-            for n in around.neighbours
-        ),
-    )
-    screen.figures(plots.section(around.section))
-    cells = ", ".join(quoted(cell.token) for cell in around.section.cells)
-    screen.say(f"The plane through the two nearest facets meets, within {around.section.reach:.3g}: {cells}")
+def _count_with_examples(tokens: dict[int, str]) -> str:
+    if not tokens:
+        return "none"
+    examples = [quoted(token) for token in list(tokens.values())[:TOKENS_SHOWN]]
+    if len(tokens) > TOKENS_SHOWN:
+        examples.append("...")
+    return f"{len(tokens):,} ({', '.join(examples)})"
 
 
-def _low_rank(screen: Screen, found: Geometry) -> None:
-    held_out = f"on {found.low_rank[0].svd.kl.n:,} held-out decisions"
-    for title, measure in (("KL in nats", "kl"), ("tokens kept", "agreement")):
-        screen.heading(f"Low-rank unembeddings {held_out}: {title}")
-        screen.table(
-            [">rank", *(f">{METHOD_NAMES[method]}" for method in METHODS)],
-            (
-                [str(fit.rank), *(figure(getattr(getattr(fit, m), measure), measure != "kl") for m in METHODS)]
-                for fit in found.low_rank
-            ),
-        )
-        screen.figures(plots.low_rank(found, measure, METHOD_NAMES))
-    screen.note("  SVD plus mean is a control: it gives the mean residual's logits for free.")
+def _show_neighbourhood(screen: Screen, neighbourhood: Neighbourhood) -> None:
+    rows = [
+        [quoted(rival.token), f"{rival.distance:.3f}", f"{rival.margin:.3f}", "yes" if rival.touches else "unproved"]
+        for rival in neighbourhood.neighbours
+    ]
+    context = neighbourhood.context[-CONTEXT_SHOWN:]
+    screen.heading(f"The cell of {quoted(neighbourhood.token)}, after {quoted(context)}")
+    screen.table(["rival", ">distance", ">margin", "shares a facet"], rows)
+
+    section = neighbourhood.section
+    tokens = ", ".join(quoted(cell.token) for cell in section.cells)
+    screen.figures(plane_section(section))
+    screen.say(f"The plane through the two nearest facets meets, within {section.reach:.3g}: {tokens}")
 
 
-def _walls(screen: Screen, found: Geometry) -> None:
-    epsilons = [rank.epsilon for rank in next(iter(found.walls.values())).ranks]
+def _show_treewidths(screen: Screen, geometry: Geometry) -> None:
+    rows = [[f"{row.tau:g}", _bounds_text(row.candidates), _bounds_text(row.random)] for row in geometry.treewidth]
+    screen.heading(f"Treewidth bounds, joining two of {geometry.top} tokens whose centred cosine exceeds tau")
+    screen.table([">tau", ">a decision's top tokens", ">random tokens"], rows)
+    screen.figures(treewidth_bands(geometry))
+    screen.note(f"  Medians over {counted(geometry.treewidth[0].graphs, 'graph')}.")
+
+
+def _show_ranks(screen: Screen, geometry: Geometry) -> None:
+    rows = [
+        [str(rank.rows), f"{rank.epsilon:g}", _bounds_text(rank), str(rank.linear_upper), str(rank.linear_rank)]
+        for rank in geometry.ranks
+    ]
+    screen.heading("Terms that give every logit of N decisions to within epsilon")
+    screen.table([">N", ">epsilon", ">tropical bounds", ">linear, at most", ">exact linear rank"], rows)
+    screen.figures(*rank_curves(geometry))
+
+
+def _show_low_rank(screen: Screen, geometry: Geometry, measure: FidelityMeasure, title: str) -> None:
+    methods = fits_by_method(geometry)
+    rows = []
+    for place, fit in enumerate(geometry.low_rank):
+        estimates = [measure.of(fidelities[place]) for fidelities in methods.values()]
+        figures = [estimate_text(estimate, share=measure.is_share) for estimate in estimates]
+        rows.append([str(fit.rank), *figures])
+
+    held_out = geometry.low_rank[0].svd.kl.n
+    screen.heading(f"Low-rank unembeddings on {held_out:,} held-out decisions: {title}")
+    screen.table([">rank", *numeric(methods)], rows)
+    screen.figures(low_rank_curves(geometry, measure))
+
+
+def _show_walls(screen: Screen, geometry: Geometry) -> None:
+    first_route = next(iter(geometry.walls.values()))
+    header = ["", ">n", ">PR", ">sigma", f">treewidth at {geometry.tau:g}"]
+    header += [f">rank to {rank.epsilon:g}" for rank in first_route.ranks]
+    rows = []
+    for route, complexity in geometry.walls.items():
+        medians = [f"{complexity.pr:.1f}", f"{complexity.sigma:g}"]
+        ranks = [_bounds_text(rank) for rank in complexity.ranks]
+        rows.append([route, str(complexity.n), *medians, _bounds_text(complexity.treewidth), *ranks])
     screen.heading("One wall or three: medians and bounds by route")
-    screen.table(
-        ["", ">n", ">PR", ">sigma", f">treewidth at {found.tau:g}", *(f">rank to {epsilon:g}" for epsilon in epsilons)],
-        (
-            [route, str(w.n), f"{w.pr:.1f}", f"{w.sigma:g}", between(w.treewidth), *map(between, w.ranks)]
-            for route, w in found.walls.items()
-        ),
-    )
+    screen.table(header, rows)
+
+    correlations = [
+        [pair.replace("_", " and "), estimate_text(correlation)] for pair, correlation in geometry.correlations.items()
+    ]
     screen.say("Rank correlations over those decisions, with treewidth's upper bound and the static sigma of blocks:")
-    screen.table(["", ">"], ([name.replace("_", " and "), figure(r, False)] for name, r in found.correlations.items()))
+    screen.table(["", ">"], correlations)

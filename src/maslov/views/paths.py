@@ -1,77 +1,99 @@
-"""`paths` in the terminal."""
+"""`paths`, in the terminal or on a page."""
 
 from statistics import median
 
 from maslov.theory.tropical.paths import Path, Paths
-from maslov.views.plots.tropical import path_grid
+from maslov.views.plots.paths import path_grid
 from maslov.views.terminal import Screen, quoted
 
 STARTS_SHOWN = 6
 
 
-def spelled(found: Paths, path: Path) -> str:
-    """Such as: 3 " cat" > L0.mlp > L5.H1 to 9 " the"."""
-
-    def place(position: int) -> str:
-        return f"{position} {quoted(found.tokens[position])}"
-
-    links = (link.name + (f" to {place(link.target)}" if link.target != link.source else "") for link in path.links)
-    return " > ".join([place(path.start), *links]) + ("" if path.links else ", by the residual stream alone")
-
-
-def _share(share: float | None) -> str:
-    return "" if share is None else f"{share:.1%}"
-
-
-def show_paths(screen: Screen, found: Paths) -> None:
-    screen.say(f"Model: {found.model}")
-    screen.say(f"The margin of {quoted(found.token)} over {quoted(found.against)} is {found.margin:.3f}.")
+def show_paths(screen: Screen, result: Paths) -> None:
+    screen.say(f"Model: {result.model}")
+    screen.say(f"The margin of {quoted(result.token)} over {quoted(result.against)} is {result.margin:.3f}.")
     screen.note("With patterns, norms and gates frozen it is a sum over paths. Their parts are exact, but static.")
-    lists = {
-        "Best paths by the max-plus product of the edges' shares": found.max_plus,
-        "Best paths by beam search on their own parts": found.beam,
-        "The pointer chain: in each layer, the heaviest weight of any head, sinks apart": [found.pointer_chain],
-    }
-    for title, some in lists.items():
-        screen.heading(title)
-        if not some:
-            screen.note("None is found.")
-            continue
-        screen.figures(path_grid(found, some))
-        screen.table(
-            [">part", ">of margin", "path"],
-            (
-                [f"{path.contribution:+.3g}", _share(path.share if found.margin > 0 else None), spelled(found, path)]
-                for path in some
-            ),
-        )
+
+    screen.heading("Best paths by the max-plus product of the edges' shares")
+    _show_list(screen, result, result.max_plus)
+    screen.heading("Best paths by beam search on their own parts")
+    _show_list(screen, result, result.beam)
+    screen.heading("The pointer chain: in each layer, the heaviest weight of any head, sinks apart")
+    _show_list(screen, result, [result.pointer_chain])
+
+    _show_starts(screen, result)
+    _show_cuts(screen, result)
+    screen.notes(result.notes)
+
+
+def _show_list(screen: Screen, result: Paths, paths: list[Path]) -> None:
+    if not paths:
+        screen.note("None is found.")
+        return
+    rows = []
+    for path in paths:
+        share = f"{path.share:.1%}" if path.share is not None and result.margin > 0 else ""
+        rows.append([f"{path.contribution:+.3g}", share, _path_text(result, path)])
+    screen.figures(path_grid(result, paths))
+    screen.table([">part", ">of margin", "path"], rows)
+
+
+def _show_starts(screen: Screen, result: Paths) -> None:
+    parts = result.from_tokens
+    positions = sorted(range(len(parts)), key=lambda position: -abs(parts[position]))
+    rows = [[_place_text(result, position), f"{parts[position]:+.3f}"] for position in positions[:STARTS_SHOWN]]
+    if len(positions) > STARTS_SHOWN:
+        rest = sum(parts[position] for position in positions[STARTS_SHOWN:])
+        rows.append(["other tokens", f"{rest:+.3f}"])
+    rows.append(["biases", f"{result.from_biases:+.3f}"])
+
     screen.heading("All paths, by where they start")
-    starts = sorted(range(len(found.ids)), key=lambda position: -abs(found.from_tokens[position]))
-    rows = [(f"{i} {quoted(found.tokens[i])}", found.from_tokens[i]) for i in starts[:STARTS_SHOWN]]
-    if others := starts[STARTS_SHOWN:]:
-        rows.append(("other tokens", sum(found.from_tokens[i] for i in others)))
-    screen.table(["", ">"], ([name, f"{part:+.3f}"] for name, part in [*rows, ("biases", found.from_biases)]))
-    if found.explained is not None and found.margin > 0:
-        screen.say(f"The paths of the two searches carry {found.explained:.1%} of the margin together.")
-    tested = {path.links: path for path in found.max_plus + found.beam if path.validation}
-    if tested:
-        screen.heading("Cut in the live model, beside random paths through the same sublayers")
-        screen.note(
-            "A cut zeroes each head's weight on that key, and each MLP's whole write at that position. "
-            "So it also cuts every other path that shares a link."
-        )
-    for path in tested.values():
-        screen.say(spelled(found, path))
-        screen.say("  ", verdict(path))
-    screen.notes(found.notes)
+    screen.table(["", ">"], rows)
+    if result.explained is not None and result.margin > 0:
+        screen.say(f"The paths of the two searches carry {result.explained:.1%} of the margin together.")
 
 
-def verdict(path: Path) -> str:
-    if not (cut := path.validation):
-        return ""
-    effect = f"Cutting it {'lowers' if cut.drop >= 0 else 'raises'} the margin by {abs(cut.drop):.3f}"
-    effect += ", and the rival leads." if cut.flip else "."
+def _show_cuts(screen: Screen, result: Paths) -> None:
+    # Both searches may find the same path.
+    paths_by_links = {path.links: path for path in result.max_plus + result.beam if path.validation}
+    if not paths_by_links:
+        return
+    screen.heading("Cut in the live model, beside random paths through the same sublayers")
+    screen.note(
+        "A cut zeroes each head's weight on that key, and each MLP's whole write at that position. "
+        "So it also cuts every other path that shares a link."
+    )
+    for path in paths_by_links.values():
+        screen.say(_path_text(result, path))
+        screen.say("  ", _cut_verdict(path))
+
+
+def _cut_verdict(path: Path) -> str:
+    cut = path.validation
+    assert cut is not None
+    direction = "lowers" if cut.drop >= 0 else "raises"
+    effect = f"Cutting it {direction} the margin by {abs(cut.drop):.3f}"
+    if cut.flip:
+        effect += ", and the rival leads"
     if not cut.distinct:
-        return f"{effect} No other path has its shape, so it has no rank."
+        return f"{effect}. No other path has its shape, so it has no rank."
     others = cut.random_drops
-    return f"{effect} By harm it ranks {cut.rank} of {len(others) + 1}; the median drop is {median(others):.3f}."
+    return f"{effect}. By harm it ranks {cut.rank} of {len(others) + 1}; the median drop is {median(others):.3f}."
+
+
+def _path_text(result: Paths, path: Path) -> str:
+    """Such as: 3 " cat" > L0.mlp > L5.H1 to 9 " the"."""
+    start = _place_text(result, path.start)
+    if not path.links:
+        return f"{start}, by the residual stream alone"
+    steps = [start]
+    for link in path.links:
+        if link.target == link.source:
+            steps.append(link.name)
+        else:
+            steps.append(f"{link.name} to {_place_text(result, link.target)}")
+    return " > ".join(steps)
+
+
+def _place_text(result: Paths, position: int) -> str:
+    return f"{position} {quoted(result.tokens[position])}"

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from maslov.retrieval.evidence import Evidence, Finding, Passage
 from maslov.retrieval.store import StoreInfo
-from maslov.views.terminal import Screen, counted, quoted, visible
+from maslov.views.terminal import Screen, counted, listed_with_counts, quoted, visible
 
 
 def show_info(screen: Screen, info: StoreInfo) -> None:
@@ -22,10 +22,10 @@ def show_info(screen: Screen, info: StoreInfo) -> None:
             origin += f", on its own samples (seed {info.seed})"
         rows.append(["captured from", origin])
 
-    keys = [f"{table} {count:,}" for table, count in info.keys.items() if table != "uni"]
+    keys = {table: count for table, count in info.keys.items() if table != "uni"}
     closed_class = counted(info.closed_tokens, "token") if info.closed_tokens else "none, so no grammar rule"
     rows += [
-        ["keys", ", ".join(keys)],
+        ["keys", listed_with_counts(keys)],
         ["closed class", closed_class],
         ["size", f"{info.bytes / 1e6:,.1f} MB"],
         ["fingerprint", f"{info.fingerprint}, tokenizer {info.tokenizer_fingerprint}"],

@@ -15,6 +15,7 @@ from rich.text import Text
 from maslov.views.palette import ROUTE_COLOURS
 
 if TYPE_CHECKING:
+    from maslov.retrieval.store import StoreInfo
     from maslov.views.plots.canvas import Plot
 
 ROUTE_STYLES = {
@@ -69,15 +70,29 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def listed_with_counts(counts: Mapping[str, int]) -> str:
+    """Such as "retrieved 1,024, selected 96"."""
+    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
+def store_line(store: "StoreInfo | None") -> str:
+    return f"Store: {store or 'none, so there are no routes'}"
+
+
+def numeric(names: Iterable[object]) -> list[str]:
+    """These names, marked for a table's header as columns of numbers."""
+    return [f">{name}" for name in names]
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
-    numeric: bool
+    is_numeric: bool
 
 
 def columns_of(header: Sequence[str]) -> list[Column]:
     """In a table's header, a name that starts with > marks a column of numbers, which is aligned to the right."""
-    return [Column(visible(name.removeprefix(">")), numeric=name.startswith(">")) for name in header]
+    return [Column(visible(name.removeprefix(">")), is_numeric=name.startswith(">")) for name in header]
 
 
 class _Console(Console):
@@ -88,7 +103,7 @@ class _Console(Console):
 class Screen:
     """Where a view writes. This one is the terminal; a `Page` shows the same and draws the figures too."""
 
-    illustrated = False  # a view asks, so that it imports matplotlib only for a page
+    illustrated = False  # whether it shows figures
 
     def __init__(self) -> None:
         width_is_known = sys.stdout.isatty() or "COLUMNS" in os.environ
@@ -149,7 +164,7 @@ class Screen:
         for line in lines:
             for cell, width, column in zip(line, widths, columns):
                 padding = width - cell_len(cell.plain)
-                if column.numeric:
+                if column.is_numeric:
                     cell.pad_left(padding)
                 else:
                     cell.pad_right(padding)
@@ -160,7 +175,7 @@ class Screen:
         """For a table that is wider than the terminal."""
         table = Table(box=None, show_header=False, padding=(0, 0, 0, COLUMN_GAP))
         for column in columns:
-            table.add_column(justify="right" if column.numeric else "left", overflow="fold")
+            table.add_column(justify="right" if column.is_numeric else "left", overflow="fold")
         for line in lines:
             table.add_row(*line)
         self.console.print(table)

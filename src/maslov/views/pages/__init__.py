@@ -2,37 +2,71 @@
 
 from collections.abc import Callable
 from html import escape
-from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
-# By a result's class: the page's title, and its view's module and function.
-VIEWS = {
-    "Ablation": ("Ablation", "ablation", "show_ablation"),
-    "AttentionStudy": ("How hard is attention?", "attention", "show_attention"),
-    "Certification": ("Coalitions", "certificates", "show_certification"),
-    "Geometry": ("The geometry of decisions", "geometry", "show_geometry"),
-    "Paths": ("Best paths", "paths", "show_paths"),
-    "PlanCost": ("What a precision plan costs", "quantization", "show_cost"),
-    "Report": ("Report", "surveys", "show_report"),
-    "Reproduction": ("The papers' claims", "reproduction", "show_reproduction"),
-    "Survey": ("Survey", "surveys", "show_survey"),
-}
+from maslov.views.pages.page import Page
+
+FRAME_STYLE = "width: 100%; height: 640px; border: 0"  # until the page's script makes the frame fit
+
+Result = TypeVar("Result")
 
 
 def page_of(result: Any) -> str:
-    from maslov.views.pages.explorer import explorer
-    from maslov.views.pages.page import Page
+    """The HTML of a result's page.
 
-    if (kind := type(result).__name__) == "Trace":
-        return explorer(result)
-    title, module, name = VIEWS[kind]
-    view: Callable[[Page, Any], None] = getattr(import_module(f"maslov.views.{module}"), name)
-    page = Page()
-    view(page, result)
-    return page.html(title)
+    A result is known by the name of its class, so that no other result's modules are imported.
+    """
+    match type(result).__name__:
+        case "Trace":
+            from maslov.views.pages.explorer import explorer
+
+            return explorer(result)
+        case "Ablation":
+            from maslov.views.ablation import show_ablation
+
+            return _document("Ablation", show_ablation, result)
+        case "AttentionStudy":
+            from maslov.views.attention import show_attention
+
+            return _document("How hard is attention?", show_attention, result)
+        case "Certification":
+            from maslov.views.certificates import show_certification
+
+            return _document("Coalitions", show_certification, result)
+        case "Geometry":
+            from maslov.views.geometry import show_geometry
+
+            return _document("The geometry of decisions", show_geometry, result)
+        case "Paths":
+            from maslov.views.paths import show_paths
+
+            return _document("Best paths", show_paths, result)
+        case "PlanCost":
+            from maslov.views.quantization import show_cost
+
+            return _document("What a precision plan costs", show_cost, result)
+        case "Report":
+            from maslov.views.surveys import show_report
+
+            return _document("Report", show_report, result)
+        case "Reproduction":
+            from maslov.views.reproduction import show_reproduction
+
+            return _document("The papers' claims", show_reproduction, result)
+        case "Survey":
+            from maslov.views.surveys import show_survey
+
+            return _document("Survey", show_survey, result)
+        case other:
+            raise TypeError(f"{other} has no page")
 
 
 def framed(page: str) -> str:
-    """For a notebook. A frame keeps each result's styles and script to itself."""
-    style = "width: 100%; height: 640px; border: 0"
-    return f'<div><iframe title="maslov" style="{style}" srcdoc="{escape(page)}"></iframe></div>'
+    """A page for a notebook. The frame keeps each result's styles and script to itself."""
+    return f'<div><iframe title="maslov" style="{FRAME_STYLE}" srcdoc="{escape(page)}"></iframe></div>'
+
+
+def _document(title: str, view: Callable[[Page, Result], None], result: Result) -> str:
+    page = Page()
+    view(page, result)
+    return page.html(title)

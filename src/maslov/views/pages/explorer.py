@@ -1,72 +1,202 @@
-"""The explorer: a trace, cut down to what its script shows. Lists stand for records, to keep the page small."""
+"""The explorer: a trace, cut down to what its script shows.
+
+Field names, repeated for a thousand decisions, would swell the page. So each record here is a named tuple, which JSON
+writes as a list, and the page has each kind's field names once. `assets/explorer/data.js` joins the two again.
+"""
 
 import re
-from pathlib import PurePath
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 from maslov.explanations.details import TEMPERATURES, Detail
 from maslov.explanations.explain import Decision, Trace
-from maslov.retrieval.evidence import Passage
+from maslov.readout.cells import Section
 from maslov.views.pages.templates import render
+from maslov.views.stores import passage_source
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
+from maslov.views.trace.parts import margin_parts
 from maslov.views.trace.sentences import contrast_sentence, route_sentence, rule_sentence
+
+# Long arrays travel as whole numbers, which are shorter to write.
+UNITS_PER_LOGIT = 1000
+UNITS_PER_REACH = 100  # the section's drawing runs from -100 to 100
+
+
+class PassageRecord(NamedTuple):
+    before: str
+    match: str
+    successor: str
+    after: str
+    source: str
+
+
+class RivalRecord(NamedTuple):
+    token: str
+    prob: float
+    is_candidate: bool | None  # None without a store
+
+
+class ProposalRecord(NamedTuple):
+    token: str
+    rule: str
+    prob: float
+
+
+class CircuitRecord(NamedTuple):
+    name: str
+    to_logit: float
+    to_margin: float
+    own_token: str
+    agrees: int  # 1 if its own token is the model's, and else 0
+
+
+class CellRecord(NamedTuple):
+    token: str
+    corners: list[int]  # x, y, x, y and so on, in UNITS_PER_REACH
+
+
+class DecisionRecord(NamedTuple):
+    read: str
+    hit: bool  # false where the text has another token than the model predicts
+    generated: bool
+    route: str | None
+    route_sentence: str
+    rule_sentence: str
+    passage: PassageRecord | None
+    prob: float
+    margin: float
+    facet_distance: float
+    facet_token: str
+    mu: int
+    pr: float
+    rivals: list[RivalRecord]  # the model's own token first
+    proposals: list[ProposalRecord]  # the store's prediction first
+    circuits: list[CircuitRecord]
+    block_leads: list[list[int]]  # [rivals after the first][blocks], in UNITS_PER_LOGIT
+    leads: list[float]  # [rivals after the first], in logits: the sums of `block_leads` before rounding
+    head_leads: list[list[int]]  # [layers][heads], over the runner-up, in UNITS_PER_LOGIT
+    top_probs: list[float]  # [temperatures]
+    reach: float
+    cells: list[CellRecord]  # the model's own token first
+
+
+FIELD_NAMES = {
+    "decision": DecisionRecord._fields,
+    "passage": PassageRecord._fields,
+    "rival": RivalRecord._fields,
+    "proposal": ProposalRecord._fields,
+    "circuit": CircuitRecord._fields,
+    "cell": CellRecord._fields,
+}
 
 
 def explorer(trace: Trace) -> str:
     if trace.details is None:
-        raise InputError("this trace was made with detail=False, and the explorer needs the details; explain it again")
+        made_with = argument("detail", False)
+        raise InputError(f"this trace was made with {made_with}, and the explorer needs the details; explain it again")
+    last = trace[-1]
     data = {
-        "texts": [re.sub(r"[^\n\t]+", lambda run: visible(run[0]), text) for text in (*trace.texts, trace[-1].token)],
-        "blocks": [*trace[-1].blocks, "bias"],
+        "fields": FIELD_NAMES,
+        "units_per_logit": UNITS_PER_LOGIT,
+        "units_per_reach": UNITS_PER_REACH,
+        "texts": [_visible_keeping_layout(text) for text in [*trace.texts, last.token]],
+        "blocks": list(margin_parts(last)),
         "temperatures": TEMPERATURES,
-        "against": trace.against and contrast_sentence(trace[-1], trace.against),
-        "decisions": [_decision(trace, *both) for both in zip(trace, trace.details)],
+        "against": contrast_sentence(last, trace.against) if trace.against else "",
+        "decisions": [_decision_record(trace, decision, detail) for decision, detail in zip(trace, trace.details)],
     }
-    store = visible(str(trace.store)) if trace.store else None
-    about = {"model": visible(trace.model), "convention": trace.convention, "store": store}
-    return render("explorer.html", title="Every token, explained", data=data, routes=ROUTE_MEANINGS, **about)
+    return render(
+        "explorer.html",
+        title="Every token, explained",
+        model=visible(trace.model),
+        convention=trace.convention,
+        store=visible(str(trace.store)) if trace.store else None,
+        routes=ROUTE_MEANINGS,
+        data=data,
+    )
 
 
-def _thousandths(values: Any) -> Any:
-    return np.rint(1000 * np.array(values)).astype(int).tolist()
+def _visible_keeping_layout(text: str) -> str:
+    """Line ends and tabs stay as they are, since the page lays the text out."""
+    return re.sub(r"[^\n\t]+", lambda run: visible(run.group()), text)
 
 
-def _passage(passage: Passage) -> list[str]:
-    source = PurePath(passage.document).name if passage.document else "this text"  # pages travel; folders should not
-    return list(map(visible, (passage.before, passage.match, passage.successor, passage.after, source)))
+def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> DecisionRecord:
+    return DecisionRecord(
+        read=quoted(decision.read),
+        hit=decision.next_id in (None, decision.token_id),
+        generated=decision.generated,
+        route=decision.route,
+        route_sentence=route_sentence(decision),
+        rule_sentence=visible(rule_sentence(decision, trace.store)),
+        passage=_passage_record(decision),
+        prob=round(decision.prob, 5),
+        margin=round(decision.margin, 5),
+        facet_distance=round(decision.facet_distance, 5),
+        facet_token=quoted(decision.facet_token),
+        mu=decision.mu,
+        pr=round(decision.pr, 5),
+        rivals=_rival_records(decision),
+        proposals=_proposal_records(detail),
+        circuits=_circuit_records(decision),
+        block_leads=_in_units(detail.leads),
+        leads=[round(sum(by_block), 4) for by_block in detail.leads],
+        head_leads=_in_units(detail.heads),
+        top_probs=[round(prob, 5) for prob in detail.top_probs],
+        reach=float(f"{detail.section.reach:.4g}"),
+        cells=_cell_records(detail.section),
+    )
 
 
-def _decision(trace: Trace, row: Decision, detail: Detail) -> dict[str, Any]:
-    section = detail.section
-    return {
-        "read": quoted(row.read),
-        "hit": row.next_id in (None, row.token_id),
-        "generated": row.generated,
-        "route": row.route,
-        "why": route_sentence(row),
-        "rule": visible(rule_sentence(row, trace.store)),
-        "passage": row.evidence and _passage(row.evidence.passage),
-        **{name: round(getattr(row, name), 5) for name in ("prob", "margin", "facet_distance", "mu", "pr")},
-        "facet": quoted(row.facet_token),
-        "rivals": [[quoted(rival.token), round(rival.prob, 6), rival.candidate] for rival in row.rivals],
-        "proposed": [[quoted(one.token), one.rule, round(one.prob, 6)] for one in detail.proposed],
-        "circuits": [
-            [
-                c.name,
-                round(c.attribution, 3),
-                round(c.pivotality, 3),
-                quoted(c.own_token),
-                +(c.own_argmax == row.token_id),
-            ]
-            for c in row.circuits
-        ],
-        "leads": _thousandths(detail.leads),
-        "totals": [round(sum(leads), 4) for leads in detail.leads],
-        "heads": _thousandths(detail.heads),
-        "top_probs": [round(prob, 5) for prob in detail.top_probs],
-        "reach": float(f"{section.reach:.4g}"),
-        "cells": [[quoted(c.token), _thousandths(np.ravel(c.corners) / section.reach / 10)] for c in section.cells],
-    }
+def _passage_record(decision: Decision) -> PassageRecord | None:
+    if decision.evidence is None:
+        return None
+    passage = decision.evidence.passage
+    return PassageRecord(
+        before=visible(passage.before),
+        match=visible(passage.match),
+        successor=visible(passage.successor),
+        after=visible(passage.after),
+        source=passage_source(passage, folders=False),  # a page is passed around, and its maker's folders should not be
+    )
+
+
+def _rival_records(decision: Decision) -> list[RivalRecord]:
+    return [
+        RivalRecord(token=quoted(rival.token), prob=round(rival.prob, 6), is_candidate=rival.candidate)
+        for rival in decision.rivals
+    ]
+
+
+def _proposal_records(detail: Detail) -> list[ProposalRecord]:
+    return [
+        ProposalRecord(token=quoted(proposal.token), rule=proposal.rule, prob=round(proposal.prob, 6))
+        for proposal in detail.proposed
+    ]
+
+
+def _circuit_records(decision: Decision) -> list[CircuitRecord]:
+    return [
+        CircuitRecord(
+            name=circuit.name,
+            to_logit=round(circuit.attribution, 3),
+            to_margin=round(circuit.pivotality, 3),
+            own_token=quoted(circuit.own_token),
+            agrees=int(circuit.own_argmax == decision.token_id),
+        )
+        for circuit in decision.circuits
+    ]
+
+
+def _cell_records(section: Section) -> list[CellRecord]:
+    records = []
+    for cell in section.cells:
+        corners = UNITS_PER_REACH * np.ravel(cell.corners) / section.reach  # [2 * corners]
+        records.append(CellRecord(token=quoted(cell.token), corners=np.rint(corners).astype(int).tolist()))
+    return records
+
+
+def _in_units(logits: list[list[float]]) -> list[list[int]]:
+    return np.rint(UNITS_PER_LOGIT * np.array(logits)).astype(int).tolist()

@@ -1,54 +1,107 @@
-"""A `Screen` that collects what a view says, and writes it as HTML with its figures."""
+"""A `Screen` that collects what a view says, and writes it as HTML with its figures.
+
+`assets/document.html` has a macro for each kind of part.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
 
 from maslov.views.pages.templates import render
 from maslov.views.plots.canvas import Plot, inline_svg
-from maslov.views.terminal import ROUTE_STYLES, Cell, Screen, visible
+from maslov.views.terminal import ROUTE_STYLES, Cell, Column, Screen, columns_of, visible
 
 ROUTES_BY_STYLE = {style: route for route, style in ROUTE_STYLES.items()}
+WIDEST_SHRUNK_PLOT = 5.5  # inches; on a narrow screen a wider plot scrolls, since shrunk it could not be read
 
 
-def _span(cell: Cell) -> tuple[str, str]:
-    """Its text, and its class."""
-    if isinstance(cell, str):
-        return visible(cell), ""
-    return cell.plain, ROUTES_BY_STYLE.get(str(cell.style), str(cell.style))
+@dataclass(frozen=True)
+class Span:
+    text: str
+    css_class: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    kind = "paragraph"
+    spans: list[Span]
+    css_class: str
+
+
+@dataclass(frozen=True)
+class Table:
+    kind = "table"
+    columns: list[Column]
+    rows: list[list[Span]]
+
+
+@dataclass(frozen=True)
+class Figure:
+    kind = "figure"
+    caption: str
+    svg: str
+    is_wide: bool
+
+
+@dataclass(frozen=True)
+class HeadMap:
+    kind = "head_map"
+    caption: str
+    layers: dict[str, dict[str, float | None]]  # by the layer's name, and then by the head's
+    full: float  # the value that has the strongest colour
+
+
+@dataclass
+class Section:
+    heading: str
+    parts: list[Paragraph | Table | Figure | HeadMap] = field(default_factory=list)
 
 
 class Page(Screen):
     illustrated = True
 
     def __init__(self) -> None:
-        self._sections: list[dict[str, Any]] = [{"heading": "", "parts": []}]
-
-    def _add(self, kind: str, **fields: Any) -> None:
-        self._sections[-1]["parts"].append({"kind": kind, **fields})
+        self._sections = [Section(heading="")]  # the first holds what comes before any heading
 
     def say(self, *parts: Cell, style: str = "") -> None:
-        self._add("text", spans=list(map(_span, parts)), style=style)
+        self._add(Paragraph(spans=_spans_of(parts), css_class=style))
 
     def gap(self) -> None:
         """Paragraphs have their own margins."""
 
     def heading(self, text: str) -> None:
-        self._sections.append({"heading": visible(text), "parts": []})
+        self._sections.append(Section(heading=visible(text)))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-        names, numeric = [visible(name.removeprefix(">")) for name in header], [name[:1] == ">" for name in header]
-        self._add("table", names=names, numeric=numeric, rows=[list(map(_span, row)) for row in rows])
+        self._add(Table(columns=columns_of(header), rows=[_spans_of(row) for row in rows]))
 
     def figures(self, *plots: Plot) -> None:
         for plot in plots:
-            self._add("plot", caption=visible(plot.caption), svg=inline_svg(plot), wide=plot.size[0] > 5.5)
+            is_wide = plot.width > WIDEST_SHRUNK_PLOT
+            self._add(Figure(caption=visible(plot.caption), svg=inline_svg(plot), is_wide=is_wide))
 
     def head_map(self, caption: str, values: Mapping[str, float | None], full: float | None = None) -> None:
-        layers: dict[str, list[tuple[str, float | None]]] = {}
-        for name, value in values.items():
-            layers.setdefault(name.partition(".")[0], []).append((name, value))
-        full = full or max((abs(value or 0) for value in values.values()), default=0) or 1
-        self._add("map", caption=visible(caption), layers=layers, full=full)
+        layers: dict[str, dict[str, float | None]] = {}
+        for head, value in values.items():
+            layer, _, _ = head.partition(".")
+            layers.setdefault(layer, {})[head] = value
+        if not full:
+            full = max((abs(value) for value in values.values() if value), default=1)
+        self._add(HeadMap(caption=visible(caption), layers=layers, full=full))
 
     def html(self, title: str) -> str:
         return render("document.html", title=title, sections=self._sections)
+
+    def _add(self, part: Paragraph | Table | Figure | HeadMap) -> None:
+        self._sections[-1].parts.append(part)
+
+
+def _spans_of(cells: Iterable[Cell]) -> list[Span]:
+    """A route's style becomes the class of that route, and any other style a class of its own name."""
+    spans = []
+    for cell in cells:
+        if isinstance(cell, str):
+            spans.append(Span(text=visible(cell), css_class=""))
+        else:
+            style = str(cell.style)
+            spans.append(Span(text=cell.plain, css_class=ROUTES_BY_STYLE.get(style, style)))
+    return spans

@@ -1,18 +1,36 @@
-const root = document.documentElement;
-const framed = window.self !== window.top;
+// What every page does: switch the theme, and behave inside a notebook's frame.
 
-document.getElementById("theme").addEventListener("click", () => {
-  const dark = root.style.colorScheme ? root.style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.style.colorScheme = dark ? "light" : "dark";
-});
+const isFramed = window.self !== window.top;
 
-// In a notebook the frame grows to fit, and a link within the page must not load the notebook into it.
-if (window.frameElement) {
-  new ResizeObserver(() => (frameElement.style.height = `${document.body.offsetHeight + 2}px`)).observe(document.body);
+function isDark() {
+  const chosen = document.documentElement.style.colorScheme;
+  if (chosen) {
+    return chosen === "dark";
+  }
+  return matchMedia("(prefers-color-scheme: dark)").matches;
 }
-for (const link of framed ? document.querySelectorAll("nav a") : []) {
-  link.addEventListener("click", (event) => {
-    event.preventDefault();
-    document.querySelector(link.getAttribute("href")).scrollIntoView();
-  });
+
+function switchTheme() {
+  document.documentElement.style.colorScheme = isDark() ? "light" : "dark";
+}
+
+function fitFrameToPage() {
+  window.frameElement.style.height = `${document.body.offsetHeight + 2}px`;
+}
+
+// In a frame, following a link within the page would load the notebook itself into the frame.
+function scrollInsteadOfFollowing(event) {
+  event.preventDefault();
+  const target = event.currentTarget.getAttribute("href");
+  document.querySelector(target).scrollIntoView();
+}
+
+document.getElementById("theme").addEventListener("click", switchTheme);
+if (window.frameElement) {
+  new ResizeObserver(fitFrameToPage).observe(document.body);
+}
+if (isFramed) {
+  for (const link of document.querySelectorAll("nav a")) {
+    link.addEventListener("click", scrollInsteadOfFollowing);
+  }
 }

@@ -1,0 +1,31 @@
+// The trace. Its records come as lists, to keep the page small; explorer.py says what each field means.
+
+const data = JSON.parse(byId("data").textContent);
+
+function record(kind, values) {
+  const names = data.fields[kind];
+  return Object.fromEntries(names.map((name, place) => [name, values[place]]));
+}
+
+function inLogits(rows) {
+  return rows.map((row) => row.map((units) => units / data.units_per_logit));
+}
+
+function readDecision(values) {
+  const decision = record("decision", values);
+  if (decision.passage) {
+    decision.passage = record("passage", decision.passage);
+  }
+  decision.rivals = decision.rivals.map((rival) => record("rival", rival));
+  decision.proposals = decision.proposals.map((proposal) => record("proposal", proposal));
+  decision.circuits = decision.circuits.map((circuit) => record("circuit", circuit));
+  decision.cells = decision.cells.map((cell) => record("cell", cell));
+  decision.block_leads = inLogits(decision.block_leads);
+  decision.head_leads = inLogits(decision.head_leads);
+  decision.token = decision.rivals[0].token;
+  return decision;
+}
+
+// Decision i is made after reading the token at position i, and is a guess at the token at i + 1.
+const decisions = data.decisions.map(readDecision);
+const lastPosition = decisions.length - 1;
