@@ -8,7 +8,9 @@ from itertools import product
 import clingo
 
 DOMAIN = range(-2, 4)  # every value stays in it, so the naive evaluator can try them all
-VARIABLES = "XYZ"
+VARIABLES = ("X", "Y", "Z")  # that atoms bind; arithmetic binds V, and an aggregate W
+# A rule reads relations of its own level or below, and negates or aggregates only those below.
+LEVELS = {"r0": 0, "r1": 0, "r2": 1, "r3": 1, "r4": 2, "r5": 2, "r6": 3}
 SIGNS = {"<": operator.lt, "<=": operator.le, "!=": operator.ne, "=": operator.eq, ">": operator.gt, ">=": operator.ge}
 ARITHMETIC = {
     "+": operator.add,
@@ -21,115 +23,215 @@ AGGREGATES = {"count": len, "sum": sum, "min": min, "max": max}
 
 
 @dataclass
+class Atom:
+    relation: str
+    terms: tuple  # variables' names, "_" and numbers
+
+    def __str__(self):
+        return f"{self.relation}({', '.join(map(str, self.terms))})"
+
+
+@dataclass
+class Comparison:
+    variable: str
+    sign: str
+    other: str | int
+
+
+@dataclass
+class Arithmetic:
+    """V = variable sign constant"""
+
+    variable: str
+    sign: str
+    constant: int
+
+
+@dataclass
+class Aggregate:
+    """W is this aggregate of the relation's last column, over the rows whose first column is the variable `key`."""
+
+    name: str
+    relation: str
+    key: str
+
+
+@dataclass
 class Rule:
-    head: tuple  # an atom is (relation, terms)
-    atoms: list
-    negated: list
-    comparisons: list  # (term, sign, term)
-    sum: tuple | None  # V is (variable, operator, constant)
-    aggregate: tuple | None  # W is (name, relation, key), over the last column where the first is the key
+    head: Atom
+    atoms: list[Atom]
+    negated: list[Atom]
+    comparisons: list[Comparison]
+    arithmetic: Arithmetic | None
+    aggregate: Aggregate | None
+
+
+@dataclass
+class Program:
+    arities: dict[str, int]
+    facts: dict[str, set[tuple]]
+    rules: list[Rule]
 
 
 def generate(seed):
     rng = random.Random(seed)
-    arities = {f"r{i}": rng.randint(1, 3) for i in range(7)}
-    levels = dict(zip(arities, [0, 0, 1, 1, 2, 2, 3]))
-    facts = {
-        name: {tuple(rng.choices(DOMAIN, k=arity)) for _ in range(rng.randint(0, 2 if levels[name] else 14))}
-        for name, arity in arities.items()
-    }
+    arities = {name: rng.randint(1, 3) for name in LEVELS}
+    facts = {}
+    for name, arity in arities.items():
+        count = rng.randint(0, 14 if LEVELS[name] == 0 else 2)
+        facts[name] = {tuple(rng.choices(DOMAIN, k=arity)) for _ in range(count)}
+    derived = [name for name in LEVELS if LEVELS[name] > 0]
+    rules = [_random_rule(rng, arities, head) for head in derived + derived]
+    return Program(arities=arities, facts=facts, rules=[rule for rule in rules if rule is not None])
 
-    def atom(names, terms):
-        name = rng.choice(names)
-        return name, tuple(
-            rng.choice(terms) if rng.random() < 0.9 else rng.choice(DOMAIN) for _ in range(arities[name])
-        )
 
-    rules = []
-    for head in [name for name in arities if levels[name]] * 2:
-        below, usable = ([n for n in arities if levels[n] < levels[head] + same] for same in (0, 1))
-        atoms = [atom(usable, [*VARIABLES, "_"]) for _ in range(rng.randint(1, 3))]
-        if not (bound := sorted({term for _, terms in atoms for term in terms} & set(VARIABLES))):
-            continue
-        added = (
-            (rng.choice(bound), rng.choice(list(ARITHMETIC)), rng.choice([-2, 1, 2])) if rng.random() < 0.4 else None
-        )
-        total = (rng.choice(list(AGGREGATES)), rng.choice(below), rng.choice(bound)) if rng.random() < 0.3 else None
-        bound += ["V"] * bool(added) + ["W"] * bool(total)
-        negated = [atom(below, [*bound, "_"]) for _ in range(rng.random() < 0.4)]
-        tests = [
-            (rng.choice(bound), rng.choice(list(SIGNS)), rng.choice([*bound, 1])) for _ in range(rng.random() < 0.4)
-        ]
-        tests += [(v, sign, end) for v in "VW" if v in bound for sign, end in ((">=", DOMAIN[0]), ("<=", DOMAIN[-1]))]
-        rules.append(Rule(atom([head], bound), atoms, negated, tests, added, total))
-    return arities, levels, facts, rules
+def _random_atom(rng, arities, relations, variables):
+    relation = rng.choice(relations)
+    terms = [rng.choice(variables) if rng.random() < 0.9 else rng.choice(DOMAIN) for _ in range(arities[relation])]
+    return Atom(relation, tuple(terms))
+
+
+def _random_rule(rng, arities, head):
+    """A safe rule for `head`, or None if its atoms happen to bind no variable."""
+    below = [name for name in LEVELS if LEVELS[name] < LEVELS[head]]
+    readable = [name for name in LEVELS if LEVELS[name] <= LEVELS[head]]
+    atoms = [_random_atom(rng, arities, readable, [*VARIABLES, "_"]) for _ in range(rng.randint(1, 3))]
+    bound = [variable for variable in VARIABLES if any(variable in atom.terms for atom in atoms)]
+    if not bound:
+        return None
+
+    computed = []
+    arithmetic = None
+    if rng.random() < 0.4:
+        arithmetic = Arithmetic(rng.choice(bound), rng.choice(list(ARITHMETIC)), rng.choice([-2, 1, 2]))
+        computed.append("V")
+    aggregate = None
+    if rng.random() < 0.3:
+        aggregate = Aggregate(name=rng.choice(list(AGGREGATES)), relation=rng.choice(below), key=rng.choice(bound))
+        computed.append("W")
+    bound += computed
+
+    negated = []
+    if rng.random() < 0.4:
+        negated.append(_random_atom(rng, arities, below, [*bound, "_"]))
+    comparisons = []
+    if rng.random() < 0.4:
+        comparisons.append(Comparison(rng.choice(bound), rng.choice(list(SIGNS)), rng.choice([*bound, 1])))
+    for variable in computed:
+        comparisons.append(Comparison(variable, ">=", DOMAIN[0]))
+        comparisons.append(Comparison(variable, "<=", DOMAIN[-1]))
+    return Rule(
+        head=_random_atom(rng, arities, [head], bound),
+        atoms=atoms,
+        negated=negated,
+        comparisons=comparisons,
+        arithmetic=arithmetic,
+        aggregate=aggregate,
+    )
 
 
 def written(program, for_clingo):
-    arities, _, facts, rules = program
-
-    def atom(name, terms):
-        return f"{name}({', '.join(map(str, terms))})"
-
-    lines = [f".decl {atom(name, [f'a{i}:number' for i in range(n)])}" for name, n in arities.items() if not for_clingo]
-    lines += [f"{atom(name, row)}." for name, rows in facts.items() for row in sorted(rows)]
-    for number, rule in enumerate(rules):
-        body = [atom(*one) for one in rule.atoms] + [("not " if for_clingo else "!") + atom(*n) for n in rule.negated]
-        body += [" ".join(map(str, test)) for test in rule.comparisons]
-        if rule.sum:
-            variable, sign, constant = rule.sum
-            body.append(f"V = {variable} {sign.replace('%', chr(92)) if for_clingo else sign} ({constant})")
-        if rule.aggregate:
-            name, relation, key = rule.aggregate
-            inside = atom(relation, [[key], [key, "B"], [key, "A" if for_clingo else "_", "B"]][arities[relation] - 1])
-            value, rest = (key if arities[relation] == 1 else "B"), ", A" * (arities[relation] == 3)
-            souffle = f"W = {name} {'' if name == 'count' else value} : {{ {inside} }}"
-            body.append(f"W = #{name} {{ {value}{rest} : {inside} }}" if for_clingo else souffle)
-        random.Random(number).shuffle(body)
-        lines.append(f"{atom(*rule.head)} :- {', '.join(body)}.")
+    """The program's text, in clingo's language or in maslov's."""
+    lines = []
+    if not for_clingo:
+        for name, arity in program.arities.items():
+            attributes = ", ".join(f"a{column}:number" for column in range(arity))
+            lines.append(f".decl {name}({attributes})")
+    for name, rows in program.facts.items():
+        lines += [f"{Atom(name, row)}." for row in sorted(rows)]
+    for number, rule in enumerate(program.rules):
+        body = _written_body(program, rule, for_clingo)
+        random.Random(number).shuffle(body)  # the order must not matter
+        lines.append(f"{rule.head} :- {', '.join(body)}.")
     return "\n".join(lines)
+
+
+def _written_body(program, rule, for_clingo):
+    negation = "not " if for_clingo else "!"
+    body = [str(atom) for atom in rule.atoms]
+    body += [f"{negation}{atom}" for atom in rule.negated]
+    body += [f"{test.variable} {test.sign} {test.other}" for test in rule.comparisons]
+    if rule.arithmetic:
+        sign = rule.arithmetic.sign
+        if for_clingo and sign == "%":
+            sign = "\\"
+        body.append(f"V = {rule.arithmetic.variable} {sign} ({rule.arithmetic.constant})")
+    if rule.aggregate:
+        arity = program.arities[rule.aggregate.relation]
+        body.append(f"W = {_written_aggregate(rule.aggregate, arity, for_clingo)}")
+    return body
+
+
+def _written_aggregate(aggregate, arity, for_clingo):
+    middle = "A" if for_clingo else "_"
+    terms_by_arity = {1: (aggregate.key,), 2: (aggregate.key, "B"), 3: (aggregate.key, middle, "B")}
+    atom = Atom(aggregate.relation, terms_by_arity[arity])
+    value = atom.terms[-1]
+    if for_clingo:
+        # Clingo aggregates over a set of tuples, so the middle column must be in them for every fact to count.
+        element = f"{value}, {middle}" if arity == 3 else value
+        return f"#{aggregate.name} {{ {element} : {atom} }}"
+    target = "" if aggregate.name == "count" else value
+    return f"{aggregate.name} {target} : {{ {atom} }}"
 
 
 def by_clingo(program):
     control = clingo.Control(["--warn=none"])
     control.add("base", [], written(program, for_clingo=True))
     control.ground([("base", [])])
-    found = {name: set() for name in program[0]}
+    found = {name: set() for name in program.arities}
     with control.solve(yield_=True) as answers:
         for symbol in next(iter(answers)).symbols(atoms=True):
-            found.get(symbol.name, set()).add(tuple(argument.number for argument in symbol.arguments))
+            if symbol.name in found:
+                found[symbol.name].add(tuple(argument.number for argument in symbol.arguments))
     return found
 
 
 def naively(program):
-    """Every rule under every assignment, until nothing is new."""
-    _, levels, facts, rules = program
-    known = {name: set(rows) for name, rows in facts.items()}
-
-    def holds(atom, values):
-        wanted = [values.get(term, term) for term in atom[1]]
-        return any(all(term in ("_", value) for term, value in zip(wanted, row)) for row in known[atom[0]])
-
-    def heads(rule):
-        for chosen in product(DOMAIN, repeat=len(VARIABLES)):
-            values = dict(zip(VARIABLES, chosen))
-            if not all(holds(atom, values) for atom in rule.atoms):
-                continue
-            if rule.sum:
-                values["V"] = ARITHMETIC[rule.sum[1]](values[rule.sum[0]], rule.sum[2])
-            if rule.aggregate:
-                name, relation, key = rule.aggregate
-                column = [row[-1] for row in known[relation] if row[0] == values[key]]
-                if not column and name in ("min", "max"):
-                    continue
-                values["W"] = AGGREGATES[name](column)
-            passing = all(SIGNS[sign](values[a], values.get(b, b)) for a, sign, b in rule.comparisons)
-            if passing and not any(holds(atom, values) for atom in rule.negated):
-                yield tuple(values.get(term, term) for term in rule.head[1])
-
-    for level in sorted(set(levels.values())):
-        mine = [rule for rule in rules if levels[rule.head[0]] == level]
-        while new := [(r.head[0], row) for r in mine for row in heads(r) if row not in known[r.head[0]]]:
-            for name, row in new:
-                known[name].add(row)
+    """Level by level, try every rule under every assignment, until nothing is new."""
+    known = {name: set(rows) for name, rows in program.facts.items()}
+    for level in sorted(set(LEVELS.values())):
+        rules = [rule for rule in program.rules if LEVELS[rule.head.relation] == level]
+        changed = True
+        while changed:
+            changed = False
+            for rule in rules:
+                new = set(_derivations(rule, known)) - known[rule.head.relation]
+                if new:
+                    known[rule.head.relation] |= new
+                    changed = True
     return known
+
+
+def _derivations(rule, known):
+    for chosen in product(DOMAIN, repeat=len(VARIABLES)):
+        values = dict(zip(VARIABLES, chosen))
+        if not all(_holds(atom, values, known) for atom in rule.atoms):
+            continue
+        if rule.arithmetic:
+            operate = ARITHMETIC[rule.arithmetic.sign]
+            values["V"] = operate(values[rule.arithmetic.variable], rule.arithmetic.constant)
+        if rule.aggregate:
+            key = values[rule.aggregate.key]
+            column = [row[-1] for row in known[rule.aggregate.relation] if row[0] == key]
+            if not column and rule.aggregate.name in ("min", "max"):
+                continue
+            values["W"] = AGGREGATES[rule.aggregate.name](column)
+        if not all(_passes(comparison, values) for comparison in rule.comparisons):
+            continue
+        if not any(_holds(atom, values, known) for atom in rule.negated):
+            yield _substituted(rule.head.terms, values)
+
+
+def _substituted(terms, values):
+    return tuple(values.get(term, term) for term in terms)
+
+
+def _passes(comparison, values):
+    left, right = _substituted((comparison.variable, comparison.other), values)
+    return SIGNS[comparison.sign](left, right)
+
+
+def _holds(atom, values, known):
+    pattern = _substituted(atom.terms, values)
+    return any(all(term in ("_", value) for term, value in zip(pattern, row)) for row in known[atom.relation])

@@ -21,10 +21,14 @@ def leads(table, token, masks):
 def random_case(seed, monkeypatch):
     """Whole numbers, which tie often, or reals; as a table, or factored; for the winner, or another token."""
     rng = np.random.default_rng(seed)
-    count, tokens, width = rng.integers(1, 9), rng.choice([2, 5, 40, 300]), rng.integers(2, 7)
-    sources, rows = rng.normal(size=(count, width)), rng.normal(size=(tokens, width))
+    count = rng.integers(1, 9)
+    tokens = rng.choice([2, 5, 40, 300])
+    width = rng.integers(2, 7)
+    sources = rng.normal(size=(count, width))
+    rows = rng.normal(size=(tokens, width))
     if seed % 2:
-        sources, rows = sources.round(), (2 * rows).round()
+        sources = sources.round()
+        rows = (2 * rows).round()
     table = sources @ rows.T
     token = int(table.sum(0).argmax() if seed % 5 else rng.integers(tokens))
     if seed % 3:
@@ -37,7 +41,8 @@ def random_case(seed, monkeypatch):
 def test_against_enumeration(seed, monkeypatch):
     table, token, found = random_case(seed, monkeypatch)
     masks = subsets(len(table))
-    sizes, isolated = masks.sum(1), leads(table, token, masks)
+    sizes = masks.sum(1)
+    isolated = leads(table, token, masks)
     # The lead is concave in the sources' scales, so its least value is at a corner.
     robust = np.array([isolated[(masks >= kept).all(1)].min() for kept in masks])
     for i in np.random.default_rng(seed).integers(len(masks), size=5):
@@ -57,7 +62,8 @@ def test_against_enumeration(seed, monkeypatch):
 def test_without_time_there_are_still_bounds(solve):
     table = np.random.default_rng(3).normal(size=(14, 500))
     found = Contest.of_table(table, table.sum(0).argmax())
-    hurried, exact = solve(found, 0), solve(found)
+    hurried = solve(found, time_limit=0)
+    exact = solve(found)
     assert hurried.lower <= exact.upper <= hurried.upper
 
 

@@ -1,7 +1,7 @@
 """The engine: against clingo and a naive evaluator, under each semiring, and on Soufflé's own habits."""
 
 import math
-from itertools import pairwise
+from itertools import combinations, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -37,15 +37,17 @@ def weights(text, edges, semiring, **options):
 def test_random_programs(seed):
     program = programs.generate(seed)
     result = maslov.evaluate(text=programs.written(program, for_clingo=False))
-    assert {name: set(result[name]) for name in program[0]} == programs.by_clingo(program) == programs.naively(program)
+    found = {name: set(result[name]) for name in program.arities}
+    assert found == programs.by_clingo(program) == programs.naively(program)
 
 
 def random_dag(seed):
     """Its edges, and every path as its edges' weights, by its two ends."""
     rng = np.random.default_rng(seed)
-    edges = {(a, b): rng.normal() for a in range(7) for b in range(a + 1, 7) if rng.random() < 0.6}
-    walks, found = [list(edge) for edge in edges], {}
-    for walk in walks:
+    edges = {ends: rng.normal() for ends in combinations(range(7), 2) if rng.random() < 0.6}
+    walks = [list(edge) for edge in edges]
+    found = {}
+    for walk in walks:  # which grows, until every walk has been extended
         walks += [[*walk, b] for a, b in edges if a == walk[-1]]
         found.setdefault((walk[0], walk[-1]), []).append([edges[step] for step in pairwise(walk)])
     return [(*edge, weight) for edge, weight in edges.items()], found
@@ -64,13 +66,15 @@ def test_a_nonlinear_rule_counts_each_derivation_once(seed):
     """A path of n edges has a Catalan number of them."""
     edges, paths = random_dag(seed)
     catalan = {n + 1: math.comb(2 * n, n) // (n + 1) for n in range(7)}
-    assert weights(DOUBLING, edges, "count") == {k: sum(catalan[len(p)] for p in found) for k, found in paths.items()}
+    expected = {ends: sum(catalan[len(path)] for path in found) for ends, found in paths.items()}
+    assert weights(DOUBLING, edges, "count") == expected
 
 
 def test_cycles():
     matrix = np.random.default_rng(0).random((8, 8)) / 10
     edges = [(a, b, matrix[a, b].item()) for a, b in np.ndindex(8, 8)]
-    shortest, sums = weights(DOUBLING, edges, "min"), np.linalg.inv(np.eye(8) - matrix) - np.eye(8)
+    shortest = weights(DOUBLING, edges, "min")
+    sums = np.linalg.inv(np.eye(8) - matrix) - np.eye(8)
     assert all(shortest[a, b] == pytest.approx(shortest_path(matrix)[a, b]) for a, b in shortest if a != b)
     assert weights(LINEAR, edges, "real") == pytest.approx(dict(np.ndenumerate(sums)))
     logs = [(a, b, 2 * math.log(w)) for a, b, w in edges]
@@ -78,7 +82,7 @@ def test_cycles():
 
 
 def test_a_semiring_of_ones_own():
-    widest = maslov.algebra.Semiring("widest", -math.inf, math.inf, max, min, float)
+    widest = maslov.algebra.Semiring("widest", zero=-math.inf, one=math.inf, plus=max, times=min, lift=float)
     assert ("a", "d", 3) in maslov.evaluate(PATHS, widest)["path"]
 
 
@@ -123,7 +127,9 @@ def test_input_and_output_files(cli, tmp_path):
         b"\xef\xbb\xbf.decl a(s:symbol, x:float)\r\n.input a\r\n.decl b(s:symbol)\r\n"
         b"b(S) :- a(S, X), X < 1.\r\n.output b"
     )
-    assert "a.facts is missing" in cli.refusal("eval", program)
+    assert cli.refusal("eval", program).rstrip().endswith("a.facts is missing; add it, or name its folder with --facts")
+    with pytest.raises(maslov.InputError, match="name its folder with `facts_folder`"):
+        maslov.evaluate(program)
     (tmp_path / "a.facts").write_bytes(b"\xef\xbb\xbfone two\t1e-5\r\n\r\nthree\t3\r\n")
     assert cli.json("eval", program, "--out", tmp_path / "out")["relations"] == {"b": [["one two"]]}
     assert (tmp_path / "out/b.csv").read_text() == "one two\n"

@@ -45,8 +45,8 @@ WEIGHTED = "// @weighted w\n"
         ("p(X * X + 1) :- p(X).", "past 64 bits"),
         ("p(9 ^ 999999999999).", "past 64 bits"),
         ('s("a"). s(cat(X, X)) :- s(X).', "a symbol grew"),
-        ("p(X + 1) :- p(X).", "p still changes after 1,000 rounds"),
-        ("p(2 * X), p(2 * X + 1) :- p(X).", "past 10,000 derived facts"),
+        ("p(X + 1) :- p(X).", "p still changes after 1,000 rounds; bound its rules, or raise `max_rounds`"),
+        ("p(2 * X), p(2 * X + 1) :- p(X).", "past 10,000 derived facts; bound its rules, or raise `max_facts`"),
         ("// @weighted s", "last attribute must be a number"),
         (WEIGHTED + "w(X, 2 * V) :- w(X, V).", "must add the weight of w once"),
         (WEIGHTED + "w(X, V) :- w(X, V), V < 1.", "use it nowhere else"),
@@ -72,12 +72,14 @@ def test_refusals(text, said):
 def test_a_fact_as_one_token_is_the_fact_read_word_by_word():
     facts = ["n(1, -2.50)", "n(-0, 3)", 't("a, \\"b\\").", "\\\\")', 't("// x", "é\\n\\t")']
     declared = ".decl n(a:number, b:float) .decl t(a:symbol, b:symbol) "
-    quick, slow = (parse(declared + "".join(fact + stop for fact in facts)).facts for stop in (".", " ."))
+    quick = parse(declared + "".join(f"{fact}." for fact in facts)).facts
+    slow = parse(declared + "".join(f"{fact} ." for fact in facts)).facts  # the space keeps it from being one token
     assert repr(quick) == repr(slow)
     assert quick["t"] == [('a, "b").', "\\"), ("// x", "é\n\t")]
 
 
 def fuzzed(seed):
+    """A good program with a word or two added, dropped or replaced, and a semiring to run it under."""
     rng = random.Random(seed)
     measured = ".decl contrib(s:symbol, t:number, w:float) .decl rest(l:float) .decl temperature(t:float)"
     decision = f'{measured} contrib("a", 1, 0.5). contrib("a", 2, 1.5). rest(0). temperature(1).\n{rules("decision")}'
@@ -89,7 +91,9 @@ def fuzzed(seed):
     spare += ["mean", "cat", "unsigned", "symbol", "float"]
     for _ in range(rng.randint(1, 2)):
         place = rng.randrange(len(words))
-        words[place : place + rng.randint(0, 1)] = rng.choices(spare, k=rng.randint(0, 1))
+        added = rng.choices(spare, k=rng.randint(0, 1))
+        dropped = rng.randint(0, 1)
+        words[place : place + dropped] = added
     return " ".join(words), rng.choice(["max", "log", "count", "min", "boolean"])
 
 

@@ -1,3 +1,5 @@
+"""Treewidth, hulls, ranks and spectra, on cases whose answers are known."""
+
 import itertools
 
 import numpy as np
@@ -25,7 +27,9 @@ def test_known_treewidths():
 
 
 def eliminated(matrix, choose):
-    near, width = {node: set(np.flatnonzero(row)) for node, row in enumerate(matrix)}, 0
+    """The width of the elimination in which `choose` picks each node, from the neighbours of those that are left."""
+    near = {node: set(np.flatnonzero(row)) for node, row in enumerate(matrix)}
+    width = 0
     while near:
         node = choose(near)
         clique = near.pop(node)
@@ -40,7 +44,8 @@ def test_min_fill_equals_recounting(seed):
     def least_fill(near):
         return min(near, key=lambda node: sum(b not in near[a] for a, b in itertools.combinations(near[node], 2)))
 
-    rng, count = np.random.default_rng(seed), 6 if seed < 10 else 30
+    rng = np.random.default_rng(seed)
+    count = 6 if seed < 10 else 30
     matrix = np.triu(rng.random((count, count)) < rng.uniform(0.1, 0.7), 1)
     matrix |= matrix.T
     lower, upper = algebra.treewidth_bounds(matrix)
@@ -53,7 +58,8 @@ def test_min_fill_equals_recounting(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_vertices_equal_qhull(seed, monkeypatch):
     monkeypatch.setattr(algebra.hull, "BLOCK", 16)
-    rng, width = np.random.default_rng(seed), 2 + seed % 3
+    rng = np.random.default_rng(seed)
+    width = 2 + seed % 3
     points = rng.normal(size=(150, width)) @ rng.normal(size=(width, width)) + 50
     flat = np.column_stack([points, points.sum(1)])  # in a subspace
     for hull in (algebra.hull_vertices(points), algebra.hull_vertices(flat)):
@@ -75,7 +81,8 @@ def test_known_ranks(terms):
     mixes = np.concatenate([np.where(np.eye(terms), 0, -np.inf), 3 * rng.normal(size=(20, terms))])
     tropical = algebra.tropical_product(mixes, basis).values
     tight, loose = algebra.rank_bounds(tropical + rng.uniform(-0.01, 0.01, tropical.shape), [0.1, 100])
-    assert tight.lower == terms <= tight.upper < 20 and (loose.lower, loose.upper) == (1, 1)
+    assert tight.lower == terms <= tight.upper < 20
+    assert (loose.lower, loose.upper) == (1, 1)
     (linear,) = algebra.rank_bounds(rng.normal(size=(20, terms)) @ basis, [1e-6])
     assert linear.linear_rank == linear.linear_upper == terms
 
@@ -86,5 +93,6 @@ def test_a_lookup_table_has_full_rank():
 
 
 def test_known_spectra():
-    flat, falling = algebra.Spectrum.of(np.eye(40)), algebra.Spectrum.of(np.diag(np.arange(1, 41) ** -1.5))
+    flat = algebra.Spectrum.of(np.eye(40))
+    falling = algebra.Spectrum.of(np.diag(np.arange(1, 41) ** -1.5))
     assert (flat.effective_rank, flat.top_share, falling.decay) == pytest.approx((40, 1 / 40, 1.5))

@@ -18,8 +18,12 @@ leaves = st.lists(st.tuples(*[st.integers(-3, 3)] * 3), min_size=1, max_size=3).
 RINGS = [
     (algebra.BOOLEAN, st.booleans()),
     (algebra.COUNTING, st.integers(0, 10**20)),
-    *((ring, numbers) for ring in (algebra.REAL, algebra.MAX_PLUS, algebra.MIN_PLUS)),
-    *((algebra.log_semiring(temperature), numbers) for temperature in (0.01, 1, 7)),
+    (algebra.REAL, numbers),
+    (algebra.MAX_PLUS, numbers),
+    (algebra.MIN_PLUS, numbers),
+    (algebra.log_semiring(0.01), numbers),
+    (algebra.log_semiring(1), numbers),
+    (algebra.log_semiring(7), numbers),
     (GEOMETRIC, leaves),
 ]
 
@@ -34,7 +38,10 @@ def same(a, b):
 @seeded
 @given(data=st.data())
 def test_laws(ring, values, data):
-    a, b, c = (data.draw(values | st.sampled_from([ring.zero, ring.one])) for _ in range(3))
+    members = values | st.sampled_from([ring.zero, ring.one])
+    a = data.draw(members)
+    b = data.draw(members)
+    c = data.draw(members)
     for combine, neutral in ((ring.plus, ring.zero), (ring.times, ring.one)):
         assert same(combine(combine(a, b), c), combine(a, combine(b, c)))
         assert same(combine(a, b), combine(b, a))
@@ -46,7 +53,9 @@ def test_laws(ring, values, data):
 @seeded
 @given(leaves, leaves, st.tuples(numbers, numbers), st.sampled_from([0, 0.3, 1, 4]))
 def test_evaluation_is_a_homomorphism(a, b, point, temperature):
-    ring, (x, y) = algebra.log_semiring(temperature), (part.evaluate(point, temperature) for part in (a, b))
+    ring = algebra.log_semiring(temperature)
+    x = a.evaluate(point, temperature)
+    y = b.evaluate(point, temperature)
     assert same((a + b).evaluate(point, temperature), ring.plus(x, y))
     assert same((a * b).evaluate(point, temperature), ring.times(x, y))
     assert (GEOMETRIC.zero.evaluate(point, temperature), GEOMETRIC.one.evaluate(point, temperature)) == (-np.inf, 0)
@@ -54,7 +63,8 @@ def test_evaluation_is_a_homomorphism(a, b, point, temperature):
 
 def test_one_value_answers_every_static_ablation_under_a_dense_gram():
     rng = np.random.default_rng(0)
-    rows, sources = rng.normal(size=(5000, 4)), rng.normal(size=(6, 4))
+    rows = rng.normal(size=(5000, 4))
+    sources = rng.normal(size=(6, 4))
     value = GEOMETRIC.sum(map(Vectors.of, rows))
     for scales in rng.random((3, 6)):
         logits = rows @ (scales @ sources)
@@ -72,7 +82,9 @@ def test_products_stay_lazy():
 
 def test_classical_incidences_combine_where_probabilities_do_not():
     worlds = algebra.Worlds(4)
-    a, like_a, unlike_a = worlds.incidence([0, 1]), worlds.incidence([0, 1]), worlds.incidence([2, 3])
+    a = worlds.incidence([0, 1])
+    like_a = worlds.incidence([0, 1])
+    unlike_a = worlds.incidence([2, 3])
     assert like_a.probability == unlike_a.probability == 0.5
     assert ((a & like_a).probability, (a & unlike_a).probability, (a | unlike_a).probability) == (0.5, 0, 1)
     assert (a.implies(unlike_a).probability, a.given(worlds.incidence([1, 2, 3]))) == (0.5, pytest.approx(1 / 3))

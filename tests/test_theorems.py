@@ -23,7 +23,8 @@ def deciding(table):
 
 
 def test_theorem_1_needs_all_rivals():
-    first, second = (Contest.of_table(table) for table in ([(0, 0, -3), (3, 2, 4)], [(0, 0, 0), (3, 2, 1)]))
+    first = Contest.of_table([(0, 0, -3), (3, 2, 4)])
+    second = Contest.of_table([(0, 0, 0), (3, 2, 1)])
     assert first.margins.argmin() == second.margins.argmin() == 1
     assert (first.pivotalities([1]) == second.pivotalities([1])).all()
     assert [algebra.isolated_bound(contest, [1]).survives for contest in (first, second)] == [False, True]
@@ -32,7 +33,8 @@ def test_theorem_1_needs_all_rivals():
 def test_theorem_1(rng):
     table = rng.normal(size=(6, 5))
     token = table.sum(0).argmax()
-    contest, rivals = Contest.of_table(table, token), np.delete(np.arange(5), token)
+    contest = Contest.of_table(table, token)
+    rivals = np.delete(np.arange(5), token)
     for removed in map(list, combinations(range(6), 2)):
         kept = (contest.pivotalities(rivals)[:, removed].sum(1) < contest.margins[rivals]).all()
         assert kept == (np.delete(table, removed, 0).sum(0).argmax() == token)
@@ -44,7 +46,8 @@ def test_theorem_2_fails_for_rows_of_unequal_length():
 
 
 def test_theorem_2(rng):
-    frame, sources = Frame(rng.normal(size=(2, 4))), rng.normal(size=(50, 4))
+    frame = Frame(rng.normal(size=(2, 4)))
+    sources = rng.normal(size=(50, 4))
     assert (abs(frame.pivotalities(sources, 0, 1)) <= frame.pivotality_bounds(sources, 0, 1)).all()
     aligned = frame.directions[0] - frame.directions[1]
     assert frame.pivotalities(aligned, 0, 1) == pytest.approx(frame.pivotality_bounds(aligned, 0, 1))
@@ -53,7 +56,8 @@ def test_theorem_2(rng):
 def test_a_diagonal_gram_is_classical_incidence_calculus(rng):
     worlds = algebra.Worlds(rng.random(6))
     disjoint = [worlds.incidence(some) for some in ([0, 1], [2], [3, 4, 5])]
-    frame, sources = Frame.of_incidences(disjoint), rng.normal(size=(4, 6))
+    frame = Frame.of_incidences(disjoint)
+    sources = rng.normal(size=(4, 6))
     np.testing.assert_allclose(frame.gram(), np.diag([one.probability for one in disjoint]))
     a, b, c = frame.classical(sources)
     np.testing.assert_allclose([x.probability for x in (a, b, c)], softmax(frame.directions @ sources.sum(0)))
@@ -102,20 +106,25 @@ def test_theorem_5(rng):
 
 
 def test_proposition_1(rng):
-    rows, biases, points = rng.normal(size=(9, 3)), rng.normal(size=9), rng.normal(size=(100, 3))
+    rows = rng.normal(size=(9, 3))
+    biases = rng.normal(size=9)
+    points = rng.normal(size=(100, 3))
     powers = ((points[:, None] - rows) ** 2).sum(2) - (rows**2).sum(1) - 2 * biases
     assert (powers.argmin(1) == (Frame(rows).pairings(points) + biases).argmax(1)).all()
 
 
 def test_proposition_2_takes_the_wrong_rival():
-    rows, point = [(0, 0), (-1, 0), (0, -3)], (2, 1)
+    rows = [(0, 0), (-1, 0), (0, -3)]
+    point = (2, 1)
     assert Frame(rows[:2]).facet_distance(point, 0) == 2
     assert Frame(rows).facet_distance(point, 0) == 1
 
 
 def test_proposition_2(rng):
-    frame, point = Frame(rng.normal(size=(7, 2))), rng.normal(size=2)
-    token, turns = frame.pairings(point).argmax(), np.linspace(0, 2 * np.pi, 2000)
+    frame = Frame(rng.normal(size=(7, 2)))
+    point = rng.normal(size=2)
+    token = frame.pairings(point).argmax()
+    turns = np.linspace(0, 2 * np.pi, 2000)
     circle = frame.facet_distance(point, token) * np.column_stack([np.cos(turns), np.sin(turns)])
     assert (frame.pairings(point + 0.99 * circle).argmax(1) == token).all()
     assert (frame.pairings(point + 1.01 * circle).argmax(1) != token).any()
@@ -123,7 +132,9 @@ def test_proposition_2(rng):
 
 def maxima(table):
     ring = algebra.MAX_PLUS
-    return ring.sum(map(ring.product, zip(*table))), ring.product(map(ring.sum, table))
+    maximum_of_sums = ring.sum(ring.product(column) for column in zip(*table))
+    sum_of_maxima = ring.product(ring.sum(row) for row in table)
+    return maximum_of_sums, sum_of_maxima
 
 
 def test_a_decision_is_no_mixed_monomial(rng):

@@ -1,3 +1,5 @@
+"""Tropical matrices, the limits of attention and tropical polynomials, against enumeration and SciPy."""
+
 import itertools
 import tracemalloc
 
@@ -23,7 +25,8 @@ def weight(edges, path):
 @pytest.mark.parametrize("seed", range(10))
 def test_products_and_powers_equal_enumeration(seed, monkeypatch):
     monkeypatch.setattr(algebra.tropical, "PIECE", 1 + 5 * seed)
-    a, b = graph(seed, 5), graph(seed + 50, 5)[:, :3]
+    a = graph(seed, 5)
+    b = graph(seed + 50, 5)[:, :3]
     product = algebra.tropical_product(a, b)
     assert (product.values == (a[:, :, None] + b).max(1)).all()
     for (i, j), k in np.ndenumerate(product.witnesses):
@@ -33,7 +36,10 @@ def test_products_and_powers_equal_enumeration(seed, monkeypatch):
     for (i, j), value in np.ndenumerate(walks.values):
         assert value == max(weight(a, (i, *middle, j)) for middle in itertools.product(range(5), repeat=2))
         path = walks.path(i, j)
-        assert path is None if value == NONE else (path[0], path[3], weight(a, path)) == (i, j, value)
+        if value == NONE:
+            assert path is None
+        else:
+            assert (path[0], path[3], weight(a, path)) == (i, j, value)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -43,7 +49,8 @@ def test_closure_and_bellman_ford_equal_scipy(seed):
     try:
         expected = csgraph.bellman_ford(sparse)
     except csgraph.NegativeCycleError:
-        cycles = [found for node in range(6) if (found := algebra.bellman_ford(edges, node, algebra.MIN_PLUS).cycle)]
+        searches = [algebra.bellman_ford(edges, node, algebra.MIN_PLUS) for node in range(6)]
+        cycles = [search.cycle for search in searches if search.cycle]
         assert cycles and all(cycle[0] == cycle[-1] and weight(edges, cycle) < 0 for cycle in cycles)
         with pytest.raises(InputError, match="cycle"):
             algebra.closure(edges, algebra.MIN_PLUS)
@@ -54,7 +61,10 @@ def test_closure_and_bellman_ford_equal_scipy(seed):
         found = algebra.bellman_ford(edges, i, algebra.MIN_PLUS)
         assert found.values[j] == value
         for path in (found.path(j), closed.path(i, j)):
-            assert path is None if value == np.inf else (path[0], path[-1], weight(edges, path)) == (i, j, value)
+            if value == np.inf:
+                assert path is None
+            else:
+                assert (path[0], path[-1], weight(edges, path)) == (i, j, value)
 
 
 def test_a_product_works_in_pieces():
@@ -75,7 +85,8 @@ def test_figure_2():
 
 
 def test_attention_does_not_tend_to_the_tropical_product():
-    scores, values = np.eye(2), [0, 5]
+    scores = np.eye(2)
+    values = [0, 5]
     assert algebra.soft_attention(scores, values, 50).value == pytest.approx([0, 5])
     assert algebra.tropical_product(scores, values).values.tolist() == [5, 6]
     assert algebra.log_attention(scores, values, 50).value == pytest.approx([5 - 1, 6 - 1])
@@ -86,8 +97,10 @@ def test_attention_does_not_tend_to_the_tropical_product():
 def test_each_limit_is_within_its_bound(beta, seed):
     rng = np.random.default_rng(seed)
     scores = np.where(np.tri(6), rng.integers(4, size=(6, 6)), NONE)  # with ties
-    values, finite = rng.normal(size=(6, 3)), min(beta, 1e9)
-    soft, log = algebra.soft_attention(scores, values, beta), algebra.log_attention(scores, values, beta)
+    values = rng.normal(size=(6, 3))
+    finite = min(beta, 1e9)
+    soft = algebra.soft_attention(scores, values, beta)
+    log = algebra.log_attention(scores, values, beta)
     top = algebra.dequantize(scores, beta)
     assert soft.value == pytest.approx(softmax(finite * scores, 1) @ values)
     assert top.value == pytest.approx(logsumexp(finite * scores, 1) / finite, abs=1e-7)
@@ -101,12 +114,15 @@ def test_each_limit_is_within_its_bound(beta, seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_polynomials_and_their_diagrams(seed):
     rng = np.random.default_rng(seed)
-    f, g = (algebra.TropicalPolynomial(rng.normal(size=(n, 5)), rng.normal(size=n)) for n in (200, 3))
+    f = algebra.TropicalPolynomial(rng.normal(size=(200, 5)), rng.normal(size=200))
+    g = algebra.TropicalPolynomial(rng.normal(size=(3, 5)), rng.normal(size=3))
     x = rng.normal(size=(50, 5))
-    assert (f + g)(x) == pytest.approx(np.maximum(f(x), g(x))) and (f * g)(x) == pytest.approx(f(x) + g(x))
+    assert (f + g)(x) == pytest.approx(np.maximum(f(x), g(x)))
+    assert (f * g)(x) == pytest.approx(f(x) + g(x))
     sites, weights = f.power_diagram()
     assert ((((x[:, None] - sites) ** 2).sum(2) - weights).argmin(1) == f.winner(x)).all()
-    cells, area = f.section(x[0], x[1:3], 2), 0
+    cells = f.section(x[0], x[1:3], 2)
+    area = 0
     assert cells[0].term == f.winner(x[0])
     for cell in cells:
         corners = np.array(cell.corners)
