@@ -1,3 +1,5 @@
+"""`reproduce` as a whole: its rule, its folder, its command and its refusals."""
+
 import json
 import shutil
 
@@ -32,7 +34,8 @@ def run(checkpoint, store, tmp_path_factory):
     home = tmp_path_factory.mktemp("reproduce")
     larger = tiny.save(tiny.live("llama", num_hidden_layers=5), home / "pythia-70m")
     (home / "code.py").write_text("".join(f"x{i} = f(x{i - 1}, {i * i})\n" for i in range(300)))
-    (book := home / "book.txt").write_text(tiny.prose(3000, seed=1))
+    book = home / "book.txt"
+    book.write_text(tiny.prose(3000, seed=1))
     options = {"holdout": book, "code": home / "code.py", "store": store, "out": home / "out", "quick": True}
     return maslov.reproduce([larger, checkpoint], progress=False, **options), [larger, checkpoint], options
 
@@ -85,9 +88,11 @@ def test_every_claim_is_judged_on_every_model(run):
 
 def test_measures_against_the_rows(run):
     result, (_, smaller), options = run
-    windows, code = rows(options, "pythia-70m", "windows"), rows(options, "pythia-70m", "code")
+    windows = rows(options, "pythia-70m", "windows")
+    code = rows(options, "pythia-70m", "code")
     by_route = windows.groupby("route")
-    assert set(windows.context_length) == {64} and windows.passage.nunique() > 10
+    assert set(windows.context_length) == {64}
+    assert windows.passage.nunique() > 10
     expected = {
         "composed": (windows.route == "composed").mean(),
         "code": (code.route == "composed").mean() - (windows.route == "composed").mean(),
@@ -108,7 +113,8 @@ def test_a_published_number_is_tested_on_its_own_model_alone(run):
     result = run[0]
     assert finding(result, "pr", 0).rule == "between 10.4 and 16.2"
     assert finding(result, "composed", 0).rule is None  # the paper's is of a corpus store, and this one is captured
-    assert finding(result, "pr", 1).verdict == "not testable here" and finding(result, "pr", 1).measured > 0
+    assert finding(result, "pr", 1).verdict == "not testable here"
+    assert finding(result, "pr", 1).measured > 0
     assert "three sizes" in finding(result, "pr_follows_heads").needs
 
 
@@ -137,23 +143,15 @@ def test_a_stopped_run_goes_on_to_the_same_result(run, tmp_path):
 def test_the_command(cli, checkpoint, book, tmp_path):
     for seed in (2, 3):
         (tmp_path / f"{seed}.txt").write_text(tiny.prose(200, seed))
-    (held := tmp_path / "held").mkdir()
+    held = tmp_path / "held"
+    held.mkdir()
     book = shutil.copy(book, held)
-    common = (
-        "reproduce",
-        "--model",
-        checkpoint,
-        "--holdout",
-        held,
-        "--out",
-        held / "out",
-        "--device",
-        "torch-cpu",
-        "--train",
-    )
+    command = ("reproduce", "--model", checkpoint, "--device", "torch-cpu")
+    common = (*command, "--holdout", held, "--out", held / "out", "--train")
     train = (tmp_path / "2.txt", tmp_path / "3.txt")
     document = cli.json(*common, *train, "--workers", 1, "--html", tmp_path / "page.html")
-    assert document["convention"] == "paper" and document["stores"][document["model"]]["documents"] == 2
+    assert document["convention"] == "paper"
+    assert document["stores"][document["model"]]["documents"] == 2
     assert {"section", "claim", "model", "paper", "n", "measured", "low", "high"} < document["claims"][0].keys()
     assert "needs a holdout of code" in cli(*common, *train)
     assert "Theorem 1" in (tmp_path / "page.html").read_text()
@@ -172,3 +170,19 @@ def test_refusals(cli, checkpoint, book, tmp_path):
     )
     cli.refusal(*given, tmp_path / "out", "--model", tmp_path / "absent")
     assert not (tmp_path / "out").exists()
+
+
+def test_errors_in_python_name_the_arguments(model, store, book, tmp_path):
+    with pytest.raises(maslov.InputError, match="two bodies of text: `train="):
+        maslov.reproduce(model, out=tmp_path)
+    with pytest.raises(maslov.InputError, match="`train` makes a store and `store` names one"):
+        maslov.reproduce(model, train=book, store=store, holdout=book, out=tmp_path)
+
+
+def test_damaged_settings_are_refused(run, tmp_path):
+    _, models, options = run
+    out = shutil.copytree(options["out"], tmp_path / "out")
+    path = out / "reproduction.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"seed": "zero"}))
+    with pytest.raises(maslov.InputError, match=r"reproduction\.json is damaged .*seed"):
+        maslov.reproduce(models, progress=False, **options | {"out": out})
