@@ -1,72 +1,50 @@
 """Results as self-contained pages. All but the explorer run their terminal view against a `Page`."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from html import escape
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import Any
 
 from maslov.views.pages.page import Page
 
 FRAME_STYLE = "width: 100%; height: 640px; border: 0"  # until the page's script makes the frame fit
 
-Result = TypeVar("Result")
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    view: str  # "module:function"
+
+
+# By the name of a result's class. Views are named and not imported, so that one page loads no other result's modules.
+DOCUMENTS = {
+    "Ablation": Document(title="Ablation", view="maslov.views.ablation:show_ablation"),
+    "AttentionStudy": Document(title="How hard is attention?", view="maslov.views.attention:show_attention"),
+    "Certification": Document(title="Coalitions", view="maslov.views.certificates:show_certification"),
+    "Geometry": Document(title="The geometry of decisions", view="maslov.views.geometry:show_geometry"),
+    "Paths": Document(title="Best paths", view="maslov.views.paths:show_paths"),
+    "PlanCost": Document(title="What a precision plan costs", view="maslov.views.quantization:show_cost"),
+    "Report": Document(title="Report", view="maslov.views.surveys:show_report"),
+    "Reproduction": Document(title="The papers' claims", view="maslov.views.reproduction:show_reproduction"),
+    "Survey": Document(title="Survey", view="maslov.views.surveys:show_survey"),
+}
 
 
 def page_of(result: Any) -> str:
-    """The HTML of a result's page.
+    """The HTML of a result's page."""
+    kind = type(result).__name__
+    if kind == "Trace":
+        from maslov.views.pages.explorer import explorer
 
-    A result is known by the name of its class, so that no other result's modules are imported.
-    """
-    match type(result).__name__:
-        case "Trace":
-            from maslov.views.pages.explorer import explorer
+        return explorer(result)
 
-            return explorer(result)
-        case "Ablation":
-            from maslov.views.ablation import show_ablation
-
-            return _document("Ablation", show_ablation, result)
-        case "AttentionStudy":
-            from maslov.views.attention import show_attention
-
-            return _document("How hard is attention?", show_attention, result)
-        case "Certification":
-            from maslov.views.certificates import show_certification
-
-            return _document("Coalitions", show_certification, result)
-        case "Geometry":
-            from maslov.views.geometry import show_geometry
-
-            return _document("The geometry of decisions", show_geometry, result)
-        case "Paths":
-            from maslov.views.paths import show_paths
-
-            return _document("Best paths", show_paths, result)
-        case "PlanCost":
-            from maslov.views.quantization import show_cost
-
-            return _document("What a precision plan costs", show_cost, result)
-        case "Report":
-            from maslov.views.surveys import show_report
-
-            return _document("Report", show_report, result)
-        case "Reproduction":
-            from maslov.views.reproduction import show_reproduction
-
-            return _document("The papers' claims", show_reproduction, result)
-        case "Survey":
-            from maslov.views.surveys import show_survey
-
-            return _document("Survey", show_survey, result)
-        case other:
-            raise TypeError(f"{other} has no page")
+    document = DOCUMENTS[kind]
+    view = resolve_name(document.view)
+    page = Page()
+    view(page, result)
+    return page.html(document.title)
 
 
 def framed(page: str) -> str:
     """A page for a notebook. The frame keeps each result's styles and script to itself."""
     return f'<div><iframe title="maslov" style="{FRAME_STYLE}" srcdoc="{escape(page)}"></iframe></div>'
-
-
-def _document(title: str, view: Callable[[Page, Result], None], result: Result) -> str:
-    page = Page()
-    view(page, result)
-    return page.html(title)
