@@ -77,20 +77,29 @@ def enlarge(folder, files, out, model, store, rows):
     """A survey folder of `rows` rows for timing `report`: real places in `files`, with `folder`'s measures repeated."""
     import pyarrow as pa
 
-    from maslov.surveys import setup
+    from maslov.surveys.inputs import SurveyInputs
+    from maslov.surveys.new_folder import create_folder
     from maslov.surveys.options import SurveyOptions
     from maslov.text.files import list_files
 
     small = maslov.Survey.load(folder)
     measures = small.folder.read(small.shards)
-    options = SurveyOptions(chunk=256, limit=rows)
-    arguments = (maslov.load(model), maslov.Store.load(store), list_files(files), "text", options, 4096, False)
-    large = setup.create(Path(out), *arguments)
+    passage_column = measures.column_names.index("passage")
+
+    inputs = SurveyInputs(
+        model=maslov.load(model),
+        store=maslov.Store.load(store),
+        paths=list_files(files),
+        field="text",
+        options=SurveyOptions(chunk=256, limit=rows),
+    )
+    large = create_folder(Path(out), inputs, shard_size=4096, progress=False)
     for shard in range(large.plan.shards):
+        repeated_rows = np.array(large.plan.decisions_of(shard)) % len(measures)
+        table = measures.take(repeated_rows)
         for batch in large.plan.batches(shard, sys.maxsize):
-            table = measures.take(np.array(large.plan.decisions_of(shard)) % len(measures))
             passages = pa.array(np.resize(batch.columns["passage"], len(table)))
-            large.write(shard, table.set_column(table.column_names.index("passage"), "passage", passages))
+            large.write(shard, table.set_column(passage_column, "passage", passages))
     return {}
 
 

@@ -12,7 +12,7 @@ import pytest
 import maslov
 import tiny
 from checks import assert_same_rows
-from maslov.surveys import cluster
+from maslov.surveys import cluster, worker
 from processes import running, shards_in, wait_until
 
 QUIET = {"stderr": subprocess.DEVNULL}
@@ -29,8 +29,8 @@ def scheduler(tmp_path):
         address = json.loads(file.read_text())["address"]
 
         def start(count):
-            worker = ("dask", "worker", address, *LOOPBACK, "--nthreads", 1, "--no-nanny")
-            workers = [stack.enter_context(running(*worker, **QUIET)) for _ in range(count)]
+            command = ("dask", "worker", address, *LOOPBACK, "--nthreads", 1, "--no-nanny")
+            workers = [stack.enter_context(running(*command, **QUIET)) for _ in range(count)]
             with distributed.Client(address) as client:
                 client.wait_for_workers(count, timeout=120)
             return workers
@@ -57,7 +57,7 @@ def test_a_worker_killed_mid_run_costs_no_row(scheduler, checkpoint, model, book
         assert survey.wait(120) == 0
     assert_same_rows(maslov.Survey.load(out), maslov.survey(model, book, store=store, out=tmp_path / "here", chunk=2))
     with distributed.Client(address) as client:
-        assert list(client.run(lambda: cluster._model.cache_info().misses).values()) == [1]
+        assert list(client.run(lambda: worker._cached_model.cache_info().misses).values()) == [1]
 
 
 def test_a_cluster_that_cannot_work_stops_the_survey_early(scheduler, checkpoint, book, tmp_path, monkeypatch):

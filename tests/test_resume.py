@@ -72,9 +72,9 @@ def test_a_change_is_refused_by_name(model, book, store, whole, tmp_path):
         "another tokenizer": {"model": maslov.load(tiny.live("llama"), tiny.tokenizer(bos=True))},
         "another store": {"store": "none"},
         "other text": {"files": tmp_path / "other.txt"},
-        "--chunk was 2, not 3": {"chunk": 3},
-        "--convention was centred, not paper": {"convention": "paper"},
-        "--limit was unset, not 5": {"limit": 5},
+        "`chunk` was 2, not 3": {"chunk": 3},
+        "`convention` was centred, not paper": {"convention": "paper"},
+        "`limit` was unset, not 5": {"limit": 5},
     }
     for said, change in changes.items():
         with pytest.raises(maslov.InputError, match=said):

@@ -1,7 +1,7 @@
 """Which decisions a survey makes, and that they are `explain`'s."""
 
 import json
-from dataclasses import fields
+from dataclasses import asdict, fields
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ import tiny
 from checks import assert_row, assert_same_rows
 from maslov.readout.columns import Row
 from maslov.surveys import measurer as measuring
+from maslov.surveys.arguments import SurveyKeywords
+from maslov.surveys.options import SurveyOptions
 
 PLACES = ("document", "position", "context_length", "next_id")
 
@@ -55,6 +57,63 @@ def test_windows(pair, store, rows_file, tmp_path, bos):
     ]
     assert run.text["short_documents"] == 2
     assert_rows_are_explains(model, store, run, [0] * bos, convention="paper")
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        {
+            "sampling": maslov.Sampling(window=6, stride=2, sample=32, seed=3),
+            "probes": maslov.Probes(repair=True, head_sweep=True, quant=4, scope="position"),
+            "cluster": maslov.Cluster(shard_size=10),
+        },
+        {
+            "sampling": maslov.Sampling(chunk=4, limit=6),
+            "probes": maslov.Probes(ablate=True, certify="block", time_limit=30.0),
+        },
+    ],
+)
+def test_groups_and_keywords_give_the_same_survey(model, store, book, tmp_path, groups):
+    keywords = {}
+    for group in groups.values():
+        keywords |= asdict(group)
+
+    by_groups = maslov.survey(model, book, store=store, out=tmp_path / "groups", **groups)
+    by_keywords = maslov.survey(model, book, store=store, out=tmp_path / "keywords", **keywords)
+
+    assert by_groups.folder.run == by_keywords.folder.run
+    pd.testing.assert_frame_equal(by_groups.to_frame(), by_keywords.to_frame())
+    assert by_groups.options.quant == groups["probes"].quant
+    assert by_groups.options.window == groups["sampling"].window
+
+
+def test_the_groups_hold_every_keyword_with_the_options_defaults():
+    row_settings = asdict(maslov.Sampling()) | asdict(maslov.Probes())
+    assert row_settings.items() <= SurveyOptions().to_json().items()
+    assert [*row_settings, *asdict(maslov.Cluster())] == list(SurveyKeywords.__annotations__)
+
+
+def test_one_group_goes_with_the_keywords_of_another(model, book, tmp_path):
+    run = maslov.survey(model, book, store="none", out=tmp_path, sampling=maslov.Sampling(limit=4), ablate=True)
+    assert run.n == 4
+    assert run.options.ablate
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "said"),
+    [
+        ({"sampling": maslov.Sampling(limit=4), "limit": 4}, maslov.InputError, "`limit` is set both"),
+        ({"probes": maslov.Probes(ablate=False), "ablate": True}, maslov.InputError, "`ablate` is set both"),
+        ({"cluster": maslov.Cluster(shard_size=8), "shard_size": 4}, maslov.InputError, "`shard_size` is set both"),
+        ({"sampling": maslov.Probes()}, maslov.InputError, "give a maslov.Sampling"),
+        ({"sampling": maslov.Sampling(stride=2)}, maslov.InputError, "give `window` too"),
+        ({"chunks": 8}, TypeError, "unexpected keyword argument 'chunks'"),
+    ],
+)
+def test_refused_arguments(model, book, tmp_path, arguments, error, said):
+    with pytest.raises(error, match=said):
+        maslov.survey(model, book, store="none", out=tmp_path / "run", **arguments)
+    assert not (tmp_path / "run").exists()
 
 
 def test_an_id_file_gets_no_bos(store, tmp_path):

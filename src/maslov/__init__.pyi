@@ -30,6 +30,9 @@ from .retrieval.routes import Caps as Caps
 from .retrieval.starter import starter_store as starter_store
 from .retrieval.store import Store as Store
 from .retrieval.store import StoreInfo as StoreInfo
+from .surveys.arguments import Cluster as Cluster
+from .surveys.arguments import Probes as Probes
+from .surveys.arguments import Sampling as Sampling
 from .surveys.result import Survey as Survey
 from .surveys.survey import survey as survey
 from .text.tokenizer import Tokenizer as Tokenizer

@@ -8,9 +8,7 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present, resumable
-from maslov.cli.values import (
-    caps_from,
-)
+from maslov.cli.values import caps_from
 from maslov.core import defaults
 
 
@@ -89,8 +87,19 @@ def survey(
     """
     from maslov.views.surveys import show_survey
 
-    on_cluster = workers is not None or scheduler is not None
-    local_device = "cpu" if on_cluster else device  # on a cluster, only the workers need the device
+    sampling = maslov.Sampling(chunk=chunk, window=window, stride=stride, limit=limit, sample=sample, seed=seed)
+    probes = maslov.Probes(
+        ablate=ablate,
+        repair=repair,
+        head_sweep=head_sweep,
+        quant=quant,
+        scope=scope,
+        certify=certify,
+        time_limit=time_limit,
+    )
+    cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=device, shard_size=shard_size)
+
+    local_device = "cpu" if cluster.is_distributed else device  # on a cluster, only the workers need the device
     with resumable():
         loaded = maslov.load(model, revision=revision, device=local_device)
         result = maslov.survey(
@@ -99,24 +108,10 @@ def survey(
             out=out,
             store=store,
             convention=convention,
-            chunk=chunk,
-            window=window,
-            stride=stride,
-            limit=limit,
-            sample=sample,
-            seed=seed,
             field=field,
             caps=caps_from(caps),
-            ablate=ablate,
-            repair=repair,
-            head_sweep=head_sweep,
-            quant=quant,
-            scope=scope,
-            certify=certify,
-            time_limit=time_limit,
-            workers=workers,
-            scheduler=scheduler,
-            worker_device=device,
-            shard_size=shard_size,
+            sampling=sampling,
+            probes=probes,
+            cluster=cluster,
         )
     present(result, show_survey, as_json=as_json)

@@ -1,4 +1,4 @@
-"""Batches on a Dask cluster.
+"""The client's side of a survey on a Dask cluster. The workers' side is in `worker.py`.
 
 Token ids go out and columns come back. The client reads the text, routes and writes, so workers
 need the model and nothing else, and one that dies costs only the batches that it held.
@@ -6,90 +6,46 @@ need the model and nothing else, and one that dies costs only the batches that i
 
 import importlib.metadata
 import logging
-import threading
+import math
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
-from maslov.checkpoints.load import load
-from maslov.core.errors import InputError, first_line, missing_extra, require_at_least
+from maslov.core.errors import InputError, argument, first_line, missing_extra, require_at_least
 from maslov.core.threads import in_order
 from maslov.core.version import __version__
 from maslov.model.model import Model
 from maslov.readout.reader import Columns
-from maslov.surveys.measurer import Measurer
+from maslov.surveys import worker
+from maslov.surveys.arguments import Cluster
 from maslov.surveys.options import SurveyOptions
+from maslov.surveys.shards import MeasureBatches
+from maslov.surveys.worker import WorkerModel
 from maslov.text.contexts import Contexts
-
-Executor = Callable[[Iterable[Contexts]], Generator[Columns, None, None]]
 
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 60  # how long a cluster may be without workers
+RECOUNT_SECONDS = 5  # between counts of the workers, while the survey runs
+POLL_SECONDS = 0.2  # between counts, while there are none
 BATCHES_AHEAD = 4  # for each worker thread
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What a worker needs to make the client's `Measurer`."""
-
-    location: str
-    revision: str | None
-    fingerprint: str
-    device: str
-    options: SurveyOptions
-
-
-_loading = threading.Lock()
-
-
-@lru_cache(maxsize=1)
-def _model(location: str, revision: str | None, fingerprint: str, device: str) -> Model:
-    model = load(location, revision=revision, device=device)
-    if model.fingerprint != fingerprint:
-        raise InputError(f"its {location} has other weights than the client's")
-    return model
-
-
-@lru_cache(maxsize=1)
-def _measurer(recipe: Recipe) -> Measurer:
-    return Measurer(_model(recipe.location, recipe.revision, recipe.fingerprint, recipe.device), recipe.options)
-
-
-def _measure(recipe: Recipe, contexts: Contexts | None) -> Columns | None:
-    """Runs on a worker, which loads the model once. Without contexts, it only loads."""
-    from distributed import get_worker
-
-    try:
-        with _loading:
-            measurer = _measurer(recipe)
-    except InputError as error:
-        cause = str(error).rpartition(";")[0] or error
-        remedy = "every worker needs the same model under the same hub id or path, and the device"
-        raise InputError(f"the worker {get_worker().address} cannot load the model: {cause}; {remedy}") from None
-    return None if contexts is None else measurer(contexts)
 
 
 def check_cluster(workers: int | None, scheduler: str | None) -> None:
     require_at_least("workers", workers, 1)
     if workers and scheduler:
-        raise InputError("--workers starts a cluster and --scheduler joins one; give one or the other")
-
-
-def _dask() -> Any:
-    try:
-        import distributed
-    except ImportError as error:
-        raise missing_extra("--workers or --scheduler", "Dask", "cluster") from error
-    return distributed
+        raise InputError(
+            f"{argument('workers')} starts a cluster and {argument('scheduler')} joins one; give one or the other"
+        )
 
 
 @contextmanager
 def local_cluster(workers: int | None) -> Iterator[str]:
-    """Its scheduler's address."""
-    with _dask().LocalCluster(
+    """Starts a cluster of one-thread workers on loopback, and yields its scheduler's address."""
+    distributed = _import_distributed()
+    with distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
@@ -102,98 +58,125 @@ def local_cluster(workers: int | None) -> Iterator[str]:
 
 
 @contextmanager
-def on_cluster(
-    model: Model, options: SurveyOptions, device: str, workers: int | None, scheduler: str | None
-) -> Iterator[Executor]:
-    origin = model.provenance
-    if origin.location is None:
-        raise InputError("workers cannot reach a live model; write it with maslov.convert, and load the bundle")
-    revision = origin.commit if origin.location == origin.checkpoint else None
-    recipe = Recipe(origin.location, revision, model.fingerprint, device, options)
+def measure_on_cluster(model: Model, options: SurveyOptions, device: str, cluster: Cluster) -> Iterator[MeasureBatches]:
+    """Starts or joins the cluster, and yields a function that measures batches on it."""
+    worker_model = WorkerModel.of(model, device)
     with ExitStack() as stack:
-        client = stack.enter_context(_connect(scheduler or stack.enter_context(local_cluster(workers))))
-        _prepare_workers(client, recipe)
+        address = cluster.scheduler
+        if not address:
+            address = stack.enter_context(local_cluster(cluster.workers))
+        client = stack.enter_context(_connect(address))
 
-        def submit(contexts: Contexts) -> _Watched:
-            return _Watched(client, client.submit(_measure, recipe, contexts, pure=False))
+        # Find out at the start what would otherwise fail in the middle of the night.
+        _wait_for_a_worker(client)
+        _check_versions(client)
+        _load_on_every_worker(client, worker_model, options)
 
-        yield lambda batches: in_order(submit, batches, _Capacity(client))
+        def submit(contexts: Contexts) -> _PendingTask:
+            future = client.submit(worker.measure, worker_model, options, contexts, pure=False)
+            return _PendingTask(client, future)
+
+        def measure(batches: Iterable[Contexts]) -> Generator[Columns, None, None]:
+            return in_order(submit, batches, _ThreadCounter(client).batches_to_keep_busy)
+
+        yield measure
+
+
+def _import_distributed() -> Any:
+    try:
+        import distributed
+    except ImportError as error:
+        raise missing_extra(f"{argument('workers')} or {argument('scheduler')}", "Dask", "cluster") from error
+    return distributed
 
 
 def _connect(address: str) -> Any:
-    dask = _dask()
+    distributed = _import_distributed()
     try:
-        return dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot reach a Dask scheduler at {address} ({first_line(error)}); check the address"
-        ) from error
+        cause = first_line(error)
+        raise InputError(f"cannot reach a Dask scheduler at {address} ({cause}); check the address") from error
 
 
-def _prepare_workers(client: Any, recipe: Recipe) -> None:
-    """Find out now what would otherwise fail in the middle of the night."""
-    _await_workers(client)
+def _wait_for_a_worker(client: Any) -> None:
+    deadline = time.monotonic() + WORKERLESS_SECONDS
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise InputError(f"the cluster has had no worker for {WORKERLESS_SECONDS} s; start one, and run this again")
+        time.sleep(POLL_SECONDS)
+
+
+def _check_versions(client: Any) -> None:
+    """The scheduler and every worker must have the client's version of maslov."""
+    # By worker address. A worker without maslov gives its exception.
     versions = client.run(importlib.metadata.version, "maslov", on_error="return")
     try:
         versions["the scheduler"] = client.run_on_scheduler(importlib.metadata.version, "maslov")
     except ImportError:
         versions["the scheduler"] = None
+
     for place, version in versions.items():
         if version != __version__:
-            has = f"maslov {version}" if isinstance(version, str) else "no maslov"
-            raise InputError(f"{place} has {has}; install maslov {__version__} on the scheduler and every worker")
-    loading = [
-        client.submit(_measure, recipe, None, workers=[worker], allow_other_workers=True, pure=False)
-        for worker in client.nthreads()
-    ]
-    for future in loading:
-        _Watched(client, future).result()
+            installed = f"maslov {version}" if isinstance(version, str) else "no maslov"
+            raise InputError(f"{place} has {installed}; install maslov {__version__} on the scheduler and every worker")
 
 
-def _await_workers(client: Any) -> None:
-    deadline = time.monotonic() + WORKERLESS_SECONDS
-    while not client.nthreads():
-        if time.monotonic() > deadline:
-            raise InputError(f"the cluster has had no worker for {WORKERLESS_SECONDS} s; start one, and run this again")
-        time.sleep(0.2)
+def _load_on_every_worker(client: Any, worker_model: WorkerModel, options: SurveyOptions) -> None:
+    tasks = []
+    for address in client.nthreads():
+        future = client.submit(
+            worker.prepare,
+            worker_model,
+            options,
+            workers=[address],
+            allow_other_workers=True,  # or the task would wait for ever on a worker that has left
+            pure=False,
+        )
+        tasks.append(_PendingTask(client, future))
+    for task in tasks:
+        task.result()
 
 
-class _Capacity:
-    """How many batches to keep in flight, as workers come and go."""
+class _ThreadCounter:
+    """Keeps count of the cluster's threads as workers come and go, without asking for every batch."""
 
     def __init__(self, client: Any) -> None:
-        self._client, self._asked, self._threads = client, -float("inf"), 1
+        self._client = client
+        self._threads = 1
+        self._counted_at = -math.inf
 
-    def __call__(self) -> int:
-        if time.monotonic() - self._asked > 5:
-            with _explaining_loss():
-                self._asked, self._threads = time.monotonic(), sum(self._client.nthreads().values())
+    def batches_to_keep_busy(self) -> int:
+        """How many batches should be on the cluster at once."""
+        if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
+            self._counted_at = time.monotonic()
+            with _failures_as_input_errors():
+                self._threads = sum(self._client.nthreads().values())
         return BATCHES_AHEAD * max(1, self._threads)
 
 
 @dataclass(frozen=True)
-class _Watched:
-    """A future that does not wait for ever on a cluster that has lost its workers."""
+class _PendingTask:
+    """A Dask future that does not wait for ever on a cluster that has lost its workers."""
 
     client: Any
     future: Any
 
-    def result(self) -> Columns:
-        with _explaining_loss():
+    def result(self) -> Any:
+        with _failures_as_input_errors():
             while True:
                 try:
-                    return self.future.result(timeout=5)
+                    return self.future.result(timeout=RECOUNT_SECONDS)
                 except TimeoutError:
-                    _await_workers(self.client)
+                    _wait_for_a_worker(self.client)
 
     def cancel(self) -> None:
         self.future.release()
 
 
 @contextmanager
-def _explaining_loss() -> Iterator[None]:
-    from concurrent.futures import CancelledError
-
+def _failures_as_input_errors() -> Iterator[None]:
+    """Turns the loss of workers, or of the scheduler, into one line that says what to do."""
     from distributed import KilledWorker
 
     remedy = "finished shards are kept, so run the same command again"

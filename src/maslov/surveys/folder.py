@@ -1,113 +1,176 @@
-"""A survey's folder: `run.json`, the `corpus` that it read, and `decisions`, one file a shard."""
+"""A survey's folder.
+
+| Path                               | Holds                                                                 |
+|------------------------------------|-----------------------------------------------------------------------|
+| `run.json`                         | the model, store, text and options that were surveyed                 |
+| `corpus/`                          | the token ids that were read, and the tokenizer                       |
+| `decisions/shard-00000000.parquet` | a shard's rows; the file appears whole or not at all                  |
+| `decisions/columns.parquet`        | no rows; it gives readers the columns before the first shard is there |
+"""
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maslov.core.arrow_tables import schema_of
 from maslov.core.atomic_files import DRAFT, new_file
-from maslov.core.errors import InputError, first_line
-from maslov.core.flat_folder import FlatFormat
-from maslov.core.json_files import check_format, read_object, reading_fields
+from maslov.core.errors import InputError, argument, first_line
+from maslov.core.json_files import check_format, read_object, reading_fields, typed
 from maslov.readout.columns import AblationColumns, QuantColumns, RepairColumns, Row, SupportColumns
+from maslov.surveys.corpus_folder import read_corpus_and_tokenizer
 from maslov.surveys.options import SurveyOptions
-from maslov.surveys.plan import Plan
-from maslov.text.corpus import Corpus
-from maslov.text.tokenizer import Tokenizer
+from maslov.surveys.run_file import FORMAT_VERSION, RunFile
+from maslov.surveys.shard_plan import ShardPlan
 
-FORMAT_VERSION = 1
-RUN, DECISIONS, CORPUS_FOLDER = "run.json", "decisions", "corpus"
-CORPUS = FlatFormat("corpus", 1)
-SHARD = re.compile(r"shard-(\d+)\.parquet")
-EMPTY_SHARD = "columns.parquet"  # no rows: it gives readers the columns before the first shard is done
+RUN_FILE = "run.json"
+CORPUS_FOLDER = "corpus"
+DECISIONS_FOLDER = "decisions"
+EMPTY_SHARD = "columns.parquet"
+LOCK_FILE = ".lock"
+SHARD_NAME = re.compile(r"shard-(?P<shard>\d+)\.parquet")
 
 
 @dataclass(frozen=True)
-class _Passage:
+class PassageColumns:
+    """The column that a survey's row has and `explain`'s lacks."""
+
     passage: int
 
 
-def survey_schema(options: SurveyOptions) -> Any:
-    probes = {
-        AblationColumns: options.ablate,
-        RepairColumns: options.suspects,
-        QuantColumns: options.quant,
-        SupportColumns: options.certify,
-    }
-    return schema_of(Row, _Passage, *(columns for columns, asked in probes.items() if asked))
+def survey_schema(options: SurveyOptions) -> pa.Schema:
+    """The columns of a shard, in order. Each is a field of one of these dataclasses."""
+    column_groups: list[type] = [Row, PassageColumns]
+    if options.ablate:
+        column_groups.append(AblationColumns)
+    if options.suspects:
+        column_groups.append(RepairColumns)
+    if options.quant:
+        column_groups.append(QuantColumns)
+    if options.certify:
+        column_groups.append(SupportColumns)
+    return schema_of(*column_groups)
 
 
 class SurveyFolder:
+    """A survey's folder, opened for reading and writing shards.
+
+    Attributes:
+        path: Where the folder is.
+        run: `run.json` as plain values.
+        run_file: `run.json` as a typed document.
+        options: The settings that decide the rows.
+        corpus: The token ids that the survey read.
+        tokenizer: The tokenizer that made them.
+        plan: Which decisions each shard holds.
+    """
+
     def __init__(self, path: Path) -> None:
-        if not (path / RUN).is_file():
-            raise InputError(f"{path} is not a survey: it has no {RUN}; check the path")
-        self.path, self.run = path, read_object(path / RUN)
+        if not (path / RUN_FILE).is_file():
+            raise InputError(f"{path} is not a survey: it has no {RUN_FILE}; check the path")
+        self.path = path
+        self.run = read_object(path / RUN_FILE)
         check_format(self.run, "survey", FORMAT_VERSION, path)
-        header, arrays = CORPUS.read(path / CORPUS_FOLDER)
-        with reading_fields(path):
-            self.options = SurveyOptions.from_json(self.run["options"])
-            self.corpus = Corpus.of(arrays)
-            self.tokenizer = Tokenizer.restore(path / CORPUS_FOLDER, header["tokenizer"])
-            self.corpus.check(self.tokenizer.rows)
-            self.plan = Plan(self.corpus, tuple(map(int, self.run["bos"])), self.options, self.run["shard_size"])
-            if self.plan.decisions != self.run["decisions"] or not (path / DECISIONS).is_dir():
-                raise ValueError(f"{RUN} does not match the rest of the folder")
+
+        with reading_fields(path):  # each part may be well formed, and still not fit the others
+            self.run_file = typed(self.run, RunFile, path)
+            self.options = self.run_file.options
+            self.corpus, self.tokenizer = read_corpus_and_tokenizer(path / CORPUS_FOLDER)
+            self.plan = ShardPlan(self.corpus, self.run_file.bos, self.options, self.run_file.shard_size)
+            if self.plan.decisions != self.run_file.decisions or not (path / DECISIONS_FOLDER).is_dir():
+                raise ValueError(f"{RUN_FILE} does not match the rest of the folder")
 
     def done(self) -> list[int]:
-        names = (SHARD.fullmatch(file.name) for file in (self.path / DECISIONS).iterdir())
-        return sorted(shard for name in names if name and (shard := int(name[1])) < self.plan.shards)
+        """The shards that have been written, in order."""
+        shards = []
+        for file in (self.path / DECISIONS_FOLDER).iterdir():
+            match = SHARD_NAME.fullmatch(file.name)
+            if match:
+                shards.append(int(match["shard"]))
+        return sorted(shard for shard in shards if shard < self.plan.shards)
 
-    def read(self, shards: Iterable[int], columns: list[str] | None = None) -> Any:
-        """An Arrow table, in reading order."""
+    def missing(self) -> list[int]:
+        """The shards that are still to be written, in order."""
+        done = set(self.done())
+        return [shard for shard in range(self.plan.shards) if shard not in done]
+
+    def read(self, shards: Iterable[int], columns: list[str] | None = None) -> pa.Table:
+        """Reads the rows of finished shards.
+
+        Args:
+            shards: The shards to read.
+            columns: The columns to read. The default is all of them.
+
+        Returns:
+            An Arrow table with the rows of one shard after another, each in reading order.
+
+        Example:
+            run.folder.read(run.shards, ["token", "route"])
+        """
         empty = survey_schema(self.options).empty_table()
-        tables = [empty if columns is None else empty.select(columns)]
-        for shard in shards:
-            file = self._file(shard)
-            try:
-                with pq.ParquetFile(file, page_checksum_verification=True) as opened:
-                    tables.append(opened.read(columns, use_threads=False).cast(tables[0].schema))
-                if len(tables[-1]) != len(self.plan.decisions_of(shard)):
-                    raise ValueError("it has the wrong number of rows")
-            except (pa.ArrowException, OSError, ValueError) as error:
-                remedy = "delete it and run the survey again"
-                raise InputError(f"{file} is damaged ({first_line(error)}); {remedy}") from error
-        return pa.concat_tables(tables)
+        if columns is not None:
+            empty = empty.select(columns)
+        tables = [self._read_shard(shard, columns, empty.schema) for shard in shards]
+        return pa.concat_tables([empty, *tables])
 
-    def write(self, shard: int, table: Any) -> None:
-        write_table(self._file(shard), table)
+    def write(self, shard: int, table: pa.Table) -> None:
+        """Writes one shard, whole or not at all.
+
+        Args:
+            shard: The shard's number.
+            table: Its rows, in reading order.
+
+        Example:
+            run.folder.write(0, table)
+        """
+        write_table(self._shard_file(shard), table)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The system drops the lock when its holder dies, so a killed run leaves none behind."""
+        """Keeps other writers out. The system drops the lock when its holder dies, so a killed run leaves none."""
         from filelock import FileLock, Timeout
 
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.path / LOCK_FILE)
+        remedy = f"choose another {argument('out')}"
         try:
             lock.acquire(timeout=0)
         except Timeout as error:
-            raise InputError(
-                f"another survey is writing to {self.path}; wait for it, or choose another --out"
-            ) from error
+            raise InputError(f"another survey is writing to {self.path}; wait for it, or {remedy}") from error
         except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from error
+            raise InputError(f"cannot write to {self.path}: {error.strerror}; {remedy}") from error
+
         try:
-            for draft in (self.path / DECISIONS).glob(f"{DRAFT}*"):
-                draft.unlink()
+            self._remove_drafts()
             yield
         finally:
             lock.release()
 
-    def _file(self, shard: int) -> Path:
-        return self.path / DECISIONS / f"shard-{shard:08}.parquet"
+    def _remove_drafts(self) -> None:
+        """A run that was killed may have left a shard half written."""
+        for draft in (self.path / DECISIONS_FOLDER).glob(f"{DRAFT}*"):
+            draft.unlink()
+
+    def _read_shard(self, shard: int, columns: list[str] | None, schema: pa.Schema) -> pa.Table:
+        file = self._shard_file(shard)
+        try:
+            with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
+                table = parquet.read(columns, use_threads=False).cast(schema)
+            if len(table) != len(self.plan.decisions_of(shard)):
+                raise ValueError("it has the wrong number of rows")
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise InputError(f"{file} is damaged ({first_line(error)}); delete it and run the survey again") from error
+        return table
+
+    def _shard_file(self, shard: int) -> Path:
+        return self.path / DECISIONS_FOLDER / f"shard-{shard:08}.parquet"
 
 
-def write_table(path: Path, table: Any) -> None:
+def write_table(path: Path, table: pa.Table) -> None:
+    """Writes a Parquet file, whole or not at all."""
     encoded = pa.BufferOutputStream()
     pq.write_table(table, encoded, write_page_checksum=True)
     with new_file(path) as stream:

@@ -10,34 +10,70 @@ import numpy as np
 from maslov.core.errors import InputError
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Share
-from maslov.core.json_files import reading_fields, require_types
 from maslov.core.result_page import ResultWithPage
 from maslov.retrieval.routes import ROUTES
-from maslov.retrieval.store import StoreInfo
 from maslov.surveys.folder import SurveyFolder
 
 CONTROLS = ("floor_covered", "frequency_covered")
 
 
 class Survey(ResultWithPage):
+    """A model's decisions over a corpus, one row for each. Get one from `maslov.survey` or `Survey.load`.
+
+    It holds the shards that were finished when it was opened, so a survey that is still running gives one answer.
+
+    Attributes:
+        path: The survey's folder.
+        folder: That folder, opened.
+        model: The model's name.
+        layers: How many layers the model has.
+        heads: How many attention heads each layer has.
+        store: The store that decided the routes, or None if there was none.
+        convention: How attributions were reckoned: "centred" or "paper".
+        options: The settings that decided the rows.
+        text: How many `tokens` and `documents` were read, and how many `empty_documents`, `one_token_documents` and
+            `short_documents` there were. A short document is one that is shorter than the window.
+        shards: The numbers of the finished shards.
+        n: How many decisions those shards hold.
+        planned: How many decisions the finished survey has.
+    """
+
     def __init__(self, folder: SurveyFolder) -> None:
-        self.folder, self.path, self.options = folder, folder.path, folder.options
-        self.shards = folder.done()  # fixed now, so that a survey still running gives one answer
-        self.n = sum(len(folder.plan.decisions_of(shard)) for shard in self.shards)
+        run = folder.run_file
+        self.path = folder.path
+        self.folder = folder
+
+        self.model = run.model["name"]
+        self.layers = run.model["layers"]
+        self.heads = run.model["heads"]
+        self.store = run.store
+        self.convention = run.convention
+        self.options = folder.options
+        self.text = {
+            "tokens": run.text.tokens,
+            "documents": run.text.documents,
+            "empty_documents": run.text.empty_documents,
+            "one_token_documents": run.text.one_token_documents,
+            "short_documents": run.text.short_documents,
+        }
+
+        self.shards = folder.done()
+        self.n = folder.plan.count_decisions(self.shards)
         self.planned = folder.plan.decisions
-        with reading_fields(folder.path):
-            run = folder.run
-            self.model: str = run["model"]["name"]
-            self.layers, self.heads = int(run["model"]["layers"]), int(run["model"]["heads"])
-            self.convention: str = run["convention"]
-            self.store = StoreInfo(**run["store"]) if run["store"] else None
-            kinds = ("tokens", "documents", "empty_documents", "one_token_documents", "short_documents")
-            self.text: dict[str, int] = {kind: run["text"][kind] for kind in kinds}
-            require_types(vars(self), (str, "model convention"))
-            require_types(self.text, (int, " ".join(kinds)))
 
     @classmethod
     def load(cls, path: PathLike) -> "Survey":
+        """Opens a survey, finished or not. It needs neither the model nor the store.
+
+        Args:
+            path: The folder that `maslov.survey` wrote.
+
+        Returns:
+            The survey, with the shards that are finished at this moment.
+
+        Example:
+            run = maslov.Survey.load("run")
+        """
         return cls(SurveyFolder(Path(path)))
 
     def __repr__(self) -> str:
@@ -48,61 +84,114 @@ class Survey(ResultWithPage):
 
     @property
     def complete(self) -> bool:
+        """Whether every planned decision has its row."""
         return self.n == self.planned
 
     @cached_property
     def passages(self) -> int:
-        """What the intervals rest on."""
-        return len(self.folder.read(self.shards, ["passage"])["passage"].unique())
+        """How many chunks, or runs of windows, the rows come from. The intervals resample these."""
+        table = self.folder.read(self.shards, ["passage"])
+        return len(table["passage"].unique())
 
     @property
     def routes(self) -> dict[str, Share]:
+        """The share of the decisions that were retrieved, selected and composed, each with its interval."""
         return {route: self._shares[route] for route in ROUTES}
 
     @property
     def controls(self) -> dict[str, Share]:
+        """The shares of `floor_covered` and `frequency_covered`, which show how much is covered without the rules."""
         return {control: self._shares[control] for control in CONTROLS}
 
     @cached_property
     def _shares(self) -> dict[str, Share]:
+        """The routes and the controls, from one reading of the shards."""
         import pyarrow.compute as pc
 
         if self.store is None:
-            return dict.fromkeys((*ROUTES, *CONTROLS), Share(None, None, None, 0))
+            unknown = Share(share=None, low=None, high=None, n=0)
+            return dict.fromkeys(ROUTES + CONTROLS, unknown)
+
         table = self.folder.read(self.shards, ["passage", "route", *CONTROLS])
-        flags = {route: pc.equal(table["route"], route) for route in ROUTES} | {name: table[name] for name in CONTROLS}
         bootstrap = Bootstrap(table["passage"].to_numpy())
-        return {name: Share.of(bootstrap.share(flag.to_numpy())) for name, flag in flags.items()}
+        shares = {}
+        for route in ROUTES:
+            took_route = pc.equal(table["route"], route).to_numpy()  # [decisions]
+            shares[route] = Share.of(bootstrap.share(took_route))
+        for control in CONTROLS:
+            is_covered = table[control].to_numpy()  # [decisions]
+            shares[control] = Share.of(bootstrap.share(is_covered))
+        return shares
 
     def to_frame(self, columns: list[str] | None = None) -> Any:
-        """The decisions as a pandas frame, in reading order."""
+        """Reads the rows.
+
+        Args:
+            columns: The columns to read. The default is all of them.
+
+        Returns:
+            A pandas frame with a row for each decision, in reading order.
+
+        Example:
+            run.to_frame(["document", "position", "token", "route"])
+        """
         return self.folder.read(self.shards, columns).to_pandas()
 
     def documents(self) -> Any:
-        """A pandas frame of each document's name and tokens read, indexed as the column `document`."""
+        """A pandas frame of each document's `name` and the `tokens` read of it, indexed like the column `document`."""
         import pandas as pd
 
         corpus = self.folder.corpus
         names = [corpus.name(document) for document in range(len(corpus))]
-        return pd.DataFrame({"name": names, "tokens": corpus.lengths()}).rename_axis("document")
+        frame = pd.DataFrame({"name": names, "tokens": corpus.lengths()})
+        return frame.rename_axis("document")
 
     def context_ids(self, document: int, position: int) -> np.ndarray:
-        """The ids that the model saw for that decision, without any BOS."""
-        corpus, length = self.folder.corpus, self.options.length
+        """The token ids that the model read for one decision.
+
+        Args:
+            document: The row's `document`.
+            position: The row's `position`.
+
+        Returns:
+            The ids, as an array of shape [context_length]. A BOS that went before them is left out.
+
+        Example:
+            run.context_ids(document=0, position=500)
+        """
+        corpus = self.folder.corpus
         if document not in range(len(corpus)) or position not in range(len(corpus.ids(document))):
             raise InputError(f"the survey has no position {position} in document {document}; take both from a row")
-        start = max(0, position + 1 - length) if self.options.window else position - position % length
+
+        if self.options.window:
+            start = max(0, position + 1 - self.options.window)
+        else:
+            position_in_chunk = position % self.options.length
+            start = position - position_in_chunk
         return corpus.ids(document)[start : position + 1].astype(np.int64)
 
     def context(self, document: int, position: int) -> str:
+        """The text that the model read for one decision.
+
+        Args:
+            document: The row's `document`.
+            position: The row's `position`.
+
+        Returns:
+            The text of `context_ids`.
+
+        Example:
+            run.context(document=0, position=500)
+        """
         return self.folder.tokenizer.decode(self.context_ids(document, position))
 
     def describe(self) -> dict[str, Any]:
+        """What was surveyed and how far it has got, as plain values. This reads no shard."""
         return {
             "path": str(self.path),
             "model": self.model,
             "convention": self.convention,
-            "store": self.store and self.store.to_json(),
+            "store": None if self.store is None else self.store.to_json(),
             "options": self.options.to_json(),
             "text": self.text,
             "n": self.n,
@@ -110,6 +199,8 @@ class Survey(ResultWithPage):
         }
 
     def to_json(self) -> dict[str, Any]:
-        groups = {"routes": self.routes, "controls": self.controls}
-        shares = {group: {name: asdict(share) for name, share in held.items()} for group, held in groups.items()}
-        return self.describe() | shares
+        """What `describe` gives, with the shares of the routes and the controls."""
+        document = self.describe()
+        document["routes"] = {route: asdict(share) for route, share in self.routes.items()}
+        document["controls"] = {control: asdict(share) for control, share in self.controls.items()}
+        return document

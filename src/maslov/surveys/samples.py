@@ -7,41 +7,61 @@ import numpy as np
 
 from maslov.core import defaults
 from maslov.model.model import Model
-from maslov.surveys.folder import CORPUS
+from maslov.surveys.corpus_folder import CORPUS, read_corpus, tokenise_files
 from maslov.surveys.options import SurveyOptions
-from maslov.surveys.plan import Plan
-from maslov.surveys.setup import tokenise_files
+from maslov.surveys.shard_plan import ShardPlan
 from maslov.text.batch import Batch
 from maslov.text.contexts import Contexts
-from maslov.text.corpus import Corpus
 from maslov.text.files import Files, list_files
 from maslov.text.prompts import Prompt
+
+NO_TOKEN = -1
 
 
 def sampled_chunks(
     model: Model, files: Files, field: str, sample: int, chunk: int | None, seed: int, positions: int, progress: bool
 ) -> list[Batch]:
-    """About `sample` decisions, in batches of at most `positions` tokens."""
-    tokenizer, paths = model.tokenizer, list_files(files)
+    """About `sample` decisions, chosen as a survey would choose them, in batches of at most `positions` tokens."""
+    tokenizer = model.tokenizer
+    paths = list_files(files)
     room = model.spec.context - len(tokenizer.bos)
-    chunk = min(defaults.SAMPLED_CHUNK, room) if chunk is None else chunk
+    if chunk is None:
+        chunk = min(defaults.SAMPLED_CHUNK, room)
     options = SurveyOptions(chunk=chunk, sample=sample, seed=seed).fitted(room)
-    positions = 1 if chunk + len(tokenizer.bos) > model.spec.long_after else positions
+
+    # Past this length the model encodes positions in another way, so a shorter chunk must not be padded to it.
+    if chunk + len(tokenizer.bos) > model.spec.long_after:
+        positions = 1  # one chunk in each batch
+
     with tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True) as scratch:
         with CORPUS.write(Path(scratch)) as flat:
             tokenise_files(tokenizer, paths, field, options, flat, progress)
-        plan = Plan(Corpus.of(CORPUS.read(Path(scratch))[1]), tokenizer.bos, options, sample + options.length)
-        return [batch for shard in range(plan.shards) for batch in plan.batches(shard, positions)]
+        corpus = read_corpus(Path(scratch))
+
+        # No shard is written, so one may as well hold the whole sample.
+        plan = ShardPlan(corpus, tokenizer.bos, options, shard_size=sample + chunk)
+        batches: list[Batch] = []
+        for shard in range(plan.shards):
+            batches.extend(plan.batches(shard, positions))
+        return batches
 
 
 def prompt_batch(prompt: Prompt) -> Batch:
-    """A prompt as one passage."""
-    count = len(prompt.ids) - prompt.added
-    following = np.ma.masked_equal(np.append(prompt.ids[prompt.added + 1 :], -1), -1)
-    columns = {"next_id": following, "passage": np.zeros(count, np.int64)}
-    return Batch(np.arange(count), Contexts.of([prompt.ids], [prompt.added]), columns)
+    """A prompt as one passage, with a decision at each token that the tokenizer did not add."""
+    own_ids = prompt.ids[prompt.added :]  # [decisions]
+    next_ids = np.append(own_ids[1:], NO_TOKEN)  # [decisions]
+    columns = {
+        "next_id": np.ma.masked_equal(next_ids, NO_TOKEN),
+        "passage": np.zeros(len(own_ids), np.int64),
+    }
+    contexts = Contexts.of([prompt.ids], [prompt.added])
+    return Batch(decisions=np.arange(len(own_ids)), contexts=contexts, columns=columns)
 
 
 def held_out(passages: np.ndarray, every: int) -> np.ndarray:
-    """For each decision, whether it is in one of every so many passages, which nothing is fitted on."""
-    return np.unique(passages, return_inverse=True)[1] % every == 1
+    """[decisions], whether each is held out from fitting. `passages` is [decisions], the passage of each.
+
+    One passage in `every` is held out, starting with the second, so that a lone passage is fitted on.
+    """
+    _, passage_ranks = np.unique(passages, return_inverse=True)
+    return passage_ranks % every == 1

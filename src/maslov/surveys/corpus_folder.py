@@ -1,0 +1,67 @@
+"""A survey's own copy of its text: the token ids and the tokenizer, so that opening a survey needs no model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from maslov.core.errors import InputError
+from maslov.core.flat_folder import FlatFormat, FlatWriter
+from maslov.core.json_files import typed
+from maslov.core.progress import progress_bar
+from maslov.surveys.options import SurveyOptions
+from maslov.surveys.passages import decisions_in, tokens_for
+from maslov.text.corpus import Corpus, CorpusWriter
+from maslov.text.documents import read_documents
+from maslov.text.tokenizer import Tokenizer
+
+CORPUS = FlatFormat("corpus", 1)
+
+
+@dataclass(frozen=True)
+class CorpusHeader:
+    """What the corpus's manifest holds beside its arrays."""
+
+    tokenizer: dict[str, Any]  # what `Tokenizer.save` returned
+
+
+def tokenise_files(
+    tokenizer: Tokenizer, paths: list[Path], field: str, options: SurveyOptions, flat: FlatWriter | None, progress: bool
+) -> dict[str, Any]:
+    """Tokenises as much of the files as the survey needs, and returns the text's counts and fingerprint.
+
+    It is all done before the model starts, so that a bad row stops the survey at once, and not overnight.
+    The ids are written to `flat`, if there is one.
+    """
+    writer = CorpusWriter(flat)
+    decisions_left = options.limit
+    most_tokens = None if options.limit is None else tokens_for(options.limit, options)
+
+    with progress_bar("Reading", None, "tokens", progress) as bar:
+        for document in read_documents(tokenizer, paths, field, most_tokens):
+            if decisions_left is not None:
+                document = replace(document, ids=document.ids[: tokens_for(decisions_left, options)])
+                decisions_left -= int(decisions_in(len(document.ids), options))
+            writer.add(document)
+            bar.update(len(document.ids))
+            if decisions_left is not None and decisions_left <= 0:
+                break
+
+    if not writer.tokens:
+        raise InputError("the files hold no text; give at least one document that is not empty")
+    return writer.finish()
+
+
+def read_corpus(path: Path) -> Corpus:
+    """The token ids alone, of a folder that was just written."""
+    _, arrays = CORPUS.read(path)
+    return Corpus.of(arrays)
+
+
+def read_corpus_and_tokenizer(path: Path) -> tuple[Corpus, Tokenizer]:
+    """Both parts of a saved folder, checked against each other."""
+    manifest, arrays = CORPUS.read(path)
+    header = typed(manifest, CorpusHeader, path)
+    tokenizer = Tokenizer.restore(path, header.tokenizer)
+    corpus = Corpus.of(arrays)
+    corpus.check(tokenizer.rows)
+    return corpus, tokenizer

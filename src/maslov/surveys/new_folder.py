@@ -1,0 +1,61 @@
+"""A new survey's folder, with everything in it but the shards."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, cast
+
+from maslov.core.atomic_files import new_folder, write_json
+from maslov.core.errors import InputError
+from maslov.core.version import __version__
+from maslov.surveys.corpus_folder import CORPUS, read_corpus, tokenise_files
+from maslov.surveys.folder import (
+    CORPUS_FOLDER,
+    DECISIONS_FOLDER,
+    EMPTY_SHARD,
+    RUN_FILE,
+    SurveyFolder,
+    survey_schema,
+    write_table,
+)
+from maslov.surveys.inputs import SurveyInputs
+from maslov.surveys.run_file import FORMAT_VERSION, RunFile, SurveyedModel, SurveyedText
+from maslov.surveys.shard_plan import ShardPlan
+
+
+def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: bool) -> SurveyFolder:
+    """Makes the folder as a draft, which takes the name `path` only when it is whole."""
+    tokenizer = inputs.model.tokenizer
+    options = inputs.options
+    with new_folder(path) as draft:
+        with CORPUS.write(draft / CORPUS_FOLDER) as flat:
+            text_counts = tokenise_files(tokenizer, inputs.paths, inputs.field, options, flat, progress)
+            flat.header["tokenizer"] = tokenizer.save(flat.folder)
+
+        plan = ShardPlan(read_corpus(draft / CORPUS_FOLDER), tokenizer.bos, options, shard_size)
+        if not plan.decisions:
+            raise InputError(f"no document is as long as the window of {options.window} tokens; give longer ones")
+
+        (draft / DECISIONS_FOLDER).mkdir()
+        write_table(draft / DECISIONS_FOLDER / EMPTY_SHARD, survey_schema(options).empty_table())
+
+        run = _run_file(inputs, text_counts, plan, shard_size)
+        write_json(draft / RUN_FILE, asdict(run))
+    return SurveyFolder(path)
+
+
+def _run_file(inputs: SurveyInputs, text_counts: dict[str, Any], plan: ShardPlan, shard_size: int) -> RunFile:
+    tokenizer = inputs.model.tokenizer
+    return RunFile(
+        format="maslov-survey",
+        format_version=FORMAT_VERSION,
+        maslov=__version__,
+        model=cast(SurveyedModel, inputs.model.describe()),
+        tokenizer_fingerprint=tokenizer.fingerprint,
+        store=None if inputs.store is None else inputs.store.info(),
+        convention=inputs.options.convention,
+        options=inputs.options,
+        text=SurveyedText(short_documents=plan.short_documents, field=inputs.field, **text_counts),
+        bos=tokenizer.bos,
+        decisions=plan.decisions,
+        shard_size=shard_size,
+    )

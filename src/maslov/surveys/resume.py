@@ -1,0 +1,68 @@
+"""Whether a folder that exists holds the survey that was asked for, so that the survey can go on in it."""
+
+from pathlib import Path
+
+from maslov.core.atomic_files import is_vacant
+from maslov.core.errors import InputError, argument
+from maslov.surveys.corpus_folder import tokenise_files
+from maslov.surveys.folder import DECISIONS_FOLDER, RUN_FILE, SurveyFolder
+from maslov.surveys.inputs import SurveyInputs
+from maslov.surveys.run_file import RunFile
+
+
+def existing_folder(path: Path) -> SurveyFolder | None:
+    """The survey at `path`, or None if nothing is there."""
+    if is_vacant(path):
+        return None
+    holds_survey = (path / RUN_FILE).is_file() and (path / DECISIONS_FOLDER).is_dir()
+    if not holds_survey:
+        raise InputError(f"{path} holds something other than a survey; choose a new or empty folder")
+    return SurveyFolder(path)
+
+
+def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool) -> None:
+    """The device and the number of workers may change. Nothing that decides the rows may."""
+    difference = _first_difference(folder.run_file, inputs, progress)
+    if difference is not None:
+        raise InputError(
+            f"{folder.path} holds a survey with {difference}; "
+            f"restore that to go on, or choose another {argument('out')}"
+        )
+
+
+def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> str | None:
+    """What the saved survey has that the inputs do not, in words."""
+    if saved.model["fingerprint"] != inputs.model.fingerprint:
+        return f"another model, or other weights ({saved.model['name']})"
+
+    tokenizer = inputs.model.tokenizer
+    if saved.tokenizer_fingerprint != tokenizer.fingerprint or saved.bos != tokenizer.bos:
+        return "another tokenizer"
+
+    saved_store = None if saved.store is None else saved.store.fingerprint
+    given_store = None if inputs.store is None else inputs.store.info().fingerprint
+    if saved_store != given_store:
+        store_name = "none" if saved.store is None else saved.store.name
+        return f"another store ({store_name})"
+
+    given_options = inputs.options.to_json()
+    for name, saved_value in saved.options.to_json().items():
+        given_value = given_options[name]
+        if saved_value != given_value:
+            return f"another option: {argument(name)} was {_in_words(saved_value)}, not {_in_words(given_value)}"
+
+    # The text comes last, because it must be read again to be compared.
+    text = tokenise_files(tokenizer, inputs.paths, inputs.field, inputs.options, flat=None, progress=progress)
+    if text["fingerprint"] == saved.text.fingerprint:
+        return None
+    if inputs.field == saved.text.field:
+        return "other text"
+    return f"other text ({argument('field', saved.text.field)})"
+
+
+def _in_words(value: object) -> str:
+    if value is None or value is False:
+        return "unset"
+    if value is True:
+        return "set"
+    return str(value)

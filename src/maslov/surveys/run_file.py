@@ -1,0 +1,53 @@
+"""`run.json`, which says what a survey is a survey of. It is written once, before the first shard."""
+
+from dataclasses import dataclass
+from typing import Annotated, TypedDict
+
+from msgspec import Meta
+
+from maslov.retrieval.store import StoreInfo
+from maslov.surveys.options import SurveyOptions
+
+FORMAT_VERSION = 1
+
+Count = Annotated[int, Meta(ge=0)]
+
+
+class SurveyedModel(TypedDict):
+    """The part of `Model.describe()` that is read back. The file holds all of it."""
+
+    name: str
+    fingerprint: str
+    layers: Count
+    heads: Count
+
+
+@dataclass(frozen=True)
+class SurveyedText:
+    """The text that the survey read."""
+
+    tokens: Count
+    documents: Count
+    empty_documents: Count
+    one_token_documents: Count
+    fingerprint: str  # of the token ids; it ignores the files' names
+    short_documents: Count  # shorter than the window
+    field: str  # where a row of JSON Lines or Parquet had its text
+
+
+@dataclass(frozen=True)
+class RunFile:
+    """The whole file, with its keys in order."""
+
+    format: str
+    format_version: int
+    maslov: str  # the version that wrote it
+    model: SurveyedModel
+    tokenizer_fingerprint: str
+    store: StoreInfo | None
+    convention: str
+    options: SurveyOptions
+    text: SurveyedText
+    bos: tuple[Count, ...]  # the ids that go before each text
+    decisions: Count  # in the finished survey
+    shard_size: Annotated[int, Meta(ge=1)]

@@ -1,0 +1,81 @@
+"""A survey's main loop: from batches of text, to columns, to one Parquet file for each shard.
+
+A column is an array with an entry for each decision of a batch. It gets into Parquet in three steps:
+
+1. It is a field of a dataclass in `readout/columns.py`. `survey_schema` in `folder.py` makes the schema from those.
+2. The `Measurer` returns it under that name, and `_batch_columns` puts it beside the columns that need no model.
+3. `_write_shard` joins a shard's batches, and keeps the columns that the schema names. One that is absent is null.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import tee
+
+import numpy as np
+
+from maslov.core.arrow_tables import table_of
+from maslov.core.progress import progress_bar
+from maslov.readout.reader import Columns
+from maslov.retrieval.routes import Proposals
+from maslov.surveys.folder import SurveyFolder, survey_schema
+from maslov.surveys.inputs import SurveyInputs
+from maslov.surveys.measurer import joined
+from maslov.surveys.shard_plan import ShardPlan
+from maslov.text.batch import Batch
+from maslov.text.contexts import Contexts
+
+# Runs a `Measurer` on each batch, here or on a cluster. It may read ahead, and it answers in order.
+MeasureBatches = Callable[[Iterable[Contexts]], Generator[Columns, None, None]]
+
+
+def write_missing_shards(
+    folder: SurveyFolder, inputs: SurveyInputs, measure: MeasureBatches, positions: int, progress: bool
+) -> None:
+    """Measures and writes each shard that the folder lacks, in batches of at most `positions` tokens."""
+    plan = folder.plan
+    missing = folder.missing()
+    decisions_done = plan.decisions - plan.count_decisions(missing)
+
+    # `measure` reads ahead, across shards, so that no core waits. `tee` holds each batch until its answer comes.
+    to_send, awaited = tee(_batches_of(plan, missing, positions))
+    with (
+        progress_bar("Surveying", plan.decisions, "decisions", progress, decisions_done) as bar,
+        closing(measure(batch.contexts for batch in to_send)) as answers,
+    ):
+        for shard in missing:
+            parts = []
+            decisions_left = len(plan.decisions_of(shard))
+            while decisions_left:
+                measured = next(answers)
+                batch = next(awaited)
+                parts.append(_batch_columns(batch, measured, inputs))
+                decisions_left -= len(batch.decisions)
+                bar.update(len(batch.decisions))
+            _write_shard(folder, shard, parts)
+
+
+def _batches_of(plan: ShardPlan, shards: list[int], positions: int) -> Iterator[Batch]:
+    for shard in shards:
+        yield from plan.batches(shard, positions)
+
+
+def _batch_columns(batch: Batch, measured: Columns, inputs: SurveyInputs) -> Columns:
+    """Every column of a batch: where each decision is, what the model measured, and what the store says."""
+    columns = batch.columns | measured
+    token_ids = measured["token_id"]  # [decisions]
+
+    if inputs.store is not None:
+        proposals = Proposals(inputs.store, batch.contexts, inputs.options.caps)
+        columns |= proposals.route(token_ids)
+
+    labels = [inputs.model.tokenizer.label(token_id) for token_id in token_ids.tolist()]
+    columns["token"] = np.array(labels, object)
+    columns["number"] = batch.decisions  # only for sorting; the schema leaves it out
+    return columns
+
+
+def _write_shard(folder: SurveyFolder, shard: int, parts: list[Columns]) -> None:
+    columns = joined(parts)
+    table = table_of(columns, survey_schema(folder.options))
+    reading_order = np.argsort(columns["number"])  # batches take chunks by length
+    folder.write(shard, table.take(reading_order))

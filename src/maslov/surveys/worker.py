@@ -1,0 +1,73 @@
+"""What runs on a Dask worker: it loads the model once, and measures each batch that it is sent."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+
+from maslov.checkpoints.load import load
+from maslov.core.errors import InputError
+from maslov.model.model import Model
+from maslov.readout.reader import Columns
+from maslov.surveys.measurer import Measurer
+from maslov.surveys.options import SurveyOptions
+from maslov.text.contexts import Contexts
+
+_loading = threading.Lock()  # a worker may have several threads, and only one should load the model
+
+
+@dataclass(frozen=True)
+class WorkerModel:
+    """Where a worker finds the client's model, and how it knows that it has the same one."""
+
+    location: str  # a hub id or an absolute path
+    revision: str | None
+    fingerprint: str
+    device: str
+
+    @classmethod
+    def of(cls, model: Model, device: str) -> "WorkerModel":
+        provenance = model.provenance
+        if provenance.location is None:
+            raise InputError("workers cannot reach a live model; write it with maslov.convert, and load the bundle")
+        # A bundle records the commit of the checkpoint that it was made from, but has no revisions of its own.
+        is_checkpoint = provenance.location == provenance.checkpoint
+        revision = provenance.commit if is_checkpoint else None
+        return cls(location=provenance.location, revision=revision, fingerprint=model.fingerprint, device=device)
+
+
+def prepare(wanted: WorkerModel, options: SurveyOptions) -> None:
+    """Loads the model before the first batch, to show that this worker can."""
+    _measurer(wanted, options)
+
+
+def measure(wanted: WorkerModel, options: SurveyOptions, contexts: Contexts) -> Columns:
+    """Measures one batch. A worker that joined late loads the model here."""
+    return _measurer(wanted, options)(contexts)
+
+
+def _measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:
+    from distributed import get_worker
+
+    try:
+        with _loading:
+            return _cached_measurer(wanted, options)
+    except InputError as error:
+        # The error's own remedy, after its last semicolon, was not written for a worker.
+        before_remedy, _, _ = str(error).rpartition(";")
+        cause = before_remedy or str(error)
+        remedy = "every worker needs the same model under the same hub id or path, and the device"
+        raise InputError(f"the worker {get_worker().address} cannot load the model: {cause}; {remedy}") from None
+
+
+@lru_cache(maxsize=1)
+def _cached_measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:
+    return Measurer(_cached_model(wanted), options)
+
+
+@lru_cache(maxsize=1)
+def _cached_model(wanted: WorkerModel) -> Model:
+    """The model has a cache of its own, so that it outlasts one survey's options."""
+    model = load(wanted.location, revision=wanted.revision, device=wanted.device)
+    if model.fingerprint != wanted.fingerprint:
+        raise InputError(f"its {wanted.location} has other weights than the client's")
+    return model
