@@ -8,9 +8,9 @@ import maslov
 import tiny
 from brute import Hooked, measures
 from checks import assert_row, assert_same_rows
-from maslov.interventions import ablate as ablation
+from maslov.interventions import ablate, outcomes
 from maslov.readout.columns import DEPTHS
-from maslov.surveys import measurer as measuring
+from maslov.surveys import measurer
 
 IDS = tiny.random_ids(13, seed=3).tolist()
 SOURCES = ["embed", "L0.H1", "L0.N5", "L1.attn", "L1.H3+L1.N0", "L0.mlp+L2.H0+L2.H2", "L2.N47", "embed+L1.mlp"]
@@ -48,8 +48,8 @@ def test_named_sources(pair, scope, fill, tmp_path):
 @pytest.mark.parametrize(("each", "count"), [("head", 12), ("block", 7)])
 @pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
 def test_sweeps_in_small_batches(pair, scope, each, count, device, monkeypatch):
-    monkeypatch.setattr(ablation, "ROWS_AT_ONCE", 5)
-    monkeypatch.setattr(ablation, "positions_at_once", lambda *_: 1 if scope == "position" else 40)
+    monkeypatch.setattr(outcomes, "ROWS_AT_ONCE", 5)
+    monkeypatch.setattr(ablate, "positions_at_once", lambda *_: 1 if scope == "position" else 40)
     hooked, done = Hooked(pair[0]), maslov.ablate(maslov.load(pair[0], device=device), IDS, each=each, scope=scope)
     assert len({outcome.source for outcome in done.results}) == count and done.together is None
     for outcome in done.results:
@@ -150,7 +150,7 @@ def test_probes_give_the_same_rows_however_they_run(checkpoint, model, book, sco
         assert_same_rows(run("cluster", workers=1), plain)
     run("resumed", shard_size=30)
     next((tmp_path / "resumed").glob("decisions/shard-*")).unlink()
-    monkeypatch.setattr(measuring, "batch_positions", lambda *_: 16)  # shorter than a chunk
+    monkeypatch.setattr(measurer, "batch_positions", lambda *_: 16)  # shorter than a chunk
     assert_same_rows(run("resumed"), plain)
     assert_same_rows(run("pieces"), plain)
 

@@ -9,7 +9,7 @@ import maslov
 import tiny
 from maslov.core.backend import Backend
 from maslov.model import attention
-from maslov.model.generation import Reading, continue_greedily
+from maslov.model.generation import IncrementalPass, continue_greedily
 
 IDS = tiny.random_ids(tiny.CONTEXT)
 
@@ -58,7 +58,7 @@ def test_padding_changes_nothing(pair):
 
 def test_cache(pair):
     live, model = pair
-    reading, whole = Reading(model.kernel, 1, 30), tiny.logits(live, IDS[:30])
+    reading, whole = IncrementalPass(model.kernel, 1, 30), tiny.logits(live, IDS[:30])
     for start, stop in [(0, 9), (9, 10), (10, 11), (11, 30)]:
         assert_logits(reading.read(IDS[None, start:stop])[0], whole[stop - 1])
 

@@ -8,10 +8,11 @@ import maslov
 import tiny
 from checks import assert_row
 from maslov.core.backend import backend_for
+from maslov.model.matrix import DenseMatrix
+from maslov.model.recorder import record
 from maslov.model.unembedding import Unembedding
 from maslov.readout import facets, multiplicity
 from maslov.readout.reader import Reader
-from maslov.readout.recording import record
 from maslov.text.contexts import Contexts
 
 IDS = tiny.random_ids(14, seed=3)
@@ -55,10 +56,10 @@ def test_refuting_gives_the_same_mu_as_full_products(pair, device, monkeypatch):
     monkeypatch.setattr(multiplicity, "FIRST_STRETCH", 16)
     monkeypatch.setattr(multiplicity, "LONGEST_STRETCH", 64)
     model = maslov.load(pair[0], device=device)
-    remembering, supporters = Reader(model), 0
+    remembering, supporters = Reader(model.unembedding, model.sources), 0
     for seed in range(6):
-        (recording,) = record(model.kernel, Contexts.of([tiny.random_ids(90, seed)], [0]))
-        slow = Reader(model).read(recording, own_argmaxes=True)
+        (recording,) = record(model, Contexts.of([tiny.random_ids(90, seed)], [0]))
+        slow = Reader(model.unembedding, model.sources).read(recording, own_argmaxes=True)
         np.testing.assert_array_equal(remembering.read(recording).columns["mu"], slow.columns["mu"])
         supporters += slow.columns["mu"].sum()
     assert supporters > 20
@@ -75,18 +76,18 @@ def test_nearest_facets(device, width):
     lengths = np.linalg.norm(rows[tokens][:, None].astype(float) - rows, axis=2)
     lengths[np.arange(200), tokens] = np.nan
     exact = (logits.max(1, keepdims=True) - logits) / lengths
-    unembedding, bounds = Unembedding(backend, backend.put(rows)), exact[np.arange(200), runners_up]
-    distances, ids = facets.nearest_facets(backend, unembedding, backend.put(logits), tokens, runners_up, bounds)
-    np.testing.assert_allclose(distances, np.nanmin(exact, 1), rtol=1e-4)
-    np.testing.assert_array_equal(ids, np.nanargmin(exact, 1))
-    assert (ids != runners_up).any()
+    unembedding, bounds = Unembedding(DenseMatrix.of(backend, rows)), exact[np.arange(200), runners_up]
+    nearest = facets.nearest_facets(unembedding, backend.put(logits), tokens, facets.Facets(runners_up, bounds))
+    np.testing.assert_allclose(nearest.distances, np.nanmin(exact, 1), rtol=1e-4)
+    np.testing.assert_array_equal(nearest.rivals, np.nanargmin(exact, 1))
+    assert (nearest.rivals != runners_up).any()
 
 
 def test_a_long_context_is_read_in_spans(pair):
     _, model = pair
-    contexts, reader = Contexts.of([tiny.random_ids(50)], [20]), Reader(model)
-    (whole,) = (reader.read(recording).columns for recording in record(model.kernel, contexts))
-    parts = [reader.read(recording).columns for recording in record(model.kernel, contexts, span=8)]
+    contexts, reader = Contexts.of([tiny.random_ids(50)], [20]), Reader(model.unembedding, model.sources)
+    (whole,) = (reader.read(recording).columns for recording in record(model, contexts))
+    parts = [reader.read(recording).columns for recording in record(model, contexts, span=8)]
     assert len(parts) > 3
     for name in ("margin", "pr", "mu"):
         np.testing.assert_allclose(np.concatenate([part[name] for part in parts]), whole[name], rtol=1e-3, atol=1e-4)

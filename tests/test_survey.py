@@ -169,10 +169,10 @@ def test_a_batch_that_does_not_fit_is_made_smaller(checkpoint, store, book, tmp_
     roomy = maslov.survey(model, book, store=store, out=tmp_path / "roomy")
     record, room = measuring.record, 20
 
-    def cramped(kernel, contexts, span, **options):
+    def cramped(model, contexts, span, keys):
         if min(span, contexts.tokens.size) > room:
             raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return record(kernel, contexts, span, **options)
+        return record(model, contexts, span, keys)
 
     monkeypatch.setattr(measuring, "record", cramped)
     assert_same_rows(maslov.survey(model, book, store=store, out=tmp_path / "cramped"), roomy)

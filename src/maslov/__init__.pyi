@@ -11,12 +11,13 @@ from .core.errors import InputError as InputError
 from .core.intervals import Estimate as Estimate
 from .core.intervals import Share as Share
 from .core.version import __version__ as __version__
-from .explanations.explain import Decision as Decision
-from .explanations.explain import Trace as Trace
 from .explanations.explain import explain as explain
-from .interventions.ablate import Ablation as Ablation
+from .explanations.trace import Decision as Decision
+from .explanations.trace import Trace as Trace
 from .interventions.ablate import ablate as ablate
+from .interventions.outcomes import Ablation as Ablation
 from .model.model import Model as Model
+from .model.source import Source as Source
 from .model.taps import SiteTap as SiteTap
 from .quantization.plan import PrecisionPlan as PrecisionPlan
 from .quantization.plan_cost import PlanCost as PlanCost

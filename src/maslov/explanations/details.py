@@ -1,4 +1,4 @@
-"""What the explorer shows of a decision beyond its row."""
+"""What the explorer page shows of a decision, beyond its row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,19 +7,23 @@ import numpy as np
 
 from maslov.core.backend import row_slices
 from maslov.model.model import Model
+from maslov.model.recording import Recording
 from maslov.readout.attribution import block_attributions, head_attributions
 from maslov.readout.cells import Section, sections
-from maslov.readout.reader import Anatomy
-from maslov.readout.recording import Recording
+from maslov.readout.competition import Competition
 from maslov.retrieval.routes import Proposals, rule_of
 
 TEMPERATURES = tuple(tenths / 10 for tenths in range(11))
+RIVALS_KEPT = 5  # the model's own token among them
 PROPOSED_KEPT = 5
-SECTIONS_AT_ONCE = 136
+SECTIONS_AT_ONCE = 136  # half of the smallest batch
+NEGLIGIBLE_EXPONENT = -30  # exp of this adds nothing to a float32 sum that holds a 1
 
 
 @dataclass(frozen=True)
 class Proposed:
+    """A token that the store proposes."""
+
     token_id: int
     token: str
     rule: str
@@ -36,41 +40,56 @@ class Detail:
 
 
 def details_of(
-    model: Model, recording: Recording, anatomy: Anatomy, proposals: Proposals | None, rivals: int
+    model: Model, recording: Recording, competition: Competition, proposals: Proposals | None
 ) -> Iterator[Detail]:
-    kernel, put, rows = model.kernel, model.backend.put, model.unembedding.rows
-    betweens = [rows[put(anatomy.rivals[:, 0])] - rows[put(rival)] for rival in anatomy.rivals.T[1:rivals]]
-    leads = np.stack([block_attributions(kernel, recording, between) for between in betweens], 1)
-    heads = head_attributions(kernel, recording, betweens[0])
-    predictions = proposals.predictions().tolist() if proposals else []
-    for part in row_slices(len(heads), SECTIONS_AT_ONCE):
-        logits = model.backend.get(anatomy.logits[part])
-        for i, (row, section) in enumerate(zip(kernel.capped(logits), sections(model, logits)), part.start):
-            proposed = [
-                Proposed(
-                    token, model.tokenizer.label(token), rule, float(np.exp(row[token] - anatomy.log_partition[i]))
-                )
-                for token, rule in (_first_candidates(proposals, i, predictions[i]) if proposals else {}).items()
-            ]
-            yield Detail(heads[i].tolist(), leads[i].tolist(), _top_probs(row), proposed, section)
+    backend = model.backend
+    tokens = backend.put(competition.tokens)
+    rivals = competition.rivals[:, 1:RIVALS_KEPT]
+    along_leads = [model.unembedding.differences(tokens, backend.put(rival)) for rival in rivals.T]
+    leads = np.stack([block_attributions(recording, along) for along in along_leads], 1)  # [decisions, rivals, parts]
+    heads = head_attributions(recording, along_leads[0])  # [decisions, layers, heads]
+    candidates = _first_candidates(proposals) if proposals is not None else [{}] * len(recording)
+
+    for part in row_slices(len(recording), SECTIONS_AT_ONCE):
+        logits = backend.get(competition.logits[part])  # [decisions, vocabulary]
+        for index, section in enumerate(sections(model, logits), part.start):
+            capped = model.unembedding.capped(logits[index - part.start])
+            proposed = []
+            for token, rule in candidates[index].items():
+                prob = float(np.exp(capped[token] - competition.log_partition[index]))
+                proposed.append(Proposed(token, model.tokenizer.label(token), rule, prob))
+            yield Detail(
+                heads=heads[index].tolist(),
+                leads=leads[index].tolist(),
+                top_probs=_top_probs(capped),
+                proposed=proposed,
+                section=section,
+            )
 
 
-def _first_candidates(proposals: Proposals, decision: int, prediction: int) -> dict[int, str]:
-    rules: dict[int, str] = {}
-    for name, listed in [
-        *((n, ranked[decision]) for n, ranked in proposals.lists.items()),
-        ("uni", proposals.frequent),
-    ]:
-        for token in listed[:PROPOSED_KEPT].tolist():
-            rules.setdefault(token, rule_of(name))
-    order = [token for token in dict.fromkeys([prediction, *rules]) if token >= 0]
-    return {token: rules.get(token, "induction") for token in order[:PROPOSED_KEPT]}
+def _first_candidates(proposals: Proposals) -> list[dict[int, str]]:
+    """For each decision, the store's prediction and then its next few candidates, each with its rule."""
+    by_decision = []
+    for index, prediction in enumerate(proposals.predictions().tolist()):
+        lists = {name: ranked[index] for name, ranked in proposals.lists.items()}
+        lists["uni"] = proposals.frequent
+        first_rules: dict[int, str] = {}
+        for name, listed in lists.items():
+            for token in listed[:PROPOSED_KEPT].tolist():
+                first_rules.setdefault(token, rule_of(name))
+        # The prediction is on no list only where induction made it, under a cap of 0. Lists are padded with -1.
+        rules = {prediction: "induction"} | first_rules
+        tokens = [token for token in rules if token >= 0][:PROPOSED_KEPT]
+        by_decision.append({token: rules[token] for token in tokens})
+    return by_decision
 
 
 def _top_probs(logits: np.ndarray) -> list[float]:
-    below, probs = logits - logits.max(), []
-    for temperature in TEMPERATURES[:0:-1]:
-        if temperature < 0.5:  # what is this far down adds nothing, and its exponential is slow
-            below = below[below > -30 * temperature]
-        probs.append(1 / float(np.exp(below / temperature).sum()))
-    return [1.0, *reversed(probs)]
+    """The best token's probability at each of TEMPERATURES, from [vocabulary]."""
+    below_best = logits - logits.max()
+    probs = {0.0: 1.0}
+    for temperature in reversed(TEMPERATURES[1:]):
+        if temperature < 0.5:  # from here on most tokens add nothing, and their exponentials are slow
+            below_best = below_best[below_best > NEGLIGIBLE_EXPONENT * temperature]
+        probs[temperature] = 1 / float(np.exp(below_best / temperature).sum())
+    return [probs[temperature] for temperature in TEMPERATURES]

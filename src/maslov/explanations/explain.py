@@ -1,127 +1,20 @@
 """`explain`: every decision of one prompt, in full."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, overload
-
 import numpy as np
 
-from maslov.core.errors import InputError, require_at_least
+from maslov.core.errors import InputError, argument, require_at_least
 from maslov.core.progress import progress_bar
-from maslov.core.result_page import ResultWithPage
+from maslov.explanations.decisions import ExplainedText, contrast_of, decisions_of
 from maslov.explanations.details import Detail, details_of
+from maslov.explanations.trace import Decision, Trace
 from maslov.model.generation import continue_greedily
 from maslov.model.model import Model
-from maslov.readout.attribution import block_attributions
-from maslov.readout.columns import Row
-from maslov.readout.reader import Anatomy, Columns, Reader
-from maslov.readout.recording import Recording, record
-from maslov.readout.sources import block_names, circuit_names
-from maslov.retrieval.evidence import Evidence, evidence_for
+from maslov.model.recorder import record
+from maslov.readout.reader import Reader
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals
 from maslov.retrieval.starter import StoreLike, resolve_store
-from maslov.retrieval.store import StoreInfo
 from maslov.text.contexts import Contexts
 from maslov.text.prompts import PromptLike, read_prompt, read_target
-
-RIVALS_KEPT = 5
-
-
-@dataclass(frozen=True)
-class Circuit:
-    name: str
-    attribution: float
-    pivotality: float
-    own_argmax: int
-    own_token: str
-
-
-@dataclass(frozen=True)
-class Rival:
-    token_id: int
-    token: str
-    logit: float
-    prob: float
-    candidate: bool | None  # whether the store lists it
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decision(Row):
-    read: str  # the context's last token; `token` is the one predicted after it
-    generated: bool  # whether the model wrote the token that was read
-    store_token: str | None
-    facet_token: str
-    blocks: dict[str, float]  # attributions; with `bias` they sum to the convention's logit
-    bias: float
-    block_pivotalities: dict[str, float]  # with `bias_pivotality` they sum to the margin
-    bias_pivotality: float
-    circuits: list[Circuit]
-    rivals: list[Rival]  # the highest logits, the model's own token first
-    evidence: Evidence | None
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """The last decision against a token of the user's choice."""
-
-    text: str
-    ids: list[int]  # more than one where the text splits; the first is the one compared
-    tokens: list[str]
-    split: bool
-    token_id: int
-    token: str
-    logit: float
-    prob: float
-    rank: int  # from 1
-    margin: float  # the model's token's logit, less this one's
-    blocks: dict[str, float]  # each block's part of that margin
-    bias: float
-    circuits: dict[str, float]  # the same for the decision's top circuits
-
-
-@dataclass(frozen=True, repr=False)
-class Trace(ResultWithPage, Sequence[Decision]):
-    """A prompt's decisions: `trace[i]` is the one made after the token at position i."""
-
-    model: str
-    convention: str
-    store: StoreInfo | None
-    caps: Caps
-    ids: list[int]  # all that the model saw: any BOS, the prompt, and what it generated
-    texts: list[str]  # for each position, its share of the whole text
-    decisions: list[Decision]
-    against: Contrast | None
-    details: list[Detail] | None = None  # for the explorer, one a decision
-
-    @overload
-    def __getitem__(self, index: int) -> Decision: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Decision]: ...
-    def __getitem__(self, index: int | slice) -> Decision | list[Decision]:
-        return self.decisions[index]
-
-    def __len__(self) -> int:
-        return len(self.decisions)
-
-    def __repr__(self) -> str:
-        return f"<Trace of {len(self)} decisions by {self.model}, ending in {self[-1].token!r} ({self[-1].route})>"
-
-    @property
-    def text(self) -> str:
-        return "".join(self.texts)
-
-    def to_frame(self) -> Any:
-        """A pandas frame with a survey's columns."""
-        from maslov.core.arrow_tables import schema_of, table_of
-
-        columns = {field.name: [getattr(row, field.name) for row in self] for field in fields(Row)}
-        return table_of(columns, schema_of(Row)).to_pandas()
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(replace(self, details=None)).items() if name != "details"}
-
-    def _repr_html_(self) -> str | None:
-        return super()._repr_html_() if self.details else None
 
 
 def explain(
@@ -137,120 +30,76 @@ def explain(
     detail: bool = True,
     progress: bool = True,
 ) -> Trace:
-    """One decision for every position of `prompt` (text or ids), and of `generate` greedy tokens after it.
+    """Say, for each position of a prompt, where the model's next token came from and what carried it.
 
-    `store` is a store or its path, "none", or by default the model's starter store. With `chat`,
-    generation stops at the end of the model's turn. `detail=False` saves the time that only the explorer needs.
+    Args:
+        model: From `maslov.load`.
+        prompt: Text, or token ids.
+        store: The rules that routes are relative to: a `Store`, its path, or "none" for no routes. By default, the
+            model's starter store, which is captured on first use.
+        convention: "centred", or "paper" for the one behind the published numbers.
+        generate: Continue the prompt greedily by this many tokens, and explain those too.
+        against: A token, as text or an id, to compare the last decision with. A leading space counts.
+        chat: Wrap the prompt in the model's chat template. Generation then stops at the end of the model's turn.
+        caps: How many candidates each of the store's rules gives.
+        detail: Also work out what only the explorer page needs. False saves that time.
+        progress: Show a progress bar on stderr if the work is slow.
+
+    Returns:
+        A `Trace`, in which `trace[i]` is the decision made after position i.
+
+    Example:
+        last = maslov.explain(model, "The capital of France is")[-1]
+        print(last.token, last.route, last.margin, last.top_source)
     """
-    tokenizer, context = model.tokenizer, model.spec.context
+    tokenizer = model.tokenizer
     require_at_least("generate", generate, 0)
-    given = read_prompt(tokenizer, prompt, context, chat)
-    if len(given.ids) + generate > context:
+    given = read_prompt(tokenizer, prompt, model.spec.context, chat)
+    if len(given.ids) + generate > model.spec.context:
         raise InputError(
             f"{len(given.ids):,} tokens of prompt and {generate:,} generated exceed the model's context of "
-            f"{context:,}; lower --generate"
+            f"{model.spec.context:,}; lower {argument('generate')}"
         )
-    target = None if against is None else read_target(tokenizer, against)
-    reader = Reader(model, convention)
+    against_ids = None if against is None else read_target(tokenizer, against)
+    reader = Reader(model.unembedding, model.sources, convention)
     rules = resolve_store(model, store, progress)
 
-    with model.backend.computing():
-        ids = given.ids.tolist()
-        with progress_bar("Generating", generate, "tokens", progress) as bar:
-            for token in continue_greedily(model.kernel, given.ids, generate, model.spec.end_ids if chat else ()):
-                ids.append(token)
-                bar.update()
-        contexts = Contexts.of([np.array(ids)], [given.added])
-        decisions: list[Decision] = []
-        details: list[Detail] = []
-        contrast = None
-        with progress_bar("Explaining", len(contexts), "decisions", progress) as bar:
-            for recording in record(model.kernel, contexts):
-                anatomy = reader.read(recording, own_argmaxes=True)
-                proposals = Proposals(rules, contexts.select(recording.decisions), caps) if rules else None
-                prompt_length = len(given.ids) - given.added
-                start = recording.decisions.start
-                decisions += _decisions(model, anatomy, proposals, ids[given.added :], start, prompt_length)
-                details += details_of(model, recording, anatomy, proposals, RIVALS_KEPT) if detail else ()
-                if target and len(decisions) == len(contexts):
-                    contrast = _contrast(model, recording, anatomy, target)
-                bar.update(len(anatomy.rivals))
-    decisions = [_without_bos(decision, given.added) for decision in decisions]
-    texts = tokenizer.texts(ids[given.added :])
-    info = rules.info() if rules else None
-    return Trace(model.name, convention, info, caps, ids, texts, decisions, contrast, details or None)
+    ids = given.ids.tolist() + _continuation(model, given.ids, generate, chat, progress)
+    text = ExplainedText(ids[given.added :], prompt_length=len(given.ids) - given.added, bos_length=given.added)
+    contexts = Contexts.of([np.array(ids)], [given.added])
 
+    decisions: list[Decision] = []
+    details: list[Detail] = []
+    contrast = None
+    with model.backend.computing(), progress_bar("Explaining", len(contexts), "decisions", progress) as bar:
+        for recording in record(model, contexts):  # a long prompt is recorded in several spans
+            anatomy = reader.read(recording, own_argmaxes=True)
+            proposals = None if rules is None else Proposals(rules, contexts.select(recording.decisions), caps)
+            decisions += decisions_of(model, text, recording, anatomy, proposals)
+            if detail:
+                details += details_of(model, recording, anatomy.competition, proposals)
+            if against_ids is not None and len(decisions) == len(contexts):
+                contrast = contrast_of(model, recording, anatomy, against_ids)
+            bar.update(len(recording))
 
-def _without_bos(decision: Decision, added: int) -> Decision:
-    """The store counts places in what the model saw, where a BOS has no position."""
-    evidence = decision.evidence
-    if not added or evidence is None or evidence.passage.document is not None:
-        return decision
-    passage = replace(evidence.passage, position=evidence.passage.position - added)
-    return replace(decision, evidence=replace(evidence, passage=passage))
-
-
-def _decisions(
-    model: Model, anatomy: Anatomy, proposals: Proposals | None, ids: list[int], start: int, prompt_length: int
-) -> Iterator[Decision]:
-    backend, label, names = model.backend, model.tokenizer.label, block_names(model.spec)
-    columns: Columns = anatomy.columns | (proposals.route(anatomy.columns["token_id"]) if proposals else {})
-    rivals = anatomy.rivals[:, :RIVALS_KEPT]
-    logits = backend.get(backend.take(anatomy.logits, backend.put(rivals))).astype(np.float64)
-    probs = np.exp(model.kernel.capped(logits) - anatomy.log_partition[:, None])
-    assert anatomy.own_argmaxes is not None
-    for i, values in enumerate(zip(*(column.tolist() for column in columns.values()))):
-        row, position = dict(zip(columns, values)), start + i
-        candidates = None if proposals is None else set(proposals.candidates(i).tolist())
-        circuits = zip(
-            circuit_names(model.spec, anatomy.circuits[i]),
-            anatomy.circuit_attributions[i].tolist(),
-            anatomy.circuit_pivotalities[i].tolist(),
-            anatomy.own_argmaxes[i].tolist(),
-        )
-        yield Decision(
-            **row,
-            document=0,
-            position=position,
-            context_length=position + 1,
-            next_id=ids[position + 1] if position + 1 < len(ids) else None,
-            token=label(row["token_id"]),
-            read=label(ids[position]),
-            generated=position >= prompt_length,
-            store_token=label(row["store_token_id"]) if proposals else None,
-            facet_token=label(row["facet_id"]),
-            blocks=dict(zip(names, anatomy.blocks[i].tolist())),
-            bias=float(anatomy.blocks[i, -1]),
-            block_pivotalities=dict(zip(names, anatomy.block_pivotalities[i].tolist())),
-            bias_pivotality=float(anatomy.block_pivotalities[i, -1]),
-            circuits=[Circuit(*circuit, label(circuit[-1])) for circuit in circuits],
-            rivals=[
-                Rival(token, label(token), logit, prob, None if candidates is None else token in candidates)
-                for token, logit, prob in zip(rivals[i].tolist(), logits[i].tolist(), probs[i].tolist())
-            ],
-            evidence=evidence_for(proposals, i, row["token_id"]) if proposals else None,
-        )
-
-
-def _contrast(model: Model, recording: Recording, anatomy: Anatomy, target: list[int]) -> Contrast:
-    backend, tokenizer, rows = model.backend, model.tokenizer, model.unembedding.rows
-    logits = backend.get(anatomy.logits[-1]).astype(np.float64)
-    token, other = int(anatomy.rivals[-1, 0]), target[0]
-    between = rows[backend.put(anatomy.rivals[:, 0])] - rows[other]
-    blocks = block_attributions(model.kernel, recording, between)[-1].tolist()
-    circuits = backend.get(anatomy.circuit_writes[-1] @ between[-1]).tolist()
-    return Contrast(
-        text=tokenizer.decode(target),
-        ids=target,
-        tokens=[tokenizer.label(part) for part in target],
-        split=len(target) > 1,
-        token_id=other,
-        token=tokenizer.label(other),
-        logit=float(logits[other]),
-        prob=float(np.exp(model.kernel.capped(logits)[other] - anatomy.log_partition[-1])),
-        rank=int((logits > logits[other]).sum()) + 1,
-        margin=float(logits[token] - logits[other]),
-        blocks=dict(zip(block_names(model.spec), blocks)),
-        bias=blocks[-1],
-        circuits=dict(zip(circuit_names(model.spec, anatomy.circuits[-1]), circuits)),
+    return Trace(
+        model=model.name,
+        convention=convention,
+        store=None if rules is None else rules.info(),
+        caps=caps,
+        ids=ids,
+        texts=tokenizer.texts(text.ids),
+        decisions=decisions,
+        against=contrast,
+        details=details if detail else None,
     )
+
+
+def _continuation(model: Model, ids: np.ndarray, count: int, chat: bool, progress: bool) -> list[int]:
+    stop_at = model.spec.end_ids if chat else ()
+    tokens = []
+    with model.backend.computing(), progress_bar("Generating", count, "tokens", progress) as bar:
+        for token in continue_greedily(model.kernel, ids, count, stop_at):
+            tokens.append(token)
+            bar.update()
+    return tokens

@@ -1,1 +1,4 @@
-"""Interventions: what happens to a decision when the model is edited and run again."""
+"""Interventions: what happens to a decision when the model is edited and run again.
+
+An intervention only describes its edit (edit.py). The one runner (runner.py) reruns the model under it.
+"""

@@ -1,4 +1,4 @@
-"""What stands in for ablated circuits, where it is not zero: a mean, or another prompt's activations."""
+"""What stands in for ablated heads and neurons, where it is not zero: a mean, or another prompt's activations."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
@@ -8,52 +8,64 @@ from maslov.core import defaults
 from maslov.core.backend import Array, row_slices
 from maslov.core.errors import InputError
 from maslov.core.progress import progress_bar
-from maslov.model.kernel import Kernel
+from maslov.interventions.ablations import ABLATED_SITES, Fills
 from maslov.model.model import Model
-from maslov.model.taps import CIRCUIT_SITES, SiteTap
+from maslov.model.source import Source
+from maslov.model.taps import SiteTap, block_at
 from maslov.text.documents import read_documents
 from maslov.text.files import Files
 
 
-def activations(
-    kernel: Kernel, ids: np.ndarray, blocks: Collection[int], reduce: Callable[[Array], Array]
-) -> dict[int, Array]:
-    """For each of `blocks`, `reduce` of its [positions, activations] on one text."""
-    found: dict[int, Array] = {}
-
-    def keep(site: str, layer: int, value: Array) -> None:
-        block = 0 if site == "embed" else 1 + 2 * layer + (site == "neurons")
-        if block in blocks:
-            found[block] = reduce(value.reshape(len(ids), -1))
-
-    tap = SiteTap(("embed", *CIRCUIT_SITES), keep)
-    kernel.advance(kernel.embed(ids[None], tap), max(blocks), tap)
-    return found
+def patched_activations(model: Model, ids: np.ndarray, blocks: Collection[Source], scope: str) -> Fills:
+    """The activations on another prompt: at all its positions or, in scope `position`, at its last."""
+    positions = slice(None) if scope == "all" else slice(-1, None)
+    return _reduced_activations(model, ids, blocks, lambda values: model.backend.copy(values[positions]))
 
 
-def means(kernel: Kernel, texts: Iterable[np.ndarray], blocks: Collection[int]) -> dict[int, Array]:
-    """Over every token of `texts`: [1, activations] for each block."""
-    backend, count = kernel.backend, 0
-    totals: dict[int, np.ndarray] = {}
+def mean_activations(model: Model, texts: Iterable[np.ndarray], blocks: Collection[Source]) -> Fills:
+    """The mean over every token of `texts`: [1, activations] for each block."""
+    backend = model.backend
 
-    def sums(ids: np.ndarray) -> tuple[int, dict[int, Array]]:
-        return len(ids), activations(kernel, ids, blocks, lambda value: backend.get(value.sum(0)))
+    def sum_over_text(ids: np.ndarray) -> tuple[int, dict[Source, np.ndarray]]:
+        return len(ids), _reduced_activations(model, ids, blocks, lambda values: backend.get(values.sum(0)))
 
-    for length, part in backend.map(sums, texts):
+    count = 0
+    totals: dict[Source, np.ndarray] = {}
+    for length, sums in backend.map(sum_over_text, texts):
         count += length
-        totals = {block: totals.get(block, 0) + total.astype(np.float64) for block, total in part.items()}
+        for block, total in sums.items():
+            totals[block] = totals.get(block, 0) + total.astype(np.float64)
     if not count:
         raise InputError("the reference files hold no text; give at least one document that is not empty")
     return {block: backend.put((total / count).astype(np.float32)[None]) for block, total in totals.items()}
 
 
-def reference_chunks(model: Model, files: Files, field: str, progress: bool) -> Iterator[np.ndarray]:
+def chunks_of_files(model: Model, files: Files, field: str, progress: bool) -> Iterator[np.ndarray]:
+    """The files' text as the model would read it in a survey, one chunk of ids at a time."""
     tokenizer = model.tokenizer
     chunk = min(defaults.CHUNK, model.spec.context - len(tokenizer.bos))
-    # Read twice, so that a bad row is found, and the bar can give an estimate, before the model runs.
+    # The files are read twice, so that a bad row is found, and the bar has a total, before the model runs.
     total = sum(len(document.ids) for document in read_documents(tokenizer, files, field))
     with progress_bar("Averaging the reference", total, "tokens", progress) as bar:
         for document in read_documents(tokenizer, files, field):
+            bos = tokenizer.bos if document.from_text else ()
             for part in row_slices(len(document.ids), chunk):
-                yield np.array([*(tokenizer.bos if document.from_text else ()), *document.ids[part]])
+                yield np.array([*bos, *document.ids[part]])
                 bar.update(part.stop - part.start)
+
+
+def _reduced_activations(
+    model: Model, ids: np.ndarray, blocks: Collection[Source], reduce: Callable[[Array], Array]
+) -> dict[Source, Array]:
+    """For each of `blocks`, `reduce` of its [positions, activations] on one text."""
+    found: dict[Source, Array] = {}
+
+    def keep(site: str, layer: int, value: Array) -> None:
+        block = block_at(site, layer)
+        if block in blocks:
+            found[block] = reduce(value.reshape(len(ids), -1))
+
+    tap = SiteTap(ABLATED_SITES, keep)
+    last_step = max(block.step for block in blocks)
+    model.kernel.advance(model.kernel.embed(ids[None], tap), last_step, tap)
+    return found

@@ -1,88 +1,96 @@
-"""The columns that a survey's probes add: flips, repair and write quantisation."""
+"""The columns that a survey's interventions add: which edits flip a token, and what undoes a rescue."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
 from maslov.core.backend import Array, row_slices
-from maslov.interventions import scope_all
-from maslov.interventions.experiments import Experiments, every, source_name, sources_of
-from maslov.interventions.rounding import rounded
-from maslov.model.kernel import Kernel
-from maslov.readout.columns import DEPTHS
-from maslov.readout.reader import Columns
-from maslov.text.contexts import Contexts
-
-Runner = Callable[[Experiments], Iterable[tuple[np.ndarray, Array]]]  # one of the scopes, on a batch of decisions
+from maslov.interventions.ablations import Ablations
+from maslov.interventions.rounding import round_write
+from maslov.interventions.runner import Runner
+from maslov.model.model import Model
+from maslov.readout.columns import DEPTHS, Columns
 
 
-def greedy(kernel: Kernel, residuals: Array, rows_at_once: int) -> np.ndarray:
-    final, _ = kernel.normalise(kernel.weights.norm, residuals)
-    parts = [kernel.unembed(final[rows]).argmax(1) for rows in row_slices(len(final), rows_at_once)]
-    return kernel.backend.get(kernel.backend.xp.concatenate(parts))
+class FlipTests:
+    """Interventions on one batch of decisions, each read as whether the greedy token changes."""
 
+    def __init__(self, model: Model, runner: Runner, tokens: np.ndarray, logits_at_once: int) -> None:
+        """`tokens`, [decisions], are the unedited model's. `logits_at_once` rows meet the vocabulary together."""
+        self._model = model
+        self._runner = runner
+        self._tokens = tokens
+        self._logits_at_once = logits_at_once
 
-class Ablator:
-    def __init__(self, kernel: Kernel, run: Runner, circuits: np.ndarray, rows_at_once: int) -> None:
-        """`circuits` is [decisions, k], the top ones."""
-        self._kernel, self._run, self._rows_at_once = kernel, run, rows_at_once
-        self._top = sources_of(kernel.spec, circuits)  # [decisions, k, 2]
+    def ablation_columns(self, top: np.ndarray, pivotalities: np.ndarray, margins: np.ndarray) -> Columns:
+        """Ablate each decision's first k top circuits together. `top` and `pivotalities` are [decisions, circuits]."""
+        count, available = top.shape
+        # Row j lists which top circuits go at depth j. It repeats its last, so that all rows are equally long.
+        last_ranks = np.minimum(DEPTHS, available) - 1
+        ranks = np.minimum(np.arange(max(DEPTHS)), last_ranks[:, None])  # [depths, deepest]
+        numbers = top[:, ranks].reshape(count * len(DEPTHS), -1)
+        decisions = np.repeat(np.arange(count), len(DEPTHS))
+        tokens_after = self._tokens_without(decisions, numbers).reshape(count, len(DEPTHS))
 
-    def flips(self, measured: Columns, pivotalities: np.ndarray) -> Columns:
-        count, available = pivotalities.shape
-        slots = np.minimum(np.arange(max(DEPTHS)), np.minimum(DEPTHS, available)[:, None] - 1)  # [depths, most]
-        sources = self._top[:, slots].reshape(count * len(DEPTHS), -1, 2)
-        tokens = self._tokens(Experiments(np.repeat(np.arange(count), len(DEPTHS)), sources)).reshape(count, -1)
-        columns = {f"flip_{k}": after != measured["token_id"] for k, after in zip(DEPTHS, tokens.T)}
-        columns |= {f"pivotality_{k}": pivotalities[:, :k].sum(1) for k in DEPTHS}
-        rescued = (columns["pivotality_1"] > measured["margin"]) & ~columns["flip_1"]
-        return columns | {"ablated_token_id": tokens[:, 0], "rescued": rescued}
+        columns = {"ablated_token_id": tokens_after[:, 0]}
+        for k, tokens in zip(DEPTHS, tokens_after.T):
+            columns[f"flip_{k}"] = tokens != self._tokens
+            columns[f"pivotality_{k}"] = pivotalities[:, :k].sum(1)
+        columns["rescued"] = (columns["pivotality_1"] > margins) & ~columns["flip_1"]
+        return columns
 
-    def repair(self, measured: Columns, kinds: Iterable[str]) -> Columns:
-        """Which later blocks or heads, ablated along with the top circuit, undo a rescue."""
-        spec, rescued, columns = self._kernel.spec, measured["rescued"], {}
-        names = np.fromiter((() if flag else None for flag in rescued), object)
+    def repair_columns(self, top: np.ndarray, rescued: np.ndarray, kinds: Iterable[str]) -> Columns:
+        """Which later sources flip a rescued token when each is ablated along with its first top circuit.
+
+        `kinds` holds "block", "head" or both. `rescued` is [decisions].
+        """
+        sources = self._model.sources
+        first_circuits = top[:, 0]
+        first_layers = np.array([circuit.layer for circuit in sources.numbered(first_circuits)])
+        names = np.fromiter((() if is_rescued else None for is_rescued in rescued), object)
+        columns = {"undoing_sources": names}
         for kind in kinds:
-            suspects = np.array(every(spec, kind))
-            later = (suspects[:, 0] + 1) // 2 > (self._top[:, :1, 0] + 1) // 2  # [decisions, suspects]
-            decisions, which = np.nonzero(later & rescued[:, None])
-            tokens = self._tokens(Experiments(decisions, np.stack([self._top[decisions, 0], suspects[which]], 1)))
-            undone = tokens != measured["token_id"][decisions]
-            for decision, (block, unit) in zip(decisions[undone], suspects[which[undone]].tolist()):
-                names[decision] += (source_name(spec, (block, unit)),)
-            counts = np.bincount(decisions[undone], minlength=len(rescued))
-            columns[f"undoing_{kind}s"] = np.ma.masked_array(counts, ~rescued)
-        return columns | {"undoing_sources": names}
+            suspects = sources.every(kind)
+            suspect_numbers = np.array([sources.number(suspect) for suspect in suspects])
+            suspect_layers = np.array([suspect.layer for suspect in suspects])
+            is_later = suspect_layers > first_layers[:, None]  # [decisions, suspects]
+            decisions, tried = np.nonzero(is_later & rescued[:, None])
 
-    def _tokens(self, experiments: Experiments) -> np.ndarray:
-        if not len(experiments):
-            return np.zeros(0, np.int64)
-        return greedy(
-            self._kernel, gathered(self._kernel, self._run(experiments), len(experiments)), self._rows_at_once
-        )
+            pairs = np.stack([first_circuits[decisions], suspect_numbers[tried]], 1)
+            undoes = self._tokens_without(decisions, pairs) != self._tokens[decisions]
+            for decision, suspect in zip(decisions[undoes], tried[undoes]):
+                names[decision] += (suspects[suspect].name,)
+            counts = np.bincount(decisions[undoes], minlength=len(rescued))
+            columns[f"undoing_{kind}s"] = np.ma.masked_array(counts, mask=~rescued)
+        return columns
 
+    def quant_flip_rate(self, bits: int) -> np.ndarray:
+        """The share of blocks that flip each token when that block's write alone is rounded: [decisions].
 
-def gathered(kernel: Kernel, batches: Iterable[tuple[np.ndarray, Array]], count: int) -> Array:
-    """A scope's batches, as residuals [experiments, width] in the experiments' order."""
-    residuals = kernel.backend.empty(count, kernel.spec.width)
-    for rows, part in batches:
-        residuals[kernel.backend.put(rows)] = part
-    return residuals
-
-
-def quant_flip_rate(kernel: Kernel, contexts: Contexts, tokens: np.ndarray, bits: int, rows_at_once: int) -> np.ndarray:
-    """The edit is the same for every decision of a text, so one pass for each block serves them all."""
-    backend, flips = kernel.backend, np.zeros(len(tokens))
-    waiting: list[Array] = []  # several blocks' residuals share one product with the vocabulary
-    blocks = 1 + 2 * kernel.spec.layers
-    for stage in scope_all.walk(kernel, contexts):
-        for edited in stage.blocks:
-            residual = stage.before
-            for block, write in zip(stage.blocks, stage.writes):
-                residual = residual + (rounded(backend, write, bits) if block == edited else write)
-            waiting.append(scope_all.finish(kernel, stage, residual, contexts.rows, contexts.columns))
-            if len(waiting) * len(tokens) >= rows_at_once or edited == blocks - 1:
-                after = greedy(kernel, backend.xp.concatenate(waiting), rows_at_once)
-                flips += (after.reshape(-1, len(tokens)) != tokens).sum(0)
+        The edit is the same for every decision of a text, so one pass for each block serves them all.
+        """
+        backend = self._model.backend
+        edits = [round_write(backend, block, bits) for block in self._model.sources.blocks]
+        flips = np.zeros(len(self._tokens))
+        waiting: list[Array] = []  # several blocks' residuals share one product with the vocabulary
+        for done, (_, finals) in enumerate(self._runner.under_each(edits), start=1):
+            waiting.append(finals)
+            if len(waiting) * len(finals) >= self._logits_at_once or done == len(edits):
+                tokens_after = self._greedy_tokens(backend.xp.concatenate(waiting)).reshape(len(waiting), -1)
+                flips += (tokens_after != self._tokens).sum(0)
                 waiting.clear()
-    return flips / blocks
+        return flips / len(edits)
+
+    def _tokens_without(self, decisions: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """The greedy token of decisions[i] with the sources numbers[i] zeroed: [experiments]."""
+        if not len(decisions):
+            return np.zeros(0, np.int64)
+        finals = self._runner.run(Ablations.of_numbers(self._model, decisions, numbers))
+        return self._greedy_tokens(finals)
+
+    def _greedy_tokens(self, finals: Array) -> np.ndarray:
+        """[rows, width] to [rows]."""
+        backend = self._model.backend
+        parts = row_slices(len(finals), self._logits_at_once)
+        tokens = [self._model.unembedding.logits(finals[part]).argmax(1) for part in parts]
+        return backend.get(backend.xp.concatenate(tokens))

@@ -1,4 +1,4 @@
-"""Causal attention, and the memories that supply keys from earlier passes."""
+"""Causal attention, and the memories that supply it with keys and values from earlier passes."""
 
 from dataclasses import dataclass
 
@@ -6,9 +6,21 @@ import numpy as np
 
 from maslov.core.backend import Array, Backend, is_accelerator, row_slices
 from maslov.model.spec import Spec
-from maslov.model.taps import Tap, apply, sites_of
+from maslov.model.taps import Tap, apply_tap, watches
 
 QUERIES_AT_ONCE = 64  # short runs skip most of the masked half of the scores, and stay in cache
+RUNS_ON_AN_ACCELERATOR = 8  # up to this many runs, an accelerator is quicker with all the queries at once
+
+
+@dataclass(frozen=True, eq=False)
+class OwnKeys:
+    """A key and a value for each query. For that query alone, they stand in for those at its own position."""
+
+    keys: Array  # [batch, key_heads, queries, head_width]
+    values: Array  # the same shape
+
+    def of_queries(self, run: slice) -> "OwnKeys":
+        return OwnKeys(self.keys[:, :, run], self.values[:, :, run])
 
 
 @dataclass(frozen=True)
@@ -17,9 +29,9 @@ class Attention:
 
     backend: Backend
     layer: int
-    window: int | None
+    window: int | None  # how many keys a query sees, its own included
     tap: Tap | None
-    cap: float | None = None
+    cap: float | None = None  # a soft-cap on the scores
 
     def __call__(
         self,
@@ -27,59 +39,84 @@ class Attention:
         keys: Array,  # [batch, key_heads, keys, head_width]
         values: Array,  # like keys
         positions: np.ndarray,  # [queries]
-        own: tuple[Array, Array] | None = None,
+        own: OwnKeys | None = None,
     ) -> Array:
-        """The heads' outputs: [batch, queries, heads, head_width].
-
-        `own` holds a key and a value for each query, [batch, key_heads, queries, head_width].
-        They stand in, for that query alone, for those at its own position.
-        """
-        batch, heads, count, width = queries.shape
-        whole = any(site in sites_of(self.tap) for site in ("scores", "pattern"))
-        in_pieces = not whole and (not is_accelerator(self.backend.device) or count > 8 * QUERIES_AT_ONCE)
-        outputs = self.backend.empty(batch, count, heads, width)
-        for rows in row_slices(count, QUERIES_AT_ONCE if in_pieces else count):
-            here = positions[rows]
-            first = 0 if whole or self.window is None else max(0, int(here.min()) - self.window + 1)
-            seen = slice(first, int(here.max()) + 1)
-            mine = None if own is None else (own[0][:, :, rows], own[1][:, :, rows])
-            mixed = self._mix(queries[:, :, rows], keys[:, :, seen], values[:, :, seen], here - first, mine)
-            outputs[:, rows] = mixed.swapaxes(1, 2)
+        """The heads' outputs: [batch, queries, heads, head_width]."""
+        batch, heads, count, head_width = queries.shape
+        outputs = self.backend.empty(batch, count, heads, head_width)
+        for run in row_slices(count, self._queries_at_once(count)):
+            visible = self._keys_visible_from(positions[run])
+            mixed = self._mix(
+                queries[:, :, run],
+                keys[:, :, visible],
+                values[:, :, visible],
+                places=positions[run] - visible.start,
+                own=None if own is None else own.of_queries(run),
+            )
+            outputs[:, run] = mixed.swapaxes(1, 2)
         return outputs
 
-    def _mix(
-        self, queries: Array, keys: Array, values: Array, places: np.ndarray, own: tuple[Array, Array] | None
-    ) -> Array:
+    def _mix(self, queries: Array, keys: Array, values: Array, places: np.ndarray, own: OwnKeys | None) -> Array:
+        """softmax(q k) v: [batch, heads, queries, head_width]. Query i stands where key places[i] does."""
         backend = self.backend
-        batch, heads, count, width = queries.shape
-        key_heads, visible = keys.shape[1:3]
-        grouped = (batch, key_heads, heads // key_heads, count, -1)  # neighbouring heads share a key head
-        scores = queries.reshape(batch, key_heads, -1, width) @ keys.swapaxes(2, 3)
-        scores = scores.reshape(batch, heads, count, visible)
+        batch, heads, count, head_width = queries.shape
+        _, key_heads, key_count, _ = keys.shape
+        by_key_head = (batch, key_heads, heads // key_heads, count, -1)  # neighbouring heads share a key head
+
+        scores = queries.reshape(batch, key_heads, -1, head_width) @ keys.swapaxes(2, 3)
+        scores = scores.reshape(batch, heads, count, key_count)
         if own is not None:
-            diagonal = (..., backend.put(np.arange(count)), backend.put(places))
-            own_scores = backend.dots(queries.reshape(grouped), own[0][:, :, None])
+            own_places = backend.put(places)
+            diagonal = (..., backend.put(np.arange(count)), own_places)
+            own_scores = backend.dots(queries.reshape(by_key_head), own.keys[:, :, None])
             scores[diagonal] = own_scores.reshape(batch, heads, count)
-        if self.cap:
-            scores = self.cap * backend.xp.tanh(scores / self.cap)
-        self._mask(scores, places)
-        scores = apply(self.tap, "scores", self.layer, scores)
-        if "scores" in sites_of(self.tap):
-            scores = backend.copy(scores)  # the tap may have kept them
-        pattern = apply(self.tap, "pattern", self.layer, backend.softmax(scores))
-        mixed = (pattern.reshape(batch, key_heads, -1, visible) @ values).reshape(grouped)
+
+        pattern = self._pattern(scores, places)
+
+        mixed = pattern.reshape(batch, key_heads, -1, key_count) @ values
+        mixed = mixed.reshape(by_key_head)
         if own is not None:
-            change = own[1] - values[:, :, diagonal[2]]
-            mixed += pattern[diagonal].reshape(grouped) * change[:, :, None]
-        return mixed.reshape(batch, heads, count, width)
+            value_changes = own.values - values[:, :, own_places]
+            mixed += pattern[diagonal].reshape(by_key_head) * value_changes[:, :, None]
+        return mixed.reshape(batch, heads, count, head_width)
+
+    def _pattern(self, scores: Array, places: np.ndarray) -> Array:
+        """From raw scores to weights that sum to 1, both [batch, heads, queries, keys]."""
+        if self.cap:
+            scores = self.cap * self.backend.xp.tanh(scores / self.cap)
+        self._mask(scores, places)
+        scores = apply_tap(self.tap, "scores", self.layer, scores)
+        if watches(self.tap, "scores", self.layer):
+            scores = self.backend.copy(scores)  # the tap may have kept them, and the softmax overwrites
+        return apply_tap(self.tap, "pattern", self.layer, self.backend.softmax(scores))
 
     def _mask(self, scores: Array, places: np.ndarray) -> None:
-        """With -inf: real scores go below -150,000, so a finite mask would leak the future."""
+        """Hide the future, and what lies before the window. Real scores go below -150,000, so only -inf will do."""
+        # Without a window, every query sees the keys up to the earliest query's own.
         first = int(places.min()) + 1 if self.window is None else 0
-        behind = places[:, None] - np.arange(first, scores.shape[-1])
-        hidden = behind < 0 if self.window is None else (behind < 0) | (behind >= self.window)
+        distance_back = places[:, None] - np.arange(first, scores.shape[-1])  # [queries, keys from the first]
+        hidden = distance_back < 0
+        if self.window is not None:
+            hidden |= distance_back >= self.window
         if hidden.any():
             scores[..., first:] += self.backend.put(np.where(hidden, np.float32("-inf"), np.float32(0)))
+
+    @property
+    def _tap_needs_whole_pattern(self) -> bool:
+        return watches(self.tap, "scores", self.layer) or watches(self.tap, "pattern", self.layer)
+
+    def _queries_at_once(self, count: int) -> int:
+        if self._tap_needs_whole_pattern:
+            return count
+        if is_accelerator(self.backend.device) and count <= RUNS_ON_AN_ACCELERATOR * QUERIES_AT_ONCE:
+            return count
+        return QUERIES_AT_ONCE
+
+    def _keys_visible_from(self, positions: np.ndarray) -> slice:
+        end = int(positions.max()) + 1
+        if self.window is None or self._tap_needs_whole_pattern:
+            return slice(0, end)
+        return slice(max(0, int(positions.min()) - self.window + 1), end)
 
 
 class Memory:
@@ -88,8 +125,9 @@ class Memory:
     length: int | None = None  # of the whole text, where the pass is only a part of it
 
     def attend(self, attention: Attention, queries: Array, keys: Array, values: Array, positions: np.ndarray) -> Array:
-        """`positions` are the keys'. There may be fewer queries, which are then the last ones."""
-        return attention(queries, keys, values, positions[-queries.shape[2] :])
+        """Shapes are those of `Attention`. `positions` are the keys'; fewer queries are the last ones."""
+        query_count = queries.shape[2]
+        return attention(queries, keys, values, positions[-query_count:])
 
 
 class KeyValueCache(Memory):
@@ -97,11 +135,14 @@ class KeyValueCache(Memory):
 
     def __init__(self, backend: Backend, spec: Spec, batch: int, capacity: int) -> None:
         shape = (spec.layers, batch, spec.key_heads, capacity, spec.head_width)
-        self.keys, self.values = backend.empty(*shape), backend.empty(*shape)
+        self.keys = backend.empty(*shape)
+        self.values = backend.empty(*shape)
         self.length = capacity
 
     def attend(self, attention: Attention, queries: Array, keys: Array, values: Array, positions: np.ndarray) -> Array:
-        all_keys, all_values = self.keys[attention.layer], self.values[attention.layer]
+        all_keys = self.keys[attention.layer]
+        all_values = self.values[attention.layer]
         new = slice(int(positions[0]), int(positions[-1]) + 1)
-        all_keys[:, :, new], all_values[:, :, new] = keys, values
+        all_keys[:, :, new] = keys
+        all_values[:, :, new] = values
         return super().attend(attention, queries, all_keys, all_values, positions)

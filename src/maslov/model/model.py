@@ -1,4 +1,4 @@
-"""A loaded model: its kernel, its tokenizer, and where it came from."""
+"""A loaded model: its engine, its tokenizer, and where it came from."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import numpy as np
 from maslov.core.backend import Backend
 from maslov.core.errors import InputError
 from maslov.model.kernel import Kernel
+from maslov.model.source import SourceIndex
 from maslov.model.spec import Spec
 from maslov.model.taps import Tap
 from maslov.model.unembedding import Unembedding
@@ -22,28 +23,51 @@ from maslov.text.tokenizer import Tokenizer
 
 @dataclass(frozen=True)
 class Provenance:
+    """Where a model came from."""
+
     name: str  # as the user gave it
     location: str | None = None  # a hub id or absolute path that loads it again; None for a live model
     checkpoint: str | None = None  # the same, for the checkpoint that a bundle was made from
-    commit: str | None = None
+    commit: str | None = None  # of that checkpoint on the hub
     weight_hash: str | None = None  # where it is already known
     weight_names: dict[str, list[str]] = field(default_factory=dict)  # for each of maslov's, the checkpoint's own
 
+    @property
+    def revision(self) -> str | None:
+        """What to load `location` at. A bundle has no revisions, though its checkpoint had a commit."""
+        return self.commit if self.location == self.checkpoint else None
+
 
 class Model:
+    """A language model, ready to run. `maslov.load` makes one, and nothing in maslov ever changes it.
+
+    Attributes:
+        spec: Its architecture: `layers`, `heads`, `neurons`, `width`, `vocabulary`, `context` and the rest.
+        arrays: Its weights as NumPy arrays, under the names that a bundle gives them.
+        tokenizer: Turns text into ids, and back.
+        provenance: Where it came from.
+        sources: Its `blocks` and `heads`, as `Source` objects.
+        backend: NumPy or PyTorch, on its device.
+        kernel: Its forward pass.
+    """
+
     def __init__(
         self, spec: Spec, arrays: dict[str, np.ndarray], tokenizer: Tokenizer, provenance: Provenance, backend: Backend
     ) -> None:
         check_arrays(spec, arrays)
-        self.spec, self.arrays, self.tokenizer, self.provenance = spec, arrays, tokenizer, provenance
+        self.spec = spec
+        self.arrays = arrays
+        self.tokenizer = tokenizer
+        self.provenance = provenance
         self.backend = backend
+        self.sources = SourceIndex(spec)
         try:
             with backend.computing():
-                on_device = {name: backend.put(array) for name, array in arrays.items()}
+                weights = Weights.of(spec, arrays, backend)
         except MemoryError as error:
-            size = sum(array.nbytes for array in arrays.values()) / 1e9
-            raise InputError(f"the weights need {size:.1f} GB, which {backend.device} lacks; use cpu") from error
-        self.kernel = Kernel(spec, Weights.of(spec, on_device), backend)
+            gigabytes = sum(array.nbytes for array in arrays.values()) / 1e9
+            raise InputError(f"the weights need {gigabytes:.1f} GB, which {backend.device} lacks; use cpu") from error
+        self.kernel = Kernel(spec, weights, backend)
 
     def __repr__(self) -> str:
         spec = self.spec
@@ -51,6 +75,7 @@ class Model:
 
     @property
     def name(self) -> str:
+        """As it was given to `load`."""
         return self.provenance.name
 
     @property
@@ -59,20 +84,27 @@ class Model:
 
     @property
     def parameters(self) -> int:
+        """How many weights it has."""
         return sum(array.size for array in self.arrays.values())
 
     @property
     def host_unembedding(self) -> np.ndarray:
-        """[vocabulary, width]."""
-        return self.arrays.get("unembed", self.arrays["embed"])
+        """The unembedding as a NumPy array: [vocabulary, width]."""
+        return self.kernel.weights.unembed.to_numpy()
 
     @cached_property
     def unembedding(self) -> Unembedding:
-        return Unembedding(self.backend, self.kernel.weights.unembed)
+        """The unembedding on the device, with its mean row."""
+        return Unembedding(self.kernel.weights.unembed, self.spec.logit_cap)
+
+    @cached_property
+    def host_weights(self) -> Weights:
+        """The weights for NumPy, whatever the device. Nothing is copied."""
+        return Weights.of(self.spec, self.arrays, Backend())
 
     @cached_property
     def weight_hash(self) -> str | None:
-        """Only where there is no commit, which names the weights without reading them."""
+        """A hash of the weights. None where there is a commit, which names them without reading them."""
         if self.provenance.commit or self.provenance.weight_hash:
             return self.provenance.weight_hash
         digest = hashlib.sha256()
@@ -82,11 +114,13 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with the weights or the architecture; the same for a checkpoint and its bundle."""
-        parts = (self.provenance.commit, self.weight_hash, replace(self.spec, end_ids=()).to_json())
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+        """Changes with the weights or the architecture, and is the same for a checkpoint and its bundle."""
+        architecture = replace(self.spec, end_ids=()).to_json()
+        identity = (self.provenance.commit, self.weight_hash, architecture)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
     def describe(self) -> dict[str, Any]:
+        """The model's name, fingerprint and sizes, as a survey records them."""
         return {
             "name": self.name,
             "commit": self.provenance.commit,
@@ -99,19 +133,44 @@ class Model:
         }
 
     def logits(self, prompt: PromptLike, tap: Tap | None = None) -> np.ndarray:
-        """[tokens, vocabulary], with a row for a BOS too if the tokenizer adds one. As in `transformers`, any soft-cap
-        is applied; a decision's `logit` is taken before it."""
+        """Run the model on one prompt.
+
+        Args:
+            prompt: Text, or token ids.
+            tap: A function that sees, and may replace, values inside the pass. See `SiteTap`.
+
+        Returns:
+            The logits after each token, [tokens, vocabulary], with a row for a BOS too if the tokenizer adds one.
+            As in `transformers`, any soft-cap is applied; a decision's `logit` is taken before it.
+
+        Example:
+            next_token = model.logits("The capital of France is")[-1].argmax()
+        """
         return self.batch_logits([prompt], tap)[0]
 
     def batch_logits(self, prompts: Sequence[PromptLike], tap: Tap | None = None) -> list[np.ndarray]:
-        """`logits` of each prompt, from one pass. Shorter prompts are padded on the right."""
-        rows = [read_prompt(self.tokenizer, prompt, self.spec.context).ids for prompt in prompts]
-        if not rows:
+        """Run the model on several prompts in one pass.
+
+        Args:
+            prompts: Each is text, or token ids.
+            tap: As for `logits`. It sees the shorter prompts padded on the right.
+
+        Returns:
+            What `logits` gives, for each prompt.
+
+        Example:
+            france, italy = model.batch_logits(["The capital of France is", "The capital of Italy is"])
+        """
+        texts = [read_prompt(self.tokenizer, prompt, self.spec.context).ids for prompt in prompts]
+        if not texts:
             return []
-        if min(map(len, rows)) <= self.spec.long_after < max(map(len, rows)):
-            return [self.logits(row, tap) for row in rows]
+        lengths = [len(text) for text in texts]
+        if min(lengths) <= self.spec.long_after < max(lengths):  # they need different ropes
+            return [self.logits(text, tap) for text in texts]
+
         kernel = self.kernel
         with self.backend.computing():
-            state = kernel.advance(kernel.embed(padded(rows), tap), tap=tap)
-            logits = self.backend.get(kernel.capped(kernel.readout(state)))
-        return [logits[i, : len(row)] for i, row in enumerate(rows)]
+            state = kernel.embed(padded(texts), tap)
+            state = kernel.advance(state, tap=tap)
+            logits = self.backend.get(kernel.capped(kernel.readout(state)))  # [prompts, longest, vocabulary]
+        return [logits[row, :length] for row, length in enumerate(lengths)]

@@ -1,6 +1,7 @@
 """All that the kernel knows of a model's architecture. It never looks at the family's name."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from maslov.core.errors import InputError, require_choice
@@ -8,12 +9,16 @@ from maslov.core.errors import InputError, require_choice
 NORMS = ("layer", "rms")
 NORM_PLACES = ("before", "after", "both")
 ACTIVATIONS = ("gelu", "gelu_tanh", "relu", "silu")
-MOST_LAYERS, LARGEST_SIZE = 1024, 1 << 31
+MOST_LAYERS = 1024
+LARGEST_SIZE = 1 << 31
+LARGEST_FLOAT32 = 1e38
 
 
 @dataclass(frozen=True)
 class Rope:
-    base: float
+    """The settings of rotary positions."""
+
+    base: float  # pair i turns by position / base^(2i / width)
     width: int  # the leading dimensions of each head that rotate
     divisors: tuple[float, ...] | None = None  # [width / 2], of the frequencies
     magnitude: float = 1.0  # of the rotated dimensions
@@ -21,42 +26,49 @@ class Rope:
     long_divisors: tuple[float, ...] | None = None
 
     def for_length(self, length: int) -> "Rope":
-        divisors = self.long_divisors if self.long_after and length > self.long_after else self.divisors
+        """The rope that a text of this many tokens uses."""
+        is_long = self.long_after is not None and length > self.long_after
+        divisors = self.long_divisors if is_long else self.divisors
         return replace(self, divisors=divisors, long_after=None, long_divisors=None)
 
     def fits(self, head_width: int) -> bool:
-        lists = [divisors for divisors in (self.divisors, self.long_divisors) if divisors is not None]
-        return (
-            type(self.width) is int
-            and self.width in range(0, head_width + 1, 2)
-            and all(2 * len(divisors) == self.width for divisors in lists)
-            and all(map(_is_positive, [self.base, self.magnitude, *(x for divisors in lists for x in divisors)]))
-            and (self.long_after is None or _is_size(self.long_after))
-        )
+        """Whether its settings make sense, for heads of this width."""
+        if type(self.width) is not int or self.width not in range(0, head_width + 1, 2):
+            return False
+        if self.long_after is not None and not _is_size(self.long_after):
+            return False
+        for divisors in (self.divisors, self.long_divisors):
+            if divisors is None:
+                continue
+            if 2 * len(divisors) != self.width or not all(_is_positive(divisor) for divisor in divisors):
+                return False
+        return _is_positive(self.base) and _is_positive(self.magnitude)
 
 
 @dataclass(frozen=True)
 class Spec:
-    family: str
+    """A model's architecture, in the same words for every family."""
+
+    family: str  # its `model_type` in transformers
     layers: int
-    width: int
-    heads: int
-    key_heads: int
+    width: int  # of the residual
+    heads: int  # in one layer
+    key_heads: int  # fewer than `heads` where several share their keys and values
     head_width: int
     neurons: int  # in one layer
     vocabulary: int  # embedding rows
-    context: int
-    norm: str
+    context: int  # the most tokens that it reads at once
+    norm: str  # "layer" or "rms"
     norm_epsilon: float
     activation: str
     rope: Rope | None  # None: positions are learned
     score_scales: tuple[float, ...]  # [layers], what multiplies a query-key product
     windows: tuple[int | None, ...]  # [layers], how many keys a query sees, its own included
-    gated: bool = False
+    gated: bool = False  # a neuron is f(gate x) times (in x)
     parallel: bool = False  # the MLP reads the layer's input, not the attention's output
-    end_ids: tuple[int, ...] = ()
-    norm_place: str = "before"  # each sublayer: on what it reads, on what it writes, or both
-    query_norm: str | None = None  # and the keys': over each "head", or over "all" heads at once
+    end_ids: tuple[int, ...] = ()  # the tokens that end a text
+    norm_place: str = "before"  # a sublayer normalises what it reads, what it writes ("after"), or "both"
+    query_norm: str | None = None  # queries and keys are normalised by "head", or "all" heads at once
     embed_scale: float = 1.0
     score_cap: float | None = None  # x becomes cap tanh(x / cap)
     logit_cap: float | None = None
@@ -64,26 +76,31 @@ class Spec:
 
     def __post_init__(self) -> None:
         require_choice("norm", self.norm, NORMS)
-        require_choice("norm_place", self.norm_place, NORM_PLACES if self.norm == "rms" else NORM_PLACES[:1])
+        require_choice("norm_place", self.norm_place, NORM_PLACES if self.norm == "rms" else ("before",))
         require_choice("activation", self.activation, ACTIVATIONS)
-        sizes = ("layers", "width", "heads", "key_heads", "head_width", "neurons", "vocabulary", "context")
-        caps, ropes = ("score_cap", "logit_cap"), ("rope", "window_rope")
-        faults = {
-            **{name: not _is_size(getattr(self, name)) for name in sizes},
-            **{name: getattr(self, name) is not None and not _is_positive(getattr(self, name)) for name in caps},
-            **{name: getattr(self, name) and not getattr(self, name).fits(self.head_width) for name in ropes},
-            "key_heads": not _is_size(self.key_heads) or self.heads % self.key_heads,
-            "norm_epsilon": self.norm_epsilon != 0 and not _is_positive(self.norm_epsilon),
-            "embed_scale": not _is_positive(self.embed_scale),
-            "query_norm": self.query_norm not in (None, "head", "all"),
-            "score_scales": len(self.score_scales) != self.layers or not all(map(_is_positive, self.score_scales)),
-            "windows": len(self.windows) != self.layers or not all(w is None or _is_size(w) for w in self.windows),
-            "end_ids": not all(type(token) is int for token in self.end_ids),
-            **{name: type(getattr(self, name)) is not bool for name in ("gated", "parallel")},
-        }
-        for name, fault in faults.items():
-            if fault:
+        for name, is_sound in self._checks():
+            if not is_sound:
                 raise InputError(f"the model's {name} cannot be {getattr(self, name)!r:.80}; check its config")
+
+    def _checks(self) -> Iterator[tuple[str, bool]]:
+        """Each field's name, and whether it is sound. A check may rely on those before it."""
+        for name in ("layers", "width", "heads", "key_heads", "head_width", "neurons", "vocabulary", "context"):
+            yield name, _is_size(getattr(self, name))
+        yield "key_heads", self.heads % self.key_heads == 0
+        yield "score_cap", self.score_cap is None or _is_positive(self.score_cap)
+        yield "logit_cap", self.logit_cap is None or _is_positive(self.logit_cap)
+        yield "rope", self.rope is None or self.rope.fits(self.head_width)
+        yield "window_rope", self.window_rope is None or self.window_rope.fits(self.head_width)
+        yield "norm_epsilon", self.norm_epsilon == 0 or _is_positive(self.norm_epsilon)
+        yield "embed_scale", _is_positive(self.embed_scale)
+        yield "query_norm", self.query_norm in (None, "head", "all")
+        yield "score_scales", len(self.score_scales) == self.layers
+        yield "score_scales", all(_is_positive(scale) for scale in self.score_scales)
+        yield "windows", len(self.windows) == self.layers
+        yield "windows", all(window is None or _is_size(window) for window in self.windows)
+        yield "end_ids", all(type(token) is int for token in self.end_ids)
+        yield "gated", type(self.gated) is bool
+        yield "parallel", type(self.parallel) is bool
 
     @property
     def query_width(self) -> int:
@@ -96,35 +113,50 @@ class Spec:
     @property
     def products(self) -> int:
         """Multiplications by weights for one token, the unembedding included."""
-        layer = 2 * (self.query_width + self.key_width) + (2 + self.gated) * self.neurons
-        return self.width * (self.layers * layer + self.vocabulary)
+        attention = 2 * (self.query_width + self.key_width)  # queries and the out matrix; keys and values
+        mlp = (3 if self.gated else 2) * self.neurons
+        return self.width * (self.layers * (attention + mlp) + self.vocabulary)
 
     @property
     def long_after(self) -> int:
         """Texts of more tokens than this use another rope, so they cannot share a batch with shorter ones."""
-        return (self.rope and self.rope.long_after) or self.context
+        if self.rope is not None and self.rope.long_after is not None:
+            return self.rope.long_after
+        return self.context
 
     def rope_of(self, layer: int) -> Rope | None:
-        return self.window_rope if self.window_rope and self.windows[layer] else self.rope
+        if self.window_rope is not None and self.windows[layer] is not None:
+            return self.window_rope
+        return self.rope
 
     def to_json(self) -> dict[str, Any]:
         """Without the fields that have their defaults, so that a new field changes no model's fingerprint."""
-        return _set_fields(self)
+        return _fields_without_defaults(self)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Spec":
-        ropes: dict[str, Any] = {
-            name: Rope(**_tuples(saved[name])) for name in ("rope", "window_rope") if saved.get(name) is not None
-        }
-        return cls(**_tuples(saved) | ropes)
+        """The inverse of `to_json`.
+
+        Numbers keep the type that they were saved with, since a fingerprint tells 10000 from 10000.0. So this does
+        not go through msgspec, which would turn the one into the other; `Spec` checks every field itself.
+        """
+        settings = _lists_as_tuples(saved)
+        for name in ("rope", "window_rope"):
+            if settings.get(name) is not None:
+                settings[name] = Rope(**_lists_as_tuples(settings[name]))
+        return cls(**settings)
 
 
-def _set_fields(value: Any) -> dict[str, Any]:
-    own = {f.name: getattr(value, f.name) for f in fields(value) if getattr(value, f.name) != f.default}
-    return {name: _set_fields(part) if is_dataclass(part) else part for name, part in own.items()}
+def _fields_without_defaults(settings: "Spec | Rope") -> dict[str, Any]:
+    document = {}
+    for setting in fields(settings):
+        value = getattr(settings, setting.name)
+        if value != setting.default:
+            document[setting.name] = _fields_without_defaults(value) if isinstance(value, Rope) else value
+    return document
 
 
-def _tuples(saved: dict[str, Any]) -> dict[str, Any]:
+def _lists_as_tuples(saved: dict[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in saved.items()}
 
 
@@ -133,4 +165,4 @@ def _is_size(value: object) -> bool:
 
 
 def _is_positive(value: object) -> bool:
-    return isinstance(value, int | float) and 0 < value < 1e38
+    return isinstance(value, int | float) and 0 < value < LARGEST_FLOAT32

@@ -1,19 +1,21 @@
 """Taps: functions that see, and may replace, values inside the forward pass.
 
-| Site      | Value                                         | Shape                             |
-|-----------|-----------------------------------------------|-----------------------------------|
-| `embed`   | the embedding's write (layer 0)               | [batch, positions, width]         |
-| `scores`  | scaled attention scores, -inf where masked    | [batch, heads, queries, keys]     |
-| `pattern` | their softmax                                 | [batch, heads, queries, keys]     |
-| `heads`   | value outputs, before the output projection   | [batch, positions, heads, head]   |
-| `attn`    | the attention block's write                   | [batch, positions, width]         |
-| `neurons` | MLP activations                               | [batch, positions, neurons]       |
-| `mlp`     | the MLP block's write                         | [batch, positions, width]         |
+A tap is called as `tap(site, layer, value)`. It may keep the array that it is given, edit it in place, or return
+another of the same shape. Returning None keeps the value.
 
-Where a norm follows each sublayer, a write comes after it, and `attn_scale` and `mlp_scale`, [batch, positions, 1],
-are the factors by which it multiplies.
+| Site         | Value                                       | Shape                                 |
+|--------------|---------------------------------------------|---------------------------------------|
+| `embed`      | the embedding's write, as layer 0           | [batch, positions, width]             |
+| `scores`     | scaled attention scores, -inf where masked  | [batch, heads, queries, keys]         |
+| `pattern`    | their softmax                               | [batch, heads, queries, keys]         |
+| `heads`      | the heads' outputs, before the out matrix   | [batch, positions, heads, head_width] |
+| `attn_scale` | the factor by which a post-norm multiplies  | [batch, positions, 1]                 |
+| `attn`       | the attention block's write                 | [batch, positions, width]             |
+| `neurons`    | the MLP's activations                       | [batch, positions, neurons]           |
+| `mlp_scale`  | the factor by which a post-norm multiplies  | [batch, positions, 1]                 |
+| `mlp`        | the MLP's write                             | [batch, positions, width]             |
 
-A tap may keep or edit the array that it is given. Returning None keeps the value.
+Only families with a norm after each sublayer have the two scales, and there a write comes after that norm.
 """
 
 from collections.abc import Callable, Collection
@@ -21,38 +23,87 @@ from dataclasses import dataclass
 
 from maslov.core.backend import Array
 from maslov.core.errors import InputError, require_choice
+from maslov.model.source import EMBED, Source
 
 SITES = ("embed", "scores", "pattern", "heads", "attn", "neurons", "mlp", "attn_scale", "mlp_scale")
+ACTIVATION_SITES = ("heads", "neurons")
 SCALE_SITES = ("attn_scale", "mlp_scale")
-WRITE_SITES = ("attn", "mlp")
-CIRCUIT_SITES = ("heads", "neurons")
+WRITE_SITES = ("embed", "attn", "mlp")
+MLP_SITES = ("neurons", "mlp_scale", "mlp")
 
 Tap = Callable[[str, int, Array], Array | None]
 
 
 @dataclass(frozen=True)
 class SiteTap:
-    """A tap for some sites only. Attention runs in pieces unless a tap wants its scores or pattern."""
+    """A tap that is called at some sites only.
+
+    A bare function sees every site, which makes the model build whole attention patterns. Naming the sites
+    spares that, unless they include `scores` or `pattern`.
+
+    Args:
+        sites: Some of embed, scores, pattern, heads, attn_scale, attn, neurons, mlp_scale and mlp.
+        tap: A function `(site, layer, value)` that returns a new value, or None to keep it.
+        layers: The layers at which it is called. By default, all of them.
+
+    Example:
+        halve = maslov.SiteTap(["mlp"], lambda site, layer, value: value / 2, layers=[3])
+        model.logits("The capital of France is", tap=halve)
+    """
 
     sites: Collection[str]
     tap: Tap
+    layers: Collection[int] | None = None
 
     def __post_init__(self) -> None:
         for site in self.sites:
             require_choice("site", site, SITES)
 
     def __call__(self, site: str, layer: int, value: Array) -> Array | None:
-        return self.tap(site, layer, value) if site in self.sites else None
+        if watches(self, site, layer):
+            return self.tap(site, layer, value)
+        return None
 
 
 def sites_of(tap: Tap | None) -> Collection[str]:
-    return () if tap is None else getattr(tap, "sites", SITES)
+    if tap is None:
+        return ()
+    return getattr(tap, "sites", SITES)
 
 
-def apply(tap: Tap | None, site: str, layer: int, value: Array) -> Array:
-    result = None if tap is None else tap(site, layer, value)
+def watches(tap: Tap | None, site: str, layer: int) -> bool:
+    """Whether the tap may look at, or change, the value at this site of this layer."""
+    if isinstance(tap, SiteTap) and tap.layers is not None and layer not in tap.layers:
+        return False
+    return site in sites_of(tap)
+
+
+def apply_tap(tap: Tap | None, site: str, layer: int, value: Array) -> Array:
+    """The value with which the pass goes on."""
+    if tap is None:
+        return value
+    result = tap(site, layer, value)
     if result is None:
         return value
     if getattr(result, "shape", None) != value.shape or result.dtype != value.dtype:
         raise InputError(f"at {site} of layer {layer}, a tap must return None or {value.dtype} {tuple(value.shape)}")
     return result
+
+
+def activation_site(block: Source) -> str:
+    return "heads" if block.is_attention else "neurons"
+
+
+def scale_site(block: Source) -> str:
+    return "attn_scale" if block.is_attention else "mlp_scale"
+
+
+def write_site(block: Source) -> str:
+    return block.kind
+
+
+def block_at(site: str, layer: int) -> Source:
+    """The block inside which a tap is being called."""
+    if site == "embed":
+        return EMBED
+    return Source("mlp" if site in MLP_SITES else "attn", layer)

@@ -1,19 +1,72 @@
-"""The unembedding and its centred view. No centred copy is kept: it is often a model's largest matrix."""
+"""The unembedding U, which turns a final residual into logits, and its centred view.
+
+Adding one vector to every row of U changes no probability. The *centred* rows, U less its mean row, are free of that
+choice. No centred copy is kept, since U is often a model's largest matrix.
+"""
 
 import numpy as np
 
 from maslov.core.backend import Array, Backend
+from maslov.core.errors import InputError
+from maslov.model.matrix import Matrix, Selection
 
 
 class Unembedding:
-    def __init__(self, backend: Backend, rows: Array) -> None:
-        self.rows = rows  # [vocabulary, width]
-        pieces = [rows[part] for part in backend.pieces(*rows.shape)]
-        total = np.sum([backend.get(piece.sum(0)) for piece in pieces], 0, dtype=np.float64)
-        self.mean = backend.put(np.asarray(total / len(rows), np.float32))  # [width]
-        squares = [backend.dots(centred, centred) for centred in (piece - self.mean for piece in pieces)]
-        self.centred_norms = backend.xp.concatenate(squares) ** 0.5  # [vocabulary]
+    def __init__(self, matrix: Matrix, cap: float | None = None) -> None:
+        self.matrix = matrix
+        self.backend = matrix.backend
+        self.vocabulary, self.width = matrix.shape
+        self._cap = cap
+        self.mean = self._mean_row()  # [width]
+        self.centred_norms = self._centred_norms()  # [vocabulary]
 
-    def directions(self, tokens: Array, centred: bool) -> Array:
-        """[tokens, width]."""
-        return self.rows[tokens] - self.mean if centred else self.rows[tokens]
+    def logits(self, finals: Array) -> Array:
+        """[rows, width], after the final norm, to [rows, vocabulary], before any soft-cap."""
+        return self.matrix.apply(finals)
+
+    def capped(self, logits: Array) -> Array:
+        """The logits as the softmax sees them."""
+        return soft_cap(self.backend, logits, self._cap)
+
+    def directions(self, tokens: Selection, centred: bool) -> Array:
+        """The tokens' rows: [tokens, width]."""
+        rows = self.matrix.rows(tokens)
+        return rows - self.mean if centred else rows
+
+    def differences(self, tokens: Selection, rivals: Selection) -> Array:
+        """U_t - U_w for each pair, the direction in which t gains on w: [pairs, width]."""
+        return self.matrix.rows(tokens) - self.matrix.rows(rivals)
+
+    def overlaps(self, tokens: Array) -> Array:
+        """The product of each token's centred row with every centred row: [tokens, vocabulary]."""
+        directions = self.directions(tokens, centred=True)
+        products = self.matrix.apply(directions)
+        products -= (directions @ self.mean)[:, None]
+        return products
+
+    def _mean_row(self) -> Array:
+        total = np.zeros(self.width, np.float64)
+        for part in self.backend.pieces(self.vocabulary, self.width):
+            total += self.backend.get(self.matrix.rows(part).sum(0))
+        return self.backend.put((total / self.vocabulary).astype(np.float32))
+
+    def _centred_norms(self) -> Array:
+        squares = []
+        for part in self.backend.pieces(self.vocabulary, self.width):
+            centred = self.directions(part, centred=True)
+            squares.append(self.backend.dots(centred, centred))
+        return self.backend.xp.concatenate(squares) ** 0.5
+
+
+def soft_cap(backend: Backend, logits: Array, cap: float | None) -> Array:
+    """cap * tanh(logits / cap), on the device or on the host. Without a cap, the logits themselves."""
+    if cap is None:
+        return logits
+    xp = np if isinstance(logits, np.ndarray) else backend.xp
+    return cap * xp.tanh(logits / cap)
+
+
+def require_finite(values: np.ndarray) -> None:
+    """`values` are logits, or made from them."""
+    if not np.isfinite(values).all():
+        raise InputError("the model's logits are NaN or infinite; check its weights for NaN")

@@ -1,114 +1,130 @@
-"""Weights under maslov's own names, and the layers that the kernel builds from them.
+"""A model's weights, as the matrices and norms that the forward pass uses.
 
-Every matrix is [out, in] and float32, whatever the checkpoint held.
+They are built from arrays under maslov's own names, which docs/formats.md lists. No other file looks weights up by
+those names, apart from the ones that read and write them.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from maslov.core.backend import Array
+from maslov.core.backend import Array, Backend
 from maslov.core.errors import InputError
+from maslov.model.matrix import DenseMatrix, Linear, Matrix
+from maslov.model.norm import Norm
+from maslov.model.source import Source, SourceIndex
 from maslov.model.spec import Spec
 
-
-@dataclass(frozen=True)
-class Linear:
-    weight: Array  # [out, in]
-    bias: Array | None  # [out]
-
-    def __call__(self, x: Array) -> Array:
-        """[rows, in] to [rows, out]."""
-        y = x @ self.weight.T
-        if self.bias is not None:
-            y += self.bias
-        return y
-
-    def outputs(self, part: slice) -> "Linear":
-        return Linear(self.weight[part], None if self.bias is None else self.bias[part])
+Shapes = dict[str, tuple[int, ...]]
 
 
-@dataclass(frozen=True)
-class Norm:
-    gain: Array  # [width]
-    bias: Array | None  # [width]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
-    """One sublayer. Attention's `into` makes queries, keys and values, in that order."""
+    """The weights of one sublayer: an attention block or an MLP."""
 
-    norm: Norm | None
-    into: Linear
-    gate: Linear | None
-    out: Linear
-    post_norm: Norm | None = None
-    query_norm: Norm | None = None  # over runs as long as its gain, like `key_norm`
-    key_norm: Norm | None = None
+    source: Source
+    norm: Norm | None  # of what it reads
+    into: Linear  # for attention, makes queries, keys and values, in that order
+    gate: Linear | None  # of a gated MLP
+    out: Linear  # from the heads' outputs or the neurons to the residual
+    post_norm: Norm | None  # of what it writes
+    query_norm: Norm | None
+    key_norm: Norm | None
 
-    def post_gain(self, x: Array) -> Array:
-        """The part of the post-norm that is the same at every position, on [..., width]."""
-        return x if self.post_norm is None else x * self.post_norm.gain
+    @property
+    def matrices(self) -> dict[str, Matrix]:
+        """By the names of their arrays."""
+        linears = {"in": self.into, "gate": self.gate, "out": self.out}
+        return {f"{self.source}.{part}": linear.matrix for part, linear in linears.items() if linear is not None}
+
+    def with_matrices(self, change: Callable[[Matrix], Matrix]) -> "Block":
+        """A copy with `change` made to each matrix. Norms and biases stay as they are."""
+
+        def changed(linear: Linear) -> Linear:
+            return Linear(change(linear.matrix), linear.bias)
+
+        gate = None if self.gate is None else changed(self.gate)
+        return replace(self, into=changed(self.into), gate=gate, out=changed(self.out))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Weights:
-    embed: Array  # [vocabulary, width]
-    positions: Array | None  # [context, width]
-    blocks: tuple[Block, ...]  # [2 * layers]: attention, MLP, attention, ...
-    norm: Norm
-    unembed: Array  # [vocabulary, width]
+    embed: Matrix  # [vocabulary, width]
+    positions: Matrix | None  # [context, width], where positions are learned
+    blocks: tuple[Block, ...]  # the sublayers, in the order in which they run
+    norm: Norm  # the final one
+    unembed: Matrix  # [vocabulary, width]
 
     @classmethod
-    def of(cls, spec: Spec, arrays: Mapping[str, Array]) -> "Weights":
-        def linear(name: str) -> Linear:
-            return Linear(arrays[name], arrays.get(f"{name}.bias"))
+    def of(cls, spec: Spec, arrays: Mapping[str, np.ndarray], backend: Backend) -> "Weights":
+        """Put the arrays on the backend's device."""
+        parts = _Parts(spec, arrays, backend)
+        embed = parts.matrix("embed")
+        return cls(
+            embed=embed,
+            positions=parts.matrix("positions") if "positions" in arrays else None,
+            blocks=tuple(parts.block(source) for source in SourceIndex(spec).sublayers),
+            norm=parts.norm("norm"),
+            unembed=parts.matrix("unembed") if "unembed" in arrays else embed,
+        )
 
-        def norm(name: str) -> Norm:
-            return Norm(arrays[name], arrays.get(f"{name}.bias"))
-
-        def block(name: str) -> Block:
-            gate = linear(f"{name}.gate") if f"{name}.gate" in arrays else None
-            names = (f"{name}.{kind}" for kind in ("norm", "post_norm", "query_norm", "key_norm"))
-            first, *others = (norm(one) if one in arrays else None for one in names)
-            return Block(first, linear(f"{name}.in"), gate, linear(f"{name}.out"), *others)
-
-        blocks = tuple(block(name) for name in sublayer_names(spec))
-        unembed = arrays.get("unembed", arrays["embed"])
-        return cls(arrays["embed"], arrays.get("positions"), blocks, norm("norm"), unembed)
+    def block(self, source: Source) -> Block:
+        """The weights of the sublayer that `source` is, or is a part of."""
+        return self.blocks[source.step - 1]  # step 0 is the embedding
 
 
-def sublayer_names(spec: Spec) -> list[str]:
-    return [f"L{layer}.{kind}" for layer in range(spec.layers) for kind in ("attn", "mlp")]
+@dataclass(frozen=True, eq=False)
+class _Parts:
+    spec: Spec
+    arrays: Mapping[str, np.ndarray]
+    backend: Backend
+
+    def block(self, source: Source) -> Block:
+        return Block(
+            source=source,
+            norm=self._optional_norm(f"{source}.norm"),
+            into=self._linear(f"{source}.in"),
+            gate=self._linear(f"{source}.gate") if f"{source}.gate" in self.arrays else None,
+            out=self._linear(f"{source}.out"),
+            post_norm=self._optional_norm(f"{source}.post_norm"),
+            query_norm=self._optional_norm(f"{source}.query_norm"),
+            key_norm=self._optional_norm(f"{source}.key_norm"),
+        )
+
+    def matrix(self, name: str) -> Matrix:
+        return DenseMatrix.of(self.backend, self.arrays[name])
+
+    def norm(self, name: str) -> Norm:
+        return Norm(
+            backend=self.backend,
+            gain=self.backend.put(self.arrays[name]),
+            bias=self._bias(name),
+            centres=self.spec.norm == "layer",
+            epsilon=self.spec.norm_epsilon,
+        )
+
+    def _optional_norm(self, name: str) -> Norm | None:
+        return self.norm(name) if name in self.arrays else None
+
+    def _linear(self, name: str) -> Linear:
+        return Linear(self.matrix(name), self._bias(name))
+
+    def _bias(self, name: str) -> Array | None:
+        bias = self.arrays.get(f"{name}.bias")
+        return None if bias is None else self.backend.put(bias)
 
 
 def check_arrays(spec: Spec, arrays: Mapping[str, np.ndarray]) -> None:
     """Refuse weights that do not fit the spec. Biases are optional, and so is a tied unembedding."""
-    width = spec.width
-    biased: dict[str, tuple[int, ...]] = {"norm": (width,)}
-    plain: dict[str, tuple[int, ...]] = {"embed": (spec.vocabulary, width)}
-    for layer in range(spec.layers):
-        attn, mlp = f"L{layer}.attn", f"L{layer}.mlp"
-        if spec.norm_place != "after":
-            biased[f"{attn}.norm"] = biased[f"{mlp}.norm"] = (width,)
-        if spec.norm_place != "before":
-            plain[f"{attn}.post_norm"] = plain[f"{mlp}.post_norm"] = (width,)
-        if spec.query_norm:
-            for name, every in {"query": spec.query_width, "key": spec.key_width}.items():
-                plain[f"{attn}.{name}_norm"] = (every if spec.query_norm == "all" else spec.head_width,)
-        biased[f"{attn}.in"] = (spec.query_width + 2 * spec.key_width, width)
-        biased[f"{attn}.out"] = (width, spec.query_width)
-        biased[f"{mlp}.in"] = (spec.neurons, width)
-        biased[f"{mlp}.out"] = (width, spec.neurons)
-        if spec.gated:
-            biased[f"{mlp}.gate"] = (spec.neurons, width)
-    required = plain | biased
-    if spec.rope is None:
-        required["positions"] = (spec.context, width)
-    optional = {"unembed": required["embed"], **{f"{name}.bias": shape[:1] for name, shape in biased.items()}}
-    if missing := [name for name in required if name not in arrays]:
-        raise InputError(f"the model lacks the weight {missing[0]}; fetch or convert it again")
+    with_optional_bias = _shapes_that_may_have_a_bias(spec)
+    required = _shapes_without_bias(spec) | with_optional_bias
+    optional = {f"{name}.bias": shape[:1] for name, shape in with_optional_bias.items()}
+    optional["unembed"] = required["embed"]
+
+    for name in required:
+        if name not in arrays:
+            raise InputError(f"the model lacks the weight {name}; fetch or convert it again")
     for name, array in arrays.items():
         shape = required.get(name) or optional.get(name)
         if array.shape != shape or array.dtype != np.float32:
@@ -116,3 +132,33 @@ def check_arrays(spec: Spec, arrays: Mapping[str, np.ndarray]) -> None:
                 f"the weight {name} is {array.dtype} {array.shape}, but the config implies float32 {shape}; "
                 "check that config and weights belong together"
             )
+
+
+def _shapes_without_bias(spec: Spec) -> Shapes:
+    shapes: Shapes = {"embed": (spec.vocabulary, spec.width)}
+    if spec.rope is None:
+        shapes["positions"] = (spec.context, spec.width)
+    for block in SourceIndex(spec).sublayers:
+        if spec.norm_place != "before":
+            shapes[f"{block}.post_norm"] = (spec.width,)
+        if block.is_attention and spec.query_norm:
+            over_all_heads = spec.query_norm == "all"
+            shapes[f"{block}.query_norm"] = (spec.query_width if over_all_heads else spec.head_width,)
+            shapes[f"{block}.key_norm"] = (spec.key_width if over_all_heads else spec.head_width,)
+    return shapes
+
+
+def _shapes_that_may_have_a_bias(spec: Spec) -> Shapes:
+    shapes: Shapes = {"norm": (spec.width,)}
+    for block in SourceIndex(spec).sublayers:
+        if spec.norm_place != "after":
+            shapes[f"{block}.norm"] = (spec.width,)
+        if block.is_attention:
+            shapes[f"{block}.in"] = (spec.query_width + 2 * spec.key_width, spec.width)
+            shapes[f"{block}.out"] = (spec.width, spec.query_width)
+        else:
+            shapes[f"{block}.in"] = (spec.neurons, spec.width)
+            shapes[f"{block}.out"] = (spec.width, spec.neurons)
+            if spec.gated:
+                shapes[f"{block}.gate"] = (spec.neurons, spec.width)
+    return shapes

@@ -1,6 +1,7 @@
 """A precision plan, and its JSON file."""
 
 import logging
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -14,9 +15,8 @@ from maslov.core.errors import InputError
 from maslov.core.input_files import PathLike
 from maslov.core.json_files import check_format, read_object, reading_fields
 from maslov.core.version import __version__
-from maslov.interventions.rounding import GROUP, WIDTHS, largest_level, require_width, rounded_matrix
+from maslov.interventions.rounding import GROUP, WIDTHS, RoundedMatrix, largest_level, require_width
 from maslov.model.model import Model, Provenance
-from maslov.model.weights import sublayer_names
 from maslov.quantization.allocation import mean_bits
 
 FORMAT, FORMAT_VERSION = "maslov-plan", 1
@@ -98,9 +98,9 @@ class PrecisionPlan:
     def apply(self, model: Model) -> Model:
         """A second model with the rounded weights, to explain or survey. They are held as float32."""
         backend, arrays, widths = model.backend, dict(model.arrays), self.widths(model)
-        for block, bits in zip(sublayer_names(model.spec), widths):
-            for name in _matrices(model, block):
-                arrays[name] = backend.get(rounded_matrix(backend, backend.put(arrays[name]), bits))
+        for block, bits in zip(model.kernel.weights.blocks, widths):
+            for name, matrix in block.matrices.items():
+                arrays[name] = RoundedMatrix(backend, matrix, bits).to_numpy()
         name = f"{model.name} at {mean_bits(block_sizes(model), widths):.2f} bits"
         provenance = Provenance(name, weight_names=model.provenance.weight_names)
         return Model(model.spec, arrays, model.tokenizer, provenance, backend)
@@ -122,20 +122,16 @@ def _from_layer_on(name: str) -> str:
     return re.sub(r"^\D*\.(?=\d)", "", name)
 
 
-def _matrices(model: Model, block: str) -> list[str]:
-    return [name for part in ("in", "gate", "out") if (name := f"{block}.{part}") in model.arrays]
-
-
 def block_sizes(model: Model) -> list[int]:
-    return [sum(model.arrays[name].size for name in _matrices(model, block)) for block in sublayer_names(model.spec)]
+    return [sum(math.prod(matrix.shape) for matrix in block.matrices.values()) for block in model.kernel.weights.blocks]
 
 
 def checkpoint_names(model: Model) -> dict[str, list[str]]:
     """For each sublayer, its matrices as the checkpoint names them."""
     names = model.provenance.weight_names
     return {
-        block: list(dict.fromkeys(theirs for ours in _matrices(model, block) for theirs in names[ours]))
-        for block in sublayer_names(model.spec)
+        block.source.name: list(dict.fromkeys(theirs for ours in block.matrices for theirs in names[ours]))
+        for block in model.kernel.weights.blocks
     }
 
 

@@ -11,11 +11,11 @@ from maslov.core.errors import require_at_least
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Estimate
 from maslov.core.result_page import ResultWithPage
+from maslov.interventions.rounding import round_weights
 from maslov.interventions.trials import Trials, route_masks, run_trials, trial_positions
 from maslov.model.model import Model
 from maslov.quantization.allocation import at_random, cheapest, mean_bits, neighbours
 from maslov.quantization.plan import PrecisionPlan, block_sizes, predicted_costs
-from maslov.quantization.rounded_weights import Rounding
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
@@ -111,7 +111,13 @@ def evaluate_plan(
 
     plans = {"plan": widths} | _baselines(plan, sizes, mean_bits(sizes, widths), random_plans, seed)
     distinct = list(dict.fromkeys(plans.values()))
-    trials = run_trials(model, batches, list(map(Rounding, distinct)), "Applying plans", progress)
+    trials = run_trials(
+        model,
+        batches,
+        [round_weights(model, dict(zip(model.sources.sublayers, one))) for one in distinct],
+        "Applying plans",
+        progress,
+    )
     rows = {"unrounded": 0} | {name: 1 + distinct.index(chosen) for name, chosen in plans.items()}
     routes = route_masks(rules, batches, trials.tokens[0], caps)
     groups = routes | {"all": np.ones(trials.kl.shape[1], bool)}

@@ -9,7 +9,7 @@ import numpy as np
 from maslov.core import defaults
 from maslov.core.errors import InputError
 from maslov.core.input_files import PathLike
-from maslov.interventions.rounding import require_width
+from maslov.interventions.rounding import require_width, round_weights
 from maslov.interventions.trials import route_masks, run_trials, trial_positions
 from maslov.model.model import Model
 from maslov.quantization.allocation import cheapest, mean_bits
@@ -21,7 +21,6 @@ from maslov.quantization.plan import (
     checkpoint_names,
     predicted_costs,
 )
-from maslov.quantization.rounded_weights import Rounding
 from maslov.retrieval.routes import DEFAULT_CAPS, ROUTES, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.samples import sampled_chunks
@@ -60,8 +59,8 @@ def quantize(
     tried: list[dict[int, np.ndarray]] = [{} for _ in sizes]  # for each block and width, each decision's KL
     wanted, label = [(step, first) for step in range(len(sizes))], "Rounding each block"
     while wanted:
-        alone = [tuple(width if other == step else None for other in range(len(sizes))) for step, width in wanted]
-        trials = run_trials(model, batches, list(map(Rounding, alone)), label, progress)
+        alone = [round_weights(model, {model.sources.sublayers[step]: width}) for step, width in wanted]
+        trials = run_trials(model, batches, alone, label, progress)
         for (step, width), kl in zip(wanted, trials.kl[1:]):
             tried[step][width] = kl
         routes = route_masks(rules, batches, trials.tokens[0], caps)

@@ -1,87 +1,103 @@
-"""Direct attribution through the frozen final norm. No vector is built for a circuit until it is a top one."""
+"""Direct attribution: how much of a logit, or of a margin, each source wrote.
+
+Along a direction u in the unembedding's space, a source that writes d gets  c = u . final_norm(d),  with the norm's
+scale frozen. For u = U_t that is its *attribution*; for u = U_t - U_v, its *pivotality*.
+
+Building d for every head and neuron would cost too much. So u is pulled back instead, through the final norm and
+each block's out matrix, to where it meets the activations.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from maslov.core.backend import Array
-from maslov.model.kernel import Kernel
-from maslov.readout.recording import Recording
-from maslov.readout.sources import circuit_count, circuits_of, locate
+from maslov.model.recording import Recording, SublayerRecord
 
 
-def before_norm(kernel: Kernel, directions: Array) -> Array:
-    """Directions [rows, width], pulled back through the final norm, all but its scale."""
-    return kernel.centre(directions * kernel.weights.norm.gain)
+@dataclass(frozen=True, eq=False)
+class CircuitWrites:
+    """Some heads and neurons of each decision, with what they wrote."""
+
+    circuits: np.ndarray  # [decisions, k], their numbers
+    writes: Array  # [decisions, k, width], after the final norm
+    signs: np.ndarray  # [decisions, k], of a neuron's activation; 0 for a head
 
 
-def block_attributions(kernel: Kernel, recording: Recording, directions: Array) -> np.ndarray:
-    """Along each decision's own direction: [decisions, blocks + 1], with `bias` last."""
-    backend, bias = kernel.backend, kernel.weights.norm.bias
-    pulled = before_norm(kernel, directions) * recording.scale
+def block_attributions(recording: Recording, directions: Array) -> np.ndarray:
+    """Along each decision's own direction, [decisions, width]. The result is [decisions, blocks + 1], `bias` last."""
+    backend = recording.backend
+    pulled = recording.final_norm.pull_back(directions)
     parts = [backend.dots(write, pulled) for write in recording.writes]
-    parts.append(parts[0] * 0 if bias is None else directions @ bias)
+    bias = recording.final_norm.norm.bias
+    parts.append(backend.xp.zeros_like(parts[0]) if bias is None else directions @ bias)
     return backend.get(backend.xp.stack(parts, 1)).astype(np.float64)
 
 
-def circuit_attributions(kernel: Kernel, recording: Recording, directions: Array, which: Array) -> Array:
+def unscaled_circuit_attributions(recording: Recording, directions: Array, which: Array) -> Array:
     """Every head and neuron, for decision i along directions[which[i]]: [decisions, circuits].
 
-    Decisions share tokens, so each direction goes back through the output matrices only once.
-    The norm's scale is left out: it is one positive factor a decision.
+    Decisions share tokens, so each distinct direction, [distinct, width], is pulled back only once. The final
+    norm's scale is left out. It is one positive factor for each decision, so it changes no rank and no ratio.
     """
-    spec, backend = kernel.spec, kernel.backend
-    pulled, count = before_norm(kernel, directions), len(which)
-    attributions = backend.empty(count, circuit_count(spec))
-    for step, block in enumerate(kernel.weights.blocks):
-        table, activations = (block.post_gain(pulled) @ block.out.weight)[which], recording.scaled(step)
-        if step % 2:
-            backend.xp.multiply(table, activations, out=attributions[:, circuits_of(spec, step)])
+    backend = recording.backend
+    pulled = recording.final_norm.norm.pull_back_unscaled(directions)
+    attributions = backend.empty(len(recording), recording.sources.circuit_count)
+    for sublayer in recording.sublayers:
+        worth = sublayer.pull_back(pulled)[which]  # [decisions, activations], of one unit of each
+        circuits = recording.sources.circuits_of(sublayer.source)
+        if sublayer.source.is_attention:
+            attributions[:, circuits] = _summed_by_head(recording, sublayer, worth)
         else:
-            by_head = (count, spec.heads, spec.head_width)
-            attributions[:, circuits_of(spec, step)] = backend.dots(
-                table.reshape(by_head), activations.reshape(by_head)
-            )
+            backend.xp.multiply(worth, sublayer.scaled_activations, out=attributions[:, circuits])
     return attributions
 
 
-def head_attributions(kernel: Kernel, recording: Recording, directions: Array) -> np.ndarray:
-    """Along each decision's own direction: [decisions, layers, heads]."""
-    backend, by_head = kernel.backend, (len(directions), kernel.spec.heads, -1)
-    pulled = before_norm(kernel, directions) * recording.scale
-    layers = [
-        backend.dots(
-            *(x.reshape(by_head) for x in (block.post_gain(pulled) @ block.out.weight, recording.scaled(step)))
-        )
-        for step, block in list(enumerate(kernel.weights.blocks))[::2]
-    ]
+def head_attributions(recording: Recording, directions: Array) -> np.ndarray:
+    """Along each decision's own direction, [decisions, width]. The result is [decisions, layers, heads]."""
+    backend = recording.backend
+    pulled = recording.final_norm.pull_back(directions)
+    attention = [sublayer for sublayer in recording.sublayers if sublayer.source.is_attention]
+    layers = [_summed_by_head(recording, sublayer, sublayer.pull_back(pulled)) for sublayer in attention]
     return backend.get(backend.xp.stack(layers, 1))
 
 
-def circuit_writes(kernel: Kernel, recording: Recording, circuits: np.ndarray) -> tuple[Array, np.ndarray]:
-    """What `circuits` [decisions, k] add to the residual, [decisions, k, width], and the sign of each
-    neuron's activation, [decisions, k], which is 0 for a head."""
-    spec, backend = kernel.spec, kernel.backend
+def _summed_by_head(recording: Recording, sublayer: SublayerRecord, worth: Array) -> Array:
+    """Each activation times its worth, [decisions, heads * head_width], summed to [decisions, heads]."""
+    by_head = (len(recording), recording.sources.units_in(sublayer.source), -1)
+    return recording.backend.dots(worth.reshape(by_head), sublayer.scaled_activations.reshape(by_head))
+
+
+def circuit_writes(recording: Recording, circuits: np.ndarray) -> CircuitWrites:
+    """The vectors of a few circuits of each decision, given by their numbers: [decisions, k]."""
+    backend = recording.backend
     count, k = circuits.shape
-    steps, units = locate(spec, circuits.ravel())
-    writes, strengths = backend.empty(count * k, spec.width), backend.put(np.zeros(count * k, np.float32))
+
+    # One entry for each pair of a decision and a circuit, so that a block serves all its entries at once.
+    decisions = np.repeat(np.arange(count), k)
+    steps, units = recording.sources.locate(circuits.ravel())
+    writes = backend.empty(count * k, recording.final.shape[1])
+    strengths = backend.put(np.zeros(count * k, np.float32))
     for step in np.unique(steps).tolist():
-        block, activations = kernel.weights.blocks[step], recording.scaled(step)
-        weight = block.out.weight
-        places = np.flatnonzero(steps == step)
-        if step % 2:
-            distinct, which = np.unique(units[places], return_inverse=True)
-            strength = activations[backend.put(places // k), backend.put(units[places])]
-            columns = block.post_gain(weight.T[backend.put(distinct)])
-            writes[backend.put(places)] = columns[backend.put(which)] * strength[:, None]
-            strengths[backend.put(places)] = strength
-            continue
-        for head in np.unique(units[places]).tolist():
-            mine, part = (places[units[places] == head], slice(head * spec.head_width, (head + 1) * spec.head_width))
-            writes[backend.put(mine)] = block.post_gain(activations[backend.put(mine // k), part] @ weight[:, part].T)
-    return writes.reshape(count, k, -1), np.sign(backend.get(strengths)).astype(np.int8).reshape(count, k)
+        sublayer = recording.sublayer(recording.sources.blocks[step])
+        entries = np.flatnonzero(steps == step)
+        activations = sublayer.scaled_activations
+        if sublayer.source.is_attention:
+            head_width = activations.shape[1] // recording.sources.units_in(sublayer.source)
+            for head in np.unique(units[entries]).tolist():
+                of_head = entries[units[entries] == head]
+                inputs = slice(head * head_width, (head + 1) * head_width)
+                outputs = activations[backend.put(decisions[of_head]), inputs]
+                writes[backend.put(of_head)] = sublayer.with_gain(sublayer.out.matrix.apply(outputs, inputs))
+        else:
+            strength = activations[backend.put(decisions[entries]), backend.put(units[entries])]
+            neurons, which = np.unique(units[entries], return_inverse=True)
+            columns = sublayer.with_gain(sublayer.out.matrix.columns(backend.put(neurons)))
+            writes[backend.put(entries)] = columns[backend.put(which)] * strength[:, None]
+            strengths[backend.put(entries)] = strength
 
-
-def after_norm(kernel: Kernel, recording: Recording, writes: Array) -> Array:
-    """Writes [decisions, k, width] as the unembedding sees them."""
-    seen = kernel.centre(writes) * kernel.weights.norm.gain
-    seen *= recording.scale[:, :, None]
-    return seen
+    return CircuitWrites(
+        circuits=circuits,
+        writes=recording.final_norm.apply(writes.reshape(count, k, -1)),
+        signs=np.sign(backend.get(strengths)).astype(np.int8).reshape(count, k),
+    )

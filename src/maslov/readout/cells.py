@@ -1,4 +1,4 @@
-"""A decision's place in the power diagram: the nearest rivals' facets, and a plane section through them."""
+"""A picture of a decision's cell: a plane section through the final residual and its two nearest facets."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,14 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.algebra.polynomials import Point, plane_cells
-from maslov.core.backend import Array
 from maslov.model.model import Model
+from maslov.readout.facets import RowOverlaps, rank_facets
 
 REACH = 2.5  # of the section, in distances to the second facet
+SHORTEST_DISTANCE = 1e-3  # so that a tie still has a picture
 
 
 @dataclass(frozen=True)
 class TokenCell:
+    """The part of a section in which one token wins."""
+
     token_id: int
     token: str
     corners: list[Point]
@@ -21,48 +24,48 @@ class TokenCell:
 
 @dataclass(frozen=True)
 class Section:
-    """A square centred on the residual. x points at the nearest facet, and the plane holds the second's normal,
-    so both lie at their true distances."""
+    """A square centred on the final residual.
 
-    reach: float
+    Its x axis points at the nearest facet, and its plane holds the second facet's normal, so both facets lie at
+    their true distances.
+    """
+
+    reach: float  # half of the square's side
     facet_distance: float
     cells: list[TokenCell]  # the model's token first
 
 
-def overlaps(model: Model, tokens: np.ndarray) -> dict[int, np.ndarray]:
-    """For each distinct token, its centred row's product with every centred row: [vocabulary]."""
-    unembedding, distinct = model.unembedding, np.unique(tokens)
-    directions: Array = unembedding.directions(model.backend.put(distinct), centred=True)
-    products = directions @ unembedding.rows.T
-    products -= (directions @ unembedding.mean)[:, None]
-    return dict(zip(distinct.tolist(), model.backend.get(products)))
-
-
-def facet_distances(model: Model, logits: np.ndarray, token: int, overlap: np.ndarray) -> np.ndarray:
-    """To each rival's tie with `token`: [vocabulary]. Infinite for the token itself, and for a row equal to its own."""
-    squares = model.backend.get(model.unembedding.centred_norms) ** 2
-    lengths = squares - 2 * overlap + squares[token]
-    apart = lengths > 1e-5 * squares[token]
-    return np.where(apart, (logits[token] - logits) / np.sqrt(np.where(apart, lengths, 1)), np.inf)
-
-
-def sections(model: Model, logits: np.ndarray) -> Iterator[Section]:
+def sections(model: Model, logits: np.ndarray, overlaps: RowOverlaps | None = None) -> Iterator[Section]:
     """One for each row of [decisions, vocabulary]."""
-    tokens, nearest = logits.argmax(1), []
-    known = overlaps(model, tokens)
-    for row, token in zip(logits, tokens.tolist()):
-        distances = facet_distances(model, row, token, known[token])
-        first = distances.argmin()
-        distances[first] = np.inf
-        nearest.append((first, distances.argmin()))
-    known |= overlaps(model, np.setdiff1d(nearest, tokens))
-    for row, token, rivals in zip(logits, tokens.tolist(), np.array(nearest)):
-        normals = model.host_unembedding[rivals].astype(np.float64) - model.host_unembedding[token]  # [2, width]
-        lengths = np.linalg.norm(normals, axis=1).clip(min=1e-30)
-        cosine = float(normals[0] @ normals[1] / lengths.prod())
-        across, second = ((known[rival] - known[token]) / float(n) for rival, n in zip(rivals.tolist(), lengths))
-        up = (second - cosine * across) / max(1e-6, 1 - cosine**2) ** 0.5
-        near, far = ((row[token] - row[rivals]) / lengths).tolist()
-        reach = REACH * max(far, 1e-3)
-        cells = plane_cells(row, across, up, reach)
-        yield Section(reach, near, [TokenCell(c.term, model.tokenizer.label(c.term), c.corners) for c in cells])
+    overlaps = overlaps or RowOverlaps(model.unembedding)
+    tokens = logits.argmax(1)
+    on_device = model.backend.put(logits.astype(np.float32, copy=False))
+    nearest_two = rank_facets(model.unembedding, on_device, tokens, 2, overlaps, skip_twins=True).rivals
+    overlaps.compute(nearest_two)
+    for row, token, rivals in zip(logits, tokens.tolist(), nearest_two):
+        yield _section(model, row, token, rivals, overlaps)
+
+
+def _section(model: Model, logits: np.ndarray, token: int, rivals: np.ndarray, overlaps: RowOverlaps) -> Section:
+    """`logits` is [vocabulary], and `rivals` holds the tokens beyond the two nearest facets."""
+    get = model.backend.get
+    rival_rows = get(model.unembedding.directions(model.backend.put(rivals), centred=False))
+    own_row = get(model.unembedding.directions(token, centred=False))
+    normals = rival_rows.astype(np.float64) - own_row  # [2, width]
+    lengths = np.linalg.norm(normals, axis=1).clip(min=1e-30)
+    cosine = float(normals[0] @ normals[1] / lengths.prod())
+
+    # How every logit changes with a unit step along each normal: [vocabulary].
+    first_rival, second_rival = rivals.tolist()
+    along_first = get(overlaps[first_rival] - overlaps[token]) / float(lengths[0])
+    along_second = get(overlaps[second_rival] - overlaps[token]) / float(lengths[1])
+    # The y axis is the part of the second normal that is at right angles to the first.
+    along_y = (along_second - cosine * along_first) / max(1e-6, 1 - cosine**2) ** 0.5
+
+    nearest, second_nearest = ((logits[token] - logits[rivals]) / lengths).tolist()
+    reach = REACH * max(second_nearest, SHORTEST_DISTANCE)
+    cells = [
+        TokenCell(cell.term, model.tokenizer.label(cell.term), cell.corners)
+        for cell in plane_cells(logits, along_first, along_y, reach)
+    ]
+    return Section(reach, nearest, cells)

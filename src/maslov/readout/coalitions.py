@@ -1,4 +1,4 @@
-"""All of one decision's coalition questions, within one time limit. `certify` and surveys share this."""
+"""How few sources decide a token, and how few flip it, within one time limit. `certify` and surveys share this."""
 
 import time
 from collections.abc import Callable
@@ -8,53 +8,79 @@ import numpy as np
 
 from maslov.algebra import Contest, Flip, Support, flip_number, robust_support_number, support_number
 from maslov.model.model import Model
-from maslov.readout.decomposition import Activity, source_vectors
-from maslov.readout.reader import Columns
+from maslov.model.recording import Recording
+from maslov.readout.columns import Columns
+from maslov.readout.decomposition import source_vectors
 
-SPARE = 0.1  # of the time limit, for the solver to stop in and the answer to be put together
+SPARE_TIME = 0.1  # of the time limit, for the solver to stop in and the answer to be put together
+SIGMA_SHARE = 0.35  # of the time that is left, for the token's own support number
 
 
 @dataclass(frozen=True)
-class Answers:
-    flip: Flip
-    sigma: Support
-    robust: Support
+class CoalitionNumbers:
+    flip: Flip  # the fewest sources whose removal overturns the token
+    sigma: Support  # the fewest whose sum alone decides it
+    robust: Support  # the fewest that decide it whatever is taken from the others
     controls: dict[int, Support]  # sigma for other tokens, the runner-up first
 
 
 def control_tokens(vocabulary: int, token: int, runner_up: int, count: int, seed: int) -> list[int]:
-    """The random ones depend on the decision, so that a survey does not ask about the same token throughout."""
-    drawn = np.random.default_rng([seed, token, runner_up]).choice(vocabulary, min(count + 2, vocabulary), False)
-    return [runner_up, *[other for other in drawn.tolist() if other not in (token, runner_up)][:count]]
+    """The runner-up, and `count` random tokens.
+
+    The random ones depend on the decision, so that a survey does not ask about the same token throughout.
+    """
+    rng = np.random.default_rng([seed, token, runner_up])
+    drawn = rng.choice(vocabulary, min(count + 2, vocabulary), replace=False).tolist()
+    others = [other for other in drawn if other not in (token, runner_up)]
+    return [runner_up, *others[:count]]
 
 
-def solve(
-    contest: Contest, controls: list[int], started: float, time_limit: float, step: Callable[[], object] = lambda: None
-) -> Answers:
-    """Time that one question leaves goes to those after it."""
+def find_coalitions(
+    contest: Contest,
+    controls: list[int],
+    started: float,
+    time_limit: float,
+    on_answer: Callable[[], object] = lambda: None,
+) -> CoalitionNumbers:
+    """`started` is from `time.monotonic`. Time that one question leaves unused goes to those after it."""
+    deadline = started + (1 - SPARE_TIME) * time_limit
 
-    def share(part: float) -> float:
-        step()
-        return part * (started + (1 - SPARE) * time_limit - time.monotonic())
+    def seconds_left() -> float:
+        return deadline - time.monotonic()
 
     flip = flip_number(contest)
-    sigma = support_number(contest, share(0.35))
-    others = {
-        token: support_number(contest.for_token(token), share(1 / (len(controls) - i + 2)))
-        for i, token in enumerate(controls)
-    }
-    return Answers(flip, sigma, robust_support_number(contest, share(1)), others)
+    on_answer()
+    sigma = support_number(contest, SIGMA_SHARE * seconds_left())
+    on_answer()
+    control_supports = {}
+    for done, token in enumerate(controls):
+        shares = len(controls) - done + 2  # the robust number, which comes last, gets two
+        control_supports[token] = support_number(contest.for_token(token), seconds_left() / shares)
+        on_answer()
+    robust = robust_support_number(contest, seconds_left())
+    return CoalitionNumbers(flip=flip, sigma=sigma, robust=robust, controls=control_supports)
 
 
-def survey_columns(model: Model, activity: Activity, measured: Columns, level: str, limit: float, seed: int) -> Columns:
-    rows, decisions = [], zip(measured["token_id"].tolist(), measured["runner_up_id"].tolist())
-    for (token, runner_up), vectors in zip(decisions, source_vectors(model, activity, level)):
+def support_columns(
+    model: Model, recording: Recording, measured: Columns, level: str, time_limit: float, seed: int
+) -> Columns:
+    """The columns of `SupportColumns`, with `time_limit` seconds for each decision."""
+    tokens = measured["token_id"].tolist()
+    runners_up = measured["runner_up_id"].tolist()
+    rows = []
+    for token, runner_up, vectors in zip(tokens, runners_up, source_vectors(model, recording, level)):
         contest = Contest.of_vectors(vectors, model.host_unembedding, token)
-        found = solve(contest, control_tokens(contest.tokens, token, runner_up, 1, seed), time.monotonic(), limit)
-        controls = list(found.controls.values())
+        controls = control_tokens(contest.tokens, token, runner_up, 1, seed)
+        found = find_coalitions(contest, controls, time.monotonic(), time_limit)
+        supports = {
+            "sigma": found.sigma,
+            "robust_sigma": found.robust,
+            "runner_up_sigma": found.controls[controls[0]],
+            "random_sigma": found.controls[controls[-1]],
+        }
         row: dict[str, object] = {"flip_number": found.flip.number, "reducibility": found.sigma.reducibility}
-        supports = {"": found.sigma, "robust_": found.robust, "runner_up_": controls[0], "random_": controls[-1]}
-        for prefix, support in supports.items():
-            row |= {f"{prefix}sigma": support.upper, f"{prefix}sigma_low": support.lower}
+        for name, support in supports.items():
+            row[name] = support.upper
+            row[f"{name}_low"] = support.lower
         rows.append(row)
     return {name: np.array([row[name] for row in rows], object) for name in rows[0]}

@@ -1,52 +1,65 @@
-"""A decision's columns. The same names serve Python, JSON and Parquet; docs/measures.md defines them."""
+"""A decision's columns. The same names serve Python, JSON and Parquet.
 
+To add one, declare it in `Row`, and have `Reader.read` in reader.py return it under the same name. It then appears
+in `explain` and in new surveys. A column that only an option adds gets a class of its own, like those at the end.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 DEPTHS = (1, 2, 3, 5)  # how many top circuits a survey ablates together
+
+Columns = dict[str, np.ndarray]  # each [decisions]; a masked value, or None in an object array, is null
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    document: int
-    position: int
+    """One decision: the token t that the model picks after a context, against its runner-up v."""
+
+    document: int  # counted from 0, in reading order
+    position: int  # of the context's last token, in its document
     context_length: int
-    next_id: int | None
-    token_id: int
+    next_id: int | None  # the text's own next token, where there is one
+    token_id: int  # t
     token: str
-    runner_up_id: int
+    runner_up_id: int  # v
 
     logit: float
     prob: float
-    margin: float
-    normalised_margin: float
-    facet_distance: float
-    facet_id: int
-    coherence: float
-    pr: float
-    pr_signed: float
-    mu: int
-    top_source: str
-    top_dla: float
-    top_pivotality: float
-    top_supports: bool
-    reconstruction_error: float
-    block_pr: float
-    blocks_to_flip: int | None
+    margin: float  # t's logit less v's
+    normalised_margin: float  # how far the final residual is from a tie with v
+    facet_distance: float  # how far it is from the nearest tie with any token
+    facet_id: int  # that token
+    coherence: float  # the cosine of t's and v's rows of the unembedding
+    pr: float  # the participation ratio: over about how many heads and neurons t's logit is spread
+    pr_signed: float  # the same, with those that work against t too
+    mu: int  # how many of the 12 top heads and neurons would pick t on their own
+    top_source: str  # the head or neuron that adds most to t's logit
+    top_dla: float  # what it adds
+    top_pivotality: float  # what it adds to the margin
+    top_supports: bool  # whether it would pick t on its own
+    reconstruction_error: float  # how far the blocks' attributions sum from the logit
+    block_pr: float  # the participation ratio of the blocks that add to the margin
+    blocks_to_flip: int | None  # the fewest blocks that carry more than the margin
 
     # Null without a store.
-    route: str | None = None
-    store_token_id: int | None = None
-    candidates: int | None = None
-    rule: str | None = None
-    rule_rank: int | None = None
-    rules_fired: tuple[str, ...] | None = None
-    any_rule_top1: bool | None = None
-    floor_covered: bool | None = None
-    frequency_covered: bool | None = None
+    route: str | None = None  # retrieved, selected or composed
+    store_token_id: int | None = None  # the store's own prediction
+    candidates: int | None = None  # how many tokens the store proposes
+    rule: str | None = None  # the first rule that proposes t
+    rule_rank: int | None = None  # t's place in that rule's list, from 1
+    rules_fired: tuple[str, ...] | None = None  # the rules that propose anything
+    any_rule_top1: bool | None = None  # whether t heads any rule's list
+    floor_covered: bool | None = None  # a control: t is a recent token, or one of the commonest
+    frequency_covered: bool | None = None  # a control: t is among as many of the commonest as there are candidates
 
 
 @dataclass(frozen=True)
 class AblationColumns:
+    """`flip_k` is whether the token changes without its k top circuits, and `pivotality_k` their part of the margin."""
+
     flip_1: bool
     flip_2: bool
     flip_3: bool
@@ -55,13 +68,13 @@ class AblationColumns:
     pivotality_2: float
     pivotality_3: float
     pivotality_5: float
-    ablated_token_id: int
-    rescued: bool
+    ablated_token_id: int  # the token without the first of them
+    rescued: bool  # the first carries more than the margin, and yet the token stays
 
 
 @dataclass(frozen=True)
 class RepairColumns:
-    """Null unless `rescued`, and for a probe that was not asked for."""
+    """What undoes a rescue. Null unless `rescued`, and for a probe that was not asked for."""
 
     undoing_blocks: int | None
     undoing_heads: int | None
@@ -70,12 +83,12 @@ class RepairColumns:
 
 @dataclass(frozen=True)
 class QuantColumns:
-    quant_flip_rate: float
+    quant_flip_rate: float  # the share of blocks that flip the token when their write alone is rounded
 
 
 @dataclass(frozen=True)
 class SupportColumns:
-    """A sigma is the size of the smallest set found, or null; its `_low` is a lower bound."""
+    """A sigma is the size of the smallest deciding set of sources found, or null. Its `_low` is a lower bound."""
 
     flip_number: int
     reducibility: str
@@ -87,3 +100,17 @@ class SupportColumns:
     runner_up_sigma_low: int
     random_sigma: int | None
     random_sigma_low: int
+
+
+def concatenate_columns(parts: Sequence[Columns]) -> Columns:
+    """The decisions of all the parts, end to end."""
+    joined = {}
+    for name, first in parts[0].items():
+        concatenate = np.ma.concatenate if isinstance(first, np.ma.MaskedArray) else np.concatenate
+        joined[name] = concatenate([part[name] for part in parts])
+    return joined
+
+
+def safe_ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """0 where there is nothing to divide by, so that no column is ever NaN. All three are [decisions]."""
+    return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=denominator > 0)

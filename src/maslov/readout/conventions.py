@@ -1,61 +1,83 @@
-"""The two conventions: which circuits are scored, which are top, and how wide their sum is."""
+"""The two conventions: which heads and neurons are scored, which of them are top, and how widely the logit is spread.
+
+`centred` scores them all, and takes the 12 of largest attribution. `paper` does what produced the paper's tables: it
+scores only the loudest, and takes the 6 best heads and the 6 best neurons among those.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from maslov.core.backend import Array, Backend
-from maslov.model.kernel import Kernel
-from maslov.readout.recording import Recording
-from maslov.readout.sources import circuits_of
+from maslov.model.recording import Recording
+from maslov.readout.columns import safe_ratio
 
-TOP = 12
-PAPER_HEADS, PAPER_NEURONS_A_LAYER = 64, 16
+TOP_CIRCUITS = 12
+PAPER_HEADS = 64  # in the whole model
+PAPER_NEURONS = 16  # in each layer
 
 
-@dataclass(frozen=True)
-class Scored:
-    top: np.ndarray  # [decisions, at most 12] circuits, largest attribution first
+@dataclass(frozen=True, eq=False)
+class CircuitScores:
+    top: np.ndarray  # [decisions, at most 12], circuits' numbers, the largest attribution first
     pr: np.ndarray  # [decisions]
     pr_signed: np.ndarray  # [decisions]
 
 
-def score(kernel: Kernel, recording: Recording, attributions: Array, convention: str) -> Scored:
-    backend = kernel.backend
+def score_circuits(recording: Recording, attributions: Array, convention: str) -> CircuitScores:
+    """`attributions` is [decisions, circuits]."""
+    backend = recording.backend
     if convention == "centred":
-        return Scored(backend.get(backend.top(attributions, TOP)), *_participation(backend, attributions))
-    groups = _shortlists(kernel, recording)
-    scores = [backend.take(attributions, group) for group in groups]
-    best = [backend.take(group, backend.top(part, TOP // 2)) for group, part in zip(groups, scores)]
-    top = backend.xp.concatenate(best, 1)
-    top = backend.take(top, backend.top(backend.take(attributions, top), TOP))
-    return Scored(backend.get(top), *_participation(backend, backend.xp.concatenate(scores, 1)))
+        scored = attributions
+        top = backend.top(attributions, TOP_CIRCUITS)
+    else:
+        heads = _loudest_heads(recording)
+        neurons = _loudest_neurons(recording)
+        scored = backend.take(attributions, backend.xp.concatenate([heads, neurons], 1))
+        top_heads = _best_among(backend, attributions, heads, TOP_CIRCUITS // 2)
+        top_neurons = _best_among(backend, attributions, neurons, TOP_CIRCUITS // 2)
+        top = _best_among(backend, attributions, backend.xp.concatenate([top_heads, top_neurons], 1), TOP_CIRCUITS)
+    pr, pr_signed = _participation_ratios(backend, scored)
+    return CircuitScores(backend.get(top), pr, pr_signed)
 
 
-def _shortlists(kernel: Kernel, recording: Recording) -> tuple[Array, Array]:
-    """The heads and the neurons that the paper's tool scores, each [decisions, some] circuits."""
-    spec, backend = kernel.spec, kernel.backend
-    by_head = (values.reshape(-1, spec.heads, spec.head_width) for values in recording.activations[::2])
-    loudness = backend.xp.concatenate([backend.dots(values, values) for values in by_head], 1)
-    neurons = [
-        backend.top(abs(recording.activations[step]), PAPER_NEURONS_A_LAYER) + circuits_of(spec, step).start
-        for step in range(1, 2 * spec.layers, 2)
-    ]
-    return backend.top(loudness, PAPER_HEADS), backend.xp.concatenate(neurons, 1)
+def _best_among(backend: Backend, attributions: Array, circuits: Array, count: int) -> Array:
+    """Of [decisions, some] circuits, the `count` of largest attribution, largest first."""
+    places = backend.top(backend.take(attributions, circuits), count)
+    return backend.take(circuits, places)
 
 
-def _participation(backend: Backend, scores: Array) -> tuple[np.ndarray, np.ndarray]:
-    """The ratio over the positive scores, and over all."""
+def _loudest_heads(recording: Recording) -> Array:
+    """The heads whose outputs have the largest norm: [decisions, at most 64]. Heads have the first numbers."""
+    backend = recording.backend
+    squared_norms = []
+    for sublayer in recording.sublayers:
+        if sublayer.source.is_attention:
+            outputs = sublayer.activations.reshape(len(recording), recording.sources.units_in(sublayer.source), -1)
+            squared_norms.append(backend.dots(outputs, outputs))
+    return backend.top(backend.xp.concatenate(squared_norms, 1), PAPER_HEADS)
+
+
+def _loudest_neurons(recording: Recording) -> Array:
+    """Each layer's neurons of largest absolute activation: [decisions, layers * 16]."""
+    backend = recording.backend
+    neurons = []
+    for sublayer in recording.sublayers:
+        if not sublayer.source.is_attention:
+            units = backend.top(abs(sublayer.activations), PAPER_NEURONS)
+            neurons.append(units + recording.sources.circuits_of(sublayer.source).start)
+    return backend.xp.concatenate(neurons, 1)
+
+
+def _participation_ratios(backend: Backend, scores: Array) -> tuple[np.ndarray, np.ndarray]:
+    """(sum c)^2 / sum c^2 for each row of [decisions, scored]: over the positive c, and over all."""
     sums = backend.empty(4, len(scores))
     for rows in backend.pieces(*scores.shape, scale=2):
-        piece = scores[rows]
-        positive = piece.clip(min=0)
-        sums[0, rows], sums[1, rows] = positive.sum(1), backend.dots(positive, positive)
-        sums[2, rows], sums[3, rows] = piece.sum(1), backend.dots(piece, piece)
-    total, squares, signed_total, signed_squares = backend.get(sums).astype(np.float64)
-    return ratio(total**2, squares), ratio(signed_total**2, signed_squares)
-
-
-def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """0 where there is nothing to divide by, so that no column is ever NaN."""
-    return np.divide(numerator, denominator, out=np.zeros(len(numerator)), where=denominator > 0)
+        signed = scores[rows]
+        positive = signed.clip(min=0)
+        sums[0, rows] = positive.sum(1)
+        sums[1, rows] = backend.dots(positive, positive)
+        sums[2, rows] = signed.sum(1)
+        sums[3, rows] = backend.dots(signed, signed)
+    positive_total, positive_squares, signed_total, signed_squares = backend.get(sums).astype(np.float64)
+    return safe_ratio(positive_total**2, positive_squares), safe_ratio(signed_total**2, signed_squares)

@@ -1,4 +1,4 @@
-"""Every per-decision measure, from a recording."""
+"""Every measure of a decision that needs no store, from a recording."""
 
 from dataclasses import dataclass
 
@@ -7,18 +7,35 @@ import numpy as np
 from maslov.core.backend import Array
 from maslov.core.defaults import CONVENTIONS
 from maslov.core.errors import require_choice
-from maslov.model.kernel import require_finite
-from maslov.model.model import Model
-from maslov.readout import attribution
-from maslov.readout.conventions import ratio, score
-from maslov.readout.facets import distances_to, nearest_facets
-from maslov.readout.multiplicity import OwnArgmax
-from maslov.readout.recording import Recording
-from maslov.readout.sources import circuit_names
+from maslov.model.recording import Recording
+from maslov.model.source import SourceIndex
+from maslov.model.unembedding import Unembedding
+from maslov.readout.attribution import block_attributions, circuit_writes, unscaled_circuit_attributions
+from maslov.readout.columns import Columns, safe_ratio
+from maslov.readout.competition import Competition, read_competition
+from maslov.readout.conventions import score_circuits
+from maslov.readout.multiplicity import OwnArgmaxes
 
-RIVALS = 16  # highest logits that are tried as refuters
 
-Columns = dict[str, np.ndarray]  # each [decisions]; a masked array, or None in an object array, is null
+@dataclass(frozen=True, eq=False)
+class BlockParts:
+    """Each block's part of each decision. Arrays are [decisions, blocks + 1], with `bias` last."""
+
+    attributions: np.ndarray  # they sum to the convention's logit
+    pivotalities: np.ndarray  # they sum to the margin
+    columns: Columns
+
+
+@dataclass(frozen=True, eq=False)
+class TopCircuits:
+    """Each decision's k top heads and neurons, the largest attribution first."""
+
+    numbers: np.ndarray  # [decisions, k], in the model's `SourceIndex`
+    attributions: np.ndarray  # [decisions, k]
+    pivotalities: np.ndarray  # [decisions, k]
+    writes: Array  # [decisions, k, width], after the final norm
+    own_argmaxes: np.ndarray | None  # [decisions, k], where they were asked for
+    columns: Columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,105 +43,113 @@ class Anatomy:
     """The columns of a recording's decisions, and the parts that they were made from."""
 
     columns: Columns
-    logits: Array  # [decisions, vocabulary]
-    log_partition: np.ndarray  # [decisions], after any soft-cap
-    rivals: np.ndarray  # [decisions, some] tokens by logit, t first
-    blocks: np.ndarray  # [decisions, blocks + 1] attributions, `bias` last
-    block_pivotalities: np.ndarray  # the same shape
-    circuits: np.ndarray  # [decisions, k] top circuits
-    circuit_attributions: np.ndarray  # [decisions, k]
-    circuit_pivotalities: np.ndarray  # [decisions, k]
-    circuit_writes: Array  # [decisions, k, width], after the final norm
-    own_argmaxes: np.ndarray | None  # [decisions, k]
+    competition: Competition
+    blocks: BlockParts
+    top: TopCircuits
 
 
 class Reader:
-    """One serves a whole survey, from several threads: it remembers circuits' own argmaxes."""
+    """One reader serves a whole survey, from several threads, since it remembers neurons' own argmaxes."""
 
-    def __init__(self, model: Model, convention: str = "centred") -> None:
+    def __init__(self, unembedding: Unembedding, sources: SourceIndex, convention: str = "centred") -> None:
         require_choice("convention", convention, CONVENTIONS)
-        self.kernel, self.backend, self.unembedding = model.kernel, model.backend, model.unembedding
-        self.convention = convention
-        self._own = OwnArgmax(model.kernel)
+        self._unembedding = unembedding
+        self._backend = unembedding.backend
+        self._convention = convention
+        self._centred = convention == "centred"
+        self._own_argmaxes = OwnArgmaxes(unembedding, sources.circuit_count)
 
     def read(self, recording: Recording, own_argmaxes: bool = False) -> Anatomy:
-        """Finding every top circuit's own argmax costs far more than asking whether it is t."""
-        kernel, backend, centred = self.kernel, self.backend, self.convention == "centred"
-        logits = kernel.unembed(recording.final)
-        rivals, log_partition, columns = self._competition(logits)
-        tokens, runners_up = backend.put(rivals[:, 0]), backend.put(rivals[:, 1])
-        towards = self.unembedding.directions(tokens, centred)
-        rival = self.unembedding.directions(runners_up, centred)
-        between = self.unembedding.rows[tokens] - self.unembedding.rows[runners_up]
-        lengths = (backend.dots(towards, towards) * backend.dots(rival, rival)) ** 0.5
-        columns["coherence"] = ratio(backend.get(backend.dots(towards, rival)), backend.get(lengths))
+        """With `own_argmaxes`, find what each top circuit would pick. That costs far more than asking if it is t."""
+        competition = read_competition(self._unembedding, recording.final)
+        tokens = self._backend.put(competition.tokens)
+        runners_up = self._backend.put(competition.runners_up)
 
-        blocks = attribution.block_attributions(kernel, recording, towards)
-        pivotalities = attribution.block_attributions(kernel, recording, between)
-        shift = backend.get(recording.final @ self.unembedding.mean) if centred else 0
-        columns["reconstruction_error"] = abs(blocks.sum(1) - (columns["logit"] - shift))
-        columns |= _block_sparsity(pivotalities[:, :-1], pivotalities[:, -1])
+        # Directions in the final residual, each [decisions, width].
+        towards_token = self._unembedding.directions(tokens, self._centred)
+        towards_runner_up = self._unembedding.directions(runners_up, self._centred)
+        along_margin = self._unembedding.differences(tokens, runners_up)
 
-        distinct, which = np.unique(rivals[:, 0], return_inverse=True)
-        directions = self.unembedding.directions(backend.put(distinct), centred)
-        every = attribution.circuit_attributions(kernel, recording, directions, backend.put(which))
-        scored = score(kernel, recording, every, self.convention)
-        top = backend.get(backend.take(every, backend.put(scored.top)) * recording.scale).astype(np.float64)
-        del every
-        writes, signs = attribution.circuit_writes(kernel, recording, scored.top)
-        writes = attribution.after_norm(kernel, recording, writes)
-        top_pivotalities = backend.get(backend.dots(writes, between[:, None])).astype(np.float64)
-        own = self._own.of(writes, scored.top, signs) if own_argmaxes else None
-        supports = self._own.supports(writes, scored.top, signs, rivals) if own is None else own == rivals[:, :1]
-        columns |= {
-            "pr": scored.pr,
-            "pr_signed": scored.pr_signed,
+        blocks = self._blocks(recording, competition, towards_token, along_margin)
+        top = self._top_circuits(recording, competition, along_margin, own_argmaxes)
+        columns = competition.columns | blocks.columns | top.columns
+        columns["coherence"] = self._cosines(towards_token, towards_runner_up)
+        return Anatomy(columns, competition, blocks, top)
+
+    def _blocks(
+        self, recording: Recording, competition: Competition, towards_token: Array, along_margin: Array
+    ) -> BlockParts:
+        attributions = block_attributions(recording, towards_token)
+        pivotalities = block_attributions(recording, along_margin)
+
+        logit = competition.columns["logit"]
+        if self._centred:
+            mean_logit = self._backend.get(recording.final @ self._unembedding.mean)
+            logit = logit - mean_logit
+        helping = pivotalities[:, :-1].clip(min=0)
+        columns = {
+            "reconstruction_error": abs(attributions.sum(1) - logit),
+            "block_pr": safe_ratio(helping.sum(1) ** 2, (helping**2).sum(1)),
+            "blocks_to_flip": _blocks_to_flip(blocks=pivotalities[:, :-1], bias=pivotalities[:, -1]),
+        }
+        return BlockParts(attributions, pivotalities, columns)
+
+    def _top_circuits(
+        self, recording: Recording, competition: Competition, along_margin: Array, find_own_argmaxes: bool
+    ) -> TopCircuits:
+        backend = self._backend
+        distinct_tokens, which = np.unique(competition.tokens, return_inverse=True)
+        directions = self._unembedding.directions(backend.put(distinct_tokens), self._centred)
+        unscaled = unscaled_circuit_attributions(recording, directions, backend.put(which))  # [decisions, circuits]
+        scores = score_circuits(recording, unscaled, self._convention)
+        scaled = backend.take(unscaled, backend.put(scores.top)) * recording.final_norm.scale
+        attributions = backend.get(scaled).astype(np.float64)
+        del unscaled  # it is as large as the logits
+
+        top = circuit_writes(recording, scores.top)
+        pivotalities = backend.get(backend.dots(top.writes, along_margin[:, None])).astype(np.float64)
+        if find_own_argmaxes:
+            own_argmaxes = self._own_argmaxes.find(top)
+            supports = own_argmaxes == competition.tokens[:, None]
+        else:
+            own_argmaxes = None
+            supports = self._own_argmaxes.supports(top, competition.rivals)
+
+        columns = {
+            "pr": scores.pr,
+            "pr_signed": scores.pr_signed,
             "mu": supports.sum(1),
-            "top_source": np.array(circuit_names(kernel.spec, scored.top[:, 0]), object),
-            "top_dla": top[:, 0],
-            "top_pivotality": top_pivotalities[:, 0],
+            "top_source": np.array(recording.sources.names(scores.top[:, 0]), object),
+            "top_dla": attributions[:, 0],
+            "top_pivotality": pivotalities[:, 0],
             "top_supports": supports[:, 0],
         }
-        return Anatomy(
-            columns, logits, log_partition, rivals, blocks, pivotalities, scored.top, top, top_pivotalities, writes, own
+        return TopCircuits(
+            numbers=scores.top,
+            attributions=attributions,
+            pivotalities=pivotalities,
+            writes=top.writes,
+            own_argmaxes=own_argmaxes,
+            columns=columns,
         )
 
-    def _competition(self, logits: Array) -> tuple[np.ndarray, np.ndarray, Columns]:
-        """The rivals, the log of the softmax's denominator, and the columns that need only logits."""
-        backend, capped, everyone = self.backend, self.kernel.capped, np.arange(len(logits))
-        top = backend.top(logits, RIVALS)
-        values = backend.take(logits, top)
-        host_values, rivals = backend.get(values).astype(np.float64), backend.get(top)
-        require_finite(host_values)
-        rivals = np.take_along_axis(rivals, np.lexsort((rivals, -host_values)), 1)  # ties to the lowest id
-        mass = backend.empty(len(logits))
-        for part in backend.pieces(*logits.shape, scale=2):
-            shifted = capped(logits[part]) - capped(values[part, :1])
-            mass[part] = backend.xp.exp(shifted, out=shifted).sum(1)
-        total = backend.get(mass).astype(np.float64)
-        require_finite(total)
-        tokens, runners_up = rivals[:, 0], rivals[:, 1]
-        bounds = distances_to(backend, self.unembedding, logits, everyone, tokens, runners_up)
-        distances, facets = nearest_facets(backend, self.unembedding, logits, tokens, runners_up, bounds)
-        columns = {
-            "token_id": tokens,
-            "runner_up_id": runners_up,
-            "logit": host_values[:, 0],
-            "prob": 1 / total,
-            "margin": host_values[:, 0] - host_values[:, 1],
-            "normalised_margin": bounds,
-            "facet_distance": distances,
-            "facet_id": facets,
-        }
-        return rivals, capped(host_values[:, 0]) + np.log(total), columns
+    def _cosines(self, first: Array, second: Array) -> np.ndarray:
+        """Of each pair of rows of two [decisions, width]."""
+        backend = self._backend
+        lengths = (backend.dots(first, first) * backend.dots(second, second)) ** 0.5
+        return safe_ratio(backend.get(backend.dots(first, second)), backend.get(lengths))
 
 
-def _block_sparsity(pivotalities: np.ndarray, bias: np.ndarray) -> Columns:
-    positive = pivotalities.clip(min=0)
-    # By what is left, not against the margin: where all blocks help, their sum is the margin, and noise would decide.
-    smaller = np.pad(np.sort(positive, 1)[:, :-1].cumsum(1), ((0, 0), (1, 0)))[:, ::-1]
-    enough = smaller + (pivotalities.clip(max=0).sum(1) + bias)[:, None] < 0
-    return {
-        "block_pr": ratio(positive.sum(1) ** 2, (positive**2).sum(1)),
-        "blocks_to_flip": np.ma.masked_array(enough.argmax(1) + 1, ~enough.any(1)),
-    }
+def _blocks_to_flip(blocks: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """The fewest blocks, largest first, without which the margin is negative. Masked where there are none.
+
+    `blocks` is [decisions, blocks] and `bias` [decisions], both pivotalities. This sums what is left, instead of
+    comparing what is taken with the margin: where all blocks help, their sum is the margin, and noise would decide.
+    """
+    helping = np.sort(blocks.clip(min=0), 1)  # smallest first
+    sums_of_smallest = helping[:, :-1].cumsum(1)
+    # Column i is the help that is left once the i + 1 largest have gone.
+    help_left = np.pad(sums_of_smallest, ((0, 0), (1, 0)))[:, ::-1]
+    never_removed = blocks.clip(max=0).sum(1) + bias
+    flips = help_left + never_removed[:, None] < 0
+    return np.ma.masked_array(flips.argmax(1) + 1, mask=~flips.any(1))

@@ -11,8 +11,8 @@ import numpy as np
 from maslov.core import defaults
 from maslov.core.backend import batch_bytes, row_slices
 from maslov.model.generation import sample
-from maslov.model.kernel import require_finite
 from maslov.model.model import Model
+from maslov.model.unembedding import require_finite
 from maslov.retrieval.store_writer import Observed
 from maslov.text.documents import Document
 

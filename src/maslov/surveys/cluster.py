@@ -18,7 +18,7 @@ from maslov.core.errors import InputError, argument, first_line, missing_extra, 
 from maslov.core.threads import in_order
 from maslov.core.version import __version__
 from maslov.model.model import Model
-from maslov.readout.reader import Columns
+from maslov.readout.columns import Columns
 from maslov.surveys import worker
 from maslov.surveys.arguments import Cluster
 from maslov.surveys.options import SurveyOptions

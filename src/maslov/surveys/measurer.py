@@ -1,42 +1,43 @@
-"""The model's part of a survey: from a batch of contexts to columns. The same here and on a worker."""
-
-from collections.abc import Sequence
-from functools import partial
-
-import numpy as np
+"""The model's part of a survey: from a batch of contexts to columns. It is the same here and on a worker."""
 
 from maslov.core.backend import row_slices
 from maslov.core.errors import InputError
-from maslov.interventions import scope_all, scope_position
-from maslov.interventions.flips import Ablator, quant_flip_rate
-from maslov.model.kernel import Kernel
+from maslov.interventions.flips import FlipTests
+from maslov.interventions.runner import DecidingPositions, Runner
+from maslov.model.attention import KeyValueCache
 from maslov.model.model import Model
-from maslov.readout.coalitions import survey_columns
-from maslov.readout.decomposition import Activity
-from maslov.readout.reader import Columns, Reader
-from maslov.readout.recording import Recording, positions_at_once, record
+from maslov.model.recorder import positions_at_once, record
+from maslov.model.recording import Recording
+from maslov.readout.coalitions import support_columns
+from maslov.readout.columns import Columns, concatenate_columns
+from maslov.readout.reader import Reader
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
 
 WINDOW_BATCHES = 2  # a window records one position, so more of them fit
 
+joined = concatenate_columns
+
 
 def batch_positions(model: Model, options: SurveyOptions, device: str) -> int:
-    return positions_at_once(model.spec, device) * (WINDOW_BATCHES if options.window else 1)
+    """How many tokens a batch may hold."""
+    positions = positions_at_once(model.spec, device)
+    return WINDOW_BATCHES * positions if options.window else positions
 
 
 class Measurer:
     def __init__(self, model: Model, options: SurveyOptions) -> None:
-        self._model, self._options = model, options
-        self._reader = Reader(model, options.convention)
+        self._model = model
+        self._options = options
+        self._reader = Reader(model.unembedding, model.sources, options.convention)
         self.positions = batch_positions(model, options, model.device)
 
     def __call__(self, contexts: Contexts) -> Columns:
-        """A batch that does not fit is made smaller, and so are all after it."""
+        """A batch that does not fit in memory is run in smaller parts, and so are all after it."""
         while True:
             try:
                 with self._model.backend.computing():
-                    return self._measure(contexts)
+                    return self._measure_in_groups(contexts)
             except MemoryError as error:
                 self.positions = min(self.positions, contexts.tokens.size) // 2
                 if not self.positions:
@@ -45,48 +46,50 @@ class Measurer:
                         "use shorter contexts or another device"
                     ) from error
 
-    def _measure(self, contexts: Contexts) -> Columns:
+    def _measure_in_groups(self, contexts: Contexts) -> Columns:
         texts, length = contexts.tokens.shape
-        groups = row_slices(texts, 1 if length > self._model.spec.long_after else self.positions // length)
-        masks = ((contexts.rows >= rows.start) & (contexts.rows < rows.stop) for rows in groups)
-        return joined([self._measure_texts(contexts.select(mask)) for mask in masks])
+        # Under longrope, a text's rope depends on its own length, so long texts cannot share a pass.
+        texts_at_once = 1 if length > self._model.spec.long_after else self.positions // length
+        parts = []
+        for group in row_slices(texts, texts_at_once):
+            is_in_group = (contexts.rows >= group.start) & (contexts.rows < group.stop)
+            parts.append(self._measure(contexts.select(is_in_group)))
+        return concatenate_columns(parts)
 
-    def _measure_texts(self, contexts: Contexts) -> Columns:
-        kernel, options, parts = self._model.kernel.for_length(contexts.tokens.shape[1]), self._options, []
-        for recording in record(kernel, contexts, self.positions, keep_keys=options.scope == "position"):
-            parts.append(self._read(kernel, contexts.only(recording.decisions), recording))
+    def _measure(self, contexts: Contexts) -> Columns:
+        model = self._model
+        options = self._options
+        keys = model.kernel.cache(*contexts.tokens.shape) if options.scope == "position" else None
+        parts = []
+        for recording in record(model, contexts, self.positions, keys):
+            parts.append(self._read(contexts.only(recording.decisions), recording, keys))
             del recording  # before the next one is made
-        columns = joined(parts)
+        columns = concatenate_columns(parts)
         if options.quant:
-            tokens = columns["token_id"]
-            columns["quant_flip_rate"] = quant_flip_rate(kernel, contexts, tokens, options.quant, self._logit_rows)
+            tests = FlipTests(model, Runner(model, contexts), columns["token_id"], self._logits_at_once)
+            columns["quant_flip_rate"] = tests.quant_flip_rate(options.quant)
         return columns
 
-    def _read(self, kernel: Kernel, contexts: Contexts, recording: Recording) -> Columns:
+    def _read(self, contexts: Contexts, recording: Recording, keys: KeyValueCache | None) -> Columns:
+        model = self._model
         options = self._options
         anatomy = self._reader.read(recording)
-        columns, circuits, pivotalities = anatomy.columns, anatomy.circuits, anatomy.circuit_pivotalities
+        columns = anatomy.columns
+        top_circuits = anatomy.top.numbers
+        top_pivotalities = anatomy.top.pivotalities
         del anatomy  # its logits are the largest thing held
+
         if options.ablate:
-            on_position = partial(scope_position.run, kernel, contexts, recording, positions=self.positions)
-            on_all = partial(scope_all.run, kernel, contexts, positions=self.positions)
-            ablator = Ablator(kernel, on_all if options.scope == "all" else on_position, circuits, self._logit_rows)
-            columns |= ablator.flips(columns, pivotalities)
+            deciding = None if keys is None else DecidingPositions(recording, keys)
+            runner = Runner(model, contexts, self.positions, deciding)
+            tests = FlipTests(model, runner, columns["token_id"], self._logits_at_once)
+            columns |= tests.ablation_columns(top_circuits, top_pivotalities, columns["margin"])
             if options.suspects:
-                columns |= ablator.repair(columns, options.suspects)
+                columns |= tests.repair_columns(top_circuits, columns["rescued"], options.suspects)
         if options.certify and options.time_limit:
-            activity, level = Activity.of(self._model, recording), options.certify
-            columns |= survey_columns(self._model, activity, columns, level, options.time_limit, options.seed)
+            columns |= support_columns(model, recording, columns, options.certify, options.time_limit, options.seed)
         return columns
 
     @property
-    def _logit_rows(self) -> int:
+    def _logits_at_once(self) -> int:
         return min(self.positions, positions_at_once(self._model.spec, self._model.device))
-
-
-def joined(parts: Sequence[Columns]) -> Columns:
-    def join(name: str) -> np.ndarray:
-        masked = isinstance(parts[0][name], np.ma.MaskedArray)
-        return (np.ma.concatenate if masked else np.concatenate)([part[name] for part in parts])
-
-    return {name: join(name) for name in parts[0]}

@@ -6,7 +6,7 @@ from typing import Any
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least, require_choice, require_seconds
 from maslov.core.json_files import typed
-from maslov.interventions.experiments import SCOPES
+from maslov.interventions.edit import SCOPES
 from maslov.interventions.rounding import require_width
 from maslov.readout.decomposition import LEVELS
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps

@@ -15,7 +15,7 @@ import numpy as np
 
 from maslov.core.arrow_tables import table_of
 from maslov.core.progress import progress_bar
-from maslov.readout.reader import Columns
+from maslov.readout.columns import Columns
 from maslov.retrieval.routes import Proposals
 from maslov.surveys.folder import SurveyFolder, survey_schema
 from maslov.surveys.inputs import SurveyInputs

@@ -7,7 +7,7 @@ from functools import lru_cache
 from maslov.checkpoints.load import load
 from maslov.core.errors import InputError
 from maslov.model.model import Model
-from maslov.readout.reader import Columns
+from maslov.readout.columns import Columns
 from maslov.surveys.measurer import Measurer
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts

@@ -4,7 +4,7 @@ from collections import Counter
 
 from rich.text import Text
 
-from maslov.interventions.ablate import Ablation, Outcome
+from maslov.interventions.outcomes import Ablation, Outcome
 from maslov.views.plots.ablation import changes_of, is_contrasted, static_against_real
 from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, quoted
 

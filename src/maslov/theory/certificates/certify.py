@@ -16,8 +16,10 @@ from maslov.core.input_files import PathLike
 from maslov.core.progress import progress_bar
 from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model
-from maslov.readout.coalitions import control_tokens, solve
-from maslov.readout.decomposition import LEVELS, Activity, last_decision, source_names, source_vectors
+from maslov.model.recording import Recording
+from maslov.readout.coalitions import control_tokens, find_coalitions
+from maslov.readout.decomposition import LEVELS, last_decision, source_names, source_vectors
+from maslov.readout.facets import distance_to_nearest_facet
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.certificates import certificate as document
 
@@ -120,7 +122,7 @@ def certify(
         log.warning("The decision is a tie within float32's rounding, so all its sources together do not decide it.")
     others = control_tokens(contest.tokens, token, runner_up, controls, seed)
     with progress_bar("Certifying", 3 + len(others), "questions", progress) as bar:
-        found = solve(contest, others, started, time_limit, bar.update)
+        found = find_coalitions(contest, others, started, time_limit, bar.update)
 
     claims = [(contest, found.sigma, "isolated"), (contest, found.robust, "robust")]
     claims += [(contest.for_token(other), support, "isolated") for other, support in found.controls.items()]
@@ -181,11 +183,10 @@ def _rule(model: Model, names: list[str], contest: Contest, support: Support, ki
 
 
 def _coalition(model: Model, names: list[str], contest: Contest, vectors: np.ndarray, kept: list[int]) -> Coalition:
-    rows, mask = model.host_unembedding, contest.mask(kept)
+    mask = contest.mask(kept)
     bound, leads = coalition_bound(contest, mask), contest.leads(mask)
-    parts = np.array_split(rows, -(-len(rows) // 1024))
-    lengths = np.concatenate([np.linalg.norm(part - rows[contest.token], axis=1) for part in parts])
-    distances = np.delete(np.divide(leads, lengths, out=np.zeros(len(rows)), where=lengths > 0), contest.token)
+    logits = -leads
+    logits[contest.token] = 0
     return Coalition(
         sources=[names[source] for source in kept],
         isolated_lead=float(leads.min()),
@@ -193,7 +194,7 @@ def _coalition(model: Model, names: list[str], contest: Contest, vectors: np.nda
         rival_id=bound.rival,
         rival=model.tokenizer.label(bound.rival),
         survives=bound.survives,
-        facet_distance=float(distances.min()),
+        facet_distance=distance_to_nearest_facet(model.unembedding, logits, contest.token),
         rest_norm=float(np.linalg.norm((~mask).astype(np.float64) @ vectors)),
     )
 
@@ -211,14 +212,14 @@ def _written(rule: Rule, contest: Contest, support: Support) -> dict[str, Any]:
     return {"pic": f"[{rule.kind}] {body}{bound}".strip(), **claim, "atoms": atoms}
 
 
-def _certificate(model: Model, ids: np.ndarray, level: str, activity: Activity, content: Any) -> dict[str, Any]:
+def _certificate(model: Model, ids: np.ndarray, level: str, activity: Recording, content: Any) -> dict[str, Any]:
     origin = model.provenance
     revision = origin.commit if origin.location == origin.checkpoint else None
     measurements = {
-        "embed": document.encoded(activity.embed),
-        "sublayers": [document.encoded(part) for part in activity.activations],
-        "scale": float(activity.scale[0, 0]),
-        "write_scales": [float(scale[0, 0]) for scale in activity.write_scales],
+        "embed": document.encoded(model.backend.get(activity.embedding)),
+        "sublayers": [document.encoded(model.backend.get(part.activations)) for part in activity.sublayers],
+        "scale": float(activity.final_norm.scale[0, 0]),
+        "write_scales": [float(part.post_norm.scale[0, 0]) for part in activity.sublayers if part.post_norm],
     }
     identity = {"name": model.name, "location": origin.location, "revision": revision}
     return document.sealed(

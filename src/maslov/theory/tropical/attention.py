@@ -23,7 +23,7 @@ from maslov.text.files import Files
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.tropical import hard_heads as hardening
 from maslov.theory.tropical.heads import HeadRow, HeadWatcher, head_rows
-from maslov.theory.tropical.sharpened_attention import Sharpening
+from maslov.theory.tropical.sharpened_attention import sharpen
 
 MOST_BETAS = 64
 
@@ -113,7 +113,9 @@ def attention(
     each_layer = [(beta, layer) for beta in betas for layer in range(spec.layers) if layers and beta != 1]
     each_hard = [(math.inf, layer) for layer in range(spec.layers) if hardens]
     wanted = list(dict.fromkeys([*((beta, None) for beta in betas if beta != 1), *each_layer, *each_hard]))
-    trials = [Sharpening.of_layers(spec, beta, range(spec.layers) if at is None else [at]) for beta, at in wanted]
+    trials = [
+        sharpen(model.backend, beta, [h for h in model.sources.heads if at in (None, h.layer)]) for beta, at in wanted
+    ]
     watchers = {batch: HeadWatcher(model, batch) for batch in batches}
     found = run_trials(model, batches, trials, "Sharpening", progress, watchers.__getitem__)
     rows = {key: row for row, key in enumerate(wanted, 1)}  # at beta 1 it is row 0, the plain pass

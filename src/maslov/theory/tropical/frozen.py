@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from maslov.core.backend import Array, Backend
-from maslov.model.kernel import Kernel, require_finite
 from maslov.model.model import Model
+from maslov.model.norm import FrozenNorm, Norm
+from maslov.model.spec import Spec
 from maslov.model.taps import SCALE_SITES, SiteTap
-from maslov.model.weights import Block, Norm, Weights
+from maslov.model.unembedding import require_finite
+from maslov.model.weights import Block
 
 EVERY = slice(None)
 
@@ -39,25 +41,27 @@ class Link:
         return 2 * self.layer + (self.head is None)
 
 
-class FrozenNorm:
-    def __init__(self, kernel: Kernel, norm: Norm | None, x: np.ndarray) -> None:
-        self._centre, self._gain = kernel.centre, 1.0 if norm is None else norm.gain
-        self.output, self._scale = kernel.normalise(norm, x)
+class FrozenInput:
+    def __init__(self, norm: Norm | None, x: np.ndarray) -> None:
+        self.output: np.ndarray
+        self._frozen: FrozenNorm | None
+        self.output, self._frozen = (x, None) if norm is None else norm.normalise_and_freeze(x)
         self.bias = np.zeros_like(x[0]) if norm is None or norm.bias is None else norm.bias
 
     def back(self, directions: np.ndarray, positions: Array) -> np.ndarray:
-        return self._centre(directions * self._gain) * self._scale[positions]
+        return directions if self._frozen is None else self._frozen.at(positions).pull_back(directions)
 
 
 class FrozenSublayer:
-    def __init__(self, kernel: Kernel, block: Block, x: np.ndarray, reads: int, scales: np.ndarray | None) -> None:
+    def __init__(self, spec: Spec, block: Block, x: np.ndarray, reads: int, scales: np.ndarray | None) -> None:
         """It reads `x`, the residual at node `reads`. `scales`, [positions, 1], are its post-norm's."""
-        self.spec, self.block, self.reads, self.norm = kernel.spec, block, reads, FrozenNorm(kernel, block.norm, x)
+        self.spec, self.block, self.reads, self.norm = spec, block, reads, FrozenInput(block.norm, x)
         self._scales = np.ones_like(x[:, :1]) if scales is None else scales
 
     def post_norm(self, vectors: np.ndarray, positions: Array) -> np.ndarray:
         """It is diagonal, so the same forwards and backwards."""
-        return self.block.post_gain(vectors) * self._scales[positions]
+        gained = vectors if self.block.post_norm is None else self.block.post_norm.apply_unscaled(vectors)
+        return gained * self._scales[positions]
 
 
 class FrozenMlp(FrozenSublayer):
@@ -70,8 +74,8 @@ class FrozenMlp(FrozenSublayer):
 
     def back(self, directions: np.ndarray, positions: Array) -> np.ndarray:
         """From the write to the residual that is read, each [rows, width]."""
-        neurons = (self.post_norm(directions, positions) @ self.block.out.weight) * self.gates[positions]
-        return self.norm.back(neurons @ self.block.into.weight, positions)
+        neurons = self.block.out.matrix.pull_back(self.post_norm(directions, positions)) * self.gates[positions]
+        return self.norm.back(self.block.into.matrix.pull_back(neurons), positions)
 
     def offsets(self) -> np.ndarray:
         """What the biases alone write: [positions, width]."""
@@ -84,12 +88,12 @@ class FrozenAttention(FrozenSublayer):
         spec, self.pattern = self.spec, pattern  # [heads, queries, keys]
         self._group = spec.heads // spec.key_heads
         self._into = self.block.into.outputs(slice(spec.query_width + spec.key_width, None))
-        values = (self.norm.output - self.norm.bias) @ self._into.weight.T
+        values = self._into.matrix.apply(self.norm.output - self.norm.bias)
         self._values = values.reshape(len(values), spec.key_heads, 1, -1).transpose(1, 2, 3, 0)
 
     def _by_head(self, directions: np.ndarray, queries: Array) -> np.ndarray:
         """[heads, rows, head_width]."""
-        pulled = self.post_norm(directions, queries) @ self.block.out.weight
+        pulled = self.block.out.matrix.pull_back(self.post_norm(directions, queries))
         return pulled.reshape(len(directions), self.spec.heads, -1).swapaxes(0, 1)
 
     def flows(self, directions: np.ndarray, queries: Array) -> np.ndarray:
@@ -101,13 +105,22 @@ class FrozenAttention(FrozenSublayer):
         """Through every head, from all queries to all keys."""
         pulled = self.pattern.swapaxes(1, 2) @ self._by_head(directions, positions)
         pulled = pulled.reshape(self.spec.key_heads, self._group, len(directions), -1).sum(1)
-        return self.norm.back(pulled.swapaxes(0, 1).reshape(len(directions), -1) @ self._into.weight, positions)
+        return self.norm.back(
+            self._into.matrix.pull_back(pulled.swapaxes(0, 1).reshape(len(directions), -1)), positions
+        )
 
     def back_along(self, direction: np.ndarray, head: int, source: int, target: int) -> np.ndarray:
         width = self.spec.head_width
-        pulled = self.post_norm(direction, target) @ self.block.out.weight[:, head * width :][:, :width]
+        pulled = self.block.out.matrix.pull_back(
+            self.post_norm(direction, target), slice(head * width, (head + 1) * width)
+        )
         pulled *= self.pattern[head, target, source]
-        return self.norm.back(pulled @ self._into.weight[head // self._group * width :][:width], source)
+        return self.norm.back(
+            self._into.matrix.outputs(slice(head // self._group * width, (head // self._group + 1) * width)).pull_back(
+                pulled
+            ),
+            source,
+        )
 
     def offsets(self) -> np.ndarray:
         values = self._into(self.norm.bias[None]).reshape(self.spec.key_heads, -1).repeat(self._group, 0)
@@ -124,22 +137,22 @@ class Frozen:
             for step in range(2 * spec.layers):
                 states.append(model.kernel.advance(states[-1], step + 1, tap))
             self.residuals = [get(state.residual[0]) for state in states]  # for each step, [positions, width]
-        kernel = Kernel(spec, Weights.of(spec, model.arrays), Backend())
-        self.last, self._rows = len(ids) - 1, kernel.weights.unembed
-        self.final = FrozenNorm(kernel, kernel.weights.norm, self.residuals[-1])
-        self.logits = kernel.unembed(self.final.output[-1:])[0]
+        weights = model.host_weights
+        self.last, self._rows = len(ids) - 1, weights.unembed
+        self.final = FrozenInput(weights.norm, self.residuals[-1])
+        self.logits = weights.unembed.apply(self.final.output[-1:])[0]
         require_finite(self.logits)
         self.sublayers: list[FrozenAttention | FrozenMlp] = []
-        for step, block in enumerate(kernel.weights.blocks):
+        for step, block in enumerate(weights.blocks):
             reads = step - 1 if step % 2 and spec.parallel else step
-            parts = (kernel, block, self.residuals[reads], reads, seen.get((SCALE_SITES[step % 2], step // 2)))
+            parts = (spec, block, self.residuals[reads], reads, seen.get((SCALE_SITES[step % 2], step // 2)))
             self.sublayers.append(
                 FrozenMlp(*parts) if step % 2 else FrozenAttention(seen["pattern", step // 2], *parts)
             )
 
     def towards(self, token: int, rival: int) -> tuple[np.ndarray, float]:
         """The direction at the last node, and the final norm's bias's part of the margin."""
-        between = self._rows[token] - self._rows[rival]
+        between = self._rows.rows(token) - self._rows.rows(rival)
         return self.final.back(between, self.last), float(between @ self.final.bias)
 
     def back_along(self, direction: np.ndarray, link: Link) -> np.ndarray:

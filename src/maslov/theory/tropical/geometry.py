@@ -13,9 +13,9 @@ from maslov.core.intervals import Estimate
 from maslov.core.progress import progress_bar
 from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model
+from maslov.model.recorder import positions_at_once
 from maslov.readout.decomposition import last_decision
 from maslov.readout.reader import Reader
-from maslov.readout.recording import positions_at_once
 from maslov.retrieval.routes import DEFAULT_CAPS, ROUTES, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
@@ -102,7 +102,11 @@ def geometry(
     require_within("per_route", per_route, LEAST_A_ROUTE, MOST_A_ROUTE)
     require_at_least("seed", seed, 0)
     require_seconds(time_limit)
-    rows, rng, reader = model.host_unembedding, np.random.default_rng(seed), Reader(model, convention)
+    rows, rng, reader = (
+        model.host_unembedding,
+        np.random.default_rng(seed),
+        Reader(model.unembedding, model.sources, convention),
+    )
     read, rules, around, logits = None, None, None, np.zeros((0, len(rows)))
     if prompt is not None:
         ids = read_prompt(model.tokenizer, prompt, model.spec.context, chat).ids

@@ -8,9 +8,8 @@ import numpy as np
 from maslov.core.intervals import Bootstrap, Estimate
 from maslov.interventions.trials import run_trials
 from maslov.model.model import Model
-from maslov.readout.sources import circuit_names
 from maslov.text.batch import Batch
-from maslov.theory.tropical.sharpened_attention import Sharpening
+from maslov.theory.tropical.sharpened_attention import sharpen
 
 LEAST_DECISIONS = 100  # in each half; with fewer, a few tokens decide whether 95% are kept
 
@@ -49,10 +48,10 @@ def hard_set(
     progress: bool,
 ) -> HardSet:
     """Bisects for a prefix of `order` that keeps `target` of the tokens, where one more head would not."""
-    spec, size, too_many, fitted = model.spec, 0, len(order) + 1, 1.0
+    size, too_many, fitted = 0, len(order) + 1, 1.0
     while too_many - size > 1:
         sizes = sorted({size + max(1, (too_many - size) * third // 3) for third in (1, 2)})  # two share a plain pass
-        tried = [Sharpening.hard(spec, order[:count]) for count in sizes]
+        tried = [sharpen(model.backend, np.inf, model.sources.numbered(order[:count])) for count in sizes]
         tokens = run_trials(model, fitting, tried, f"Trying {sizes[0]} hard heads or more", progress).tokens
         for count, agreement in zip(sizes, (tokens[1:] == tokens[0]).mean(1).tolist()):
             if agreement < target:
@@ -61,11 +60,17 @@ def hard_set(
             size, fitted = count, agreement
     rng = np.random.default_rng(seed)
     sets = [order[:size], *(rng.choice(order, size, replace=False) for _ in range(random_sets))] if size else []
-    found = run_trials(model, held_out, [Sharpening.hard(spec, heads) for heads in sets], "Scoring them", progress)
+    found = run_trials(
+        model,
+        held_out,
+        [sharpen(model.backend, np.inf, model.sources.numbered(heads)) for heads in sets],
+        "Scoring them",
+        progress,
+    )
     bootstrap = Bootstrap(np.concatenate([batch.columns["passage"] for batch in held_out]))
     own, *random = (
         Fidelity(bootstrap.share(found.tokens[row] == found.tokens[0]), bootstrap.mean(found.kl[row], least=0.0))
         for row in range(bool(sets), len(sets) + 1)
     )
-    names = circuit_names(spec, order[:size])
+    names = model.sources.names(order[:size])
     return HardSet(names, len(order), target, fitted, own, random)

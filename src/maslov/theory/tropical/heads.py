@@ -7,6 +7,7 @@ import numpy as np
 from maslov.core.backend import Array
 from maslov.model.attention import Attention, Memory
 from maslov.model.model import Model
+from maslov.model.source import Source
 from maslov.model.taps import SiteTap
 from maslov.text.batch import Batch
 
@@ -73,7 +74,11 @@ class HeadWatcher(Memory):
         counted = self.deciding & (visible > 1)
         for sums, where in zip(self.sums, (counted, counted & ~tops[..., 0])):
             sums[:, layer, head] = measures[:, where].sum(1)
-        out = self.model.arrays[f"L{layer}.attn.out"][:, head * spec.head_width : (head + 1) * spec.head_width]
+        out = (
+            self.model.host_weights.block(Source("attn", layer))
+            .out.matrix.columns(slice(head * spec.head_width, (head + 1) * spec.head_width))
+            .T
+        )
         self.write_changes[:, layer, head] = (np.vecdot(change @ (out.T @ out), change) * counted).sum(1)
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.model.model import Model
-from maslov.readout.cells import Section, facet_distances, overlaps, sections
+from maslov.readout.cells import Section, sections
+from maslov.readout.facets import RowOverlaps, rank_facets
 
 NEIGHBOURS = 10
 
@@ -32,13 +33,16 @@ class Neighbourhood:
 def neighbourhood(model: Model, ids: np.ndarray, logits: np.ndarray) -> Neighbourhood:
     token, label, rows = int(logits.argmax()), model.tokenizer.label, model.host_unembedding
     with model.backend.computing():
-        distances = facet_distances(model, logits, token, overlaps(model, np.array([token]))[token])
-        nearest = [rival for rival in np.argsort(distances)[:NEIGHBOURS].tolist() if distances[rival] < np.inf]
-        known, section = overlaps(model, np.array([token, *nearest])), next(sections(model, logits[None]))
+        known = RowOverlaps(model.unembedding)
+        on_device = model.backend.put(logits[None].astype(np.float32))
+        facets = rank_facets(model.unembedding, on_device, np.array([token]), NEIGHBOURS, known, skip_twins=True)
+        nearest = facets.rivals[np.isfinite(facets.distances)].tolist()
+        known.compute(np.array(nearest))
+        section = next(sections(model, logits[None], known))
     neighbours = []
     for rival in nearest:
         margin, length = float(logits[token] - logits[rival]), float(np.linalg.norm(rows[token] - rows[rival]))
-        at_tie = logits - logits[token] + margin / length**2 * (known[rival] - known[token])
+        at_tie = logits - logits[token] + margin / length**2 * model.backend.get(known[rival] - known[token])
         touches = bool(np.delete(at_tie, [token, rival]).max(initial=-np.inf) < at_tie[token])
         neighbours.append(Neighbour(rival, label(rival), margin / length, margin, touches))
     return Neighbourhood(ids.tolist(), model.tokenizer.decode(ids), token, label(token), neighbours, section)

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.core.backend import Array, is_accelerator, row_slices
+from maslov.core.backend import Array, is_accelerator
 from maslov.core.progress import progress_bar
+from maslov.interventions.edit import Edit
+from maslov.interventions.runner import Runner
 from maslov.model.model import Model
 from maslov.model.taps import SiteTap
+from maslov.text.contexts import Contexts
 from maslov.theory.tropical.frozen import Link
 from maslov.theory.tropical.search import Links
 
@@ -51,25 +54,36 @@ def margins_when_cut(
     model: Model, ids: np.ndarray, token: int, rival: int, paths: Sequence[Links], progress: bool = False
 ) -> list[float]:
     """A head's weight on the key becomes 0, and is not shared out; an MLP writes nothing at that position."""
-    kernel, rows = model.kernel, model.kernel.weights.unembed
+    cuts = _Cuts(model, paths, len(ids))
+    contexts = Contexts.of([ids], [len(ids) - 1])
+    runner = Runner(model, contexts, positions=4096 if is_accelerator(model.device) else 512, threads=True)
+    with model.backend.computing(), progress_bar("Cutting", len(paths), "paths", progress) as bar:
+        finals = runner.run(cuts, on_batch=lambda chosen: bar.update(len(chosen)))
+        return model.backend.get(finals @ model.unembedding.differences(token, rival)).tolist()
 
-    def run(part: slice) -> list[float]:
+
+@dataclass(frozen=True, eq=False)
+class _Cuts:
+    """One experiment for each path. All start at the first block, so that cut and uncut passes round alike."""
+
+    model: Model
+    paths: Sequence[Links]
+    length: int  # of the prompt
+
+    @property
+    def decisions(self) -> np.ndarray:
+        return np.zeros(len(self.paths), np.int64)
+
+    @property
+    def first_steps(self) -> np.ndarray:
+        return np.full(len(self.paths), self.model.sources.sublayers[0].step)
+
+    def edit(self, chosen: np.ndarray) -> Edit:
         def cut(site: str, layer: int, value: Array) -> None:
-            for row, path in enumerate(paths[part]):
-                for link in path:
-                    target = link.target - len(ids)  # from the end, since the last layer keeps one position
+            for row, number in enumerate(chosen.tolist()):
+                for link in self.paths[number]:
+                    target = link.target - self.length  # from the end, since the last layer keeps one position
                     if link.layer == layer and (link.head is None) == (site == "mlp"):
                         value[(row, target) if link.head is None else (row, link.head, target, link.source)] = 0
 
-        state = kernel.embed(np.tile(ids, (len(paths[part]), 1)))
-        state = kernel.advance(state, tap=SiteTap(("pattern", "mlp"), cut), last_only=True)
-        final, _ = kernel.normalise(kernel.weights.norm, state.residual)
-        return model.backend.get(final @ (rows[token] - rows[rival])).tolist()
-
-    margins: list[float] = []
-    at_once = (4096 if is_accelerator(model.device) else 512) // len(ids)
-    with model.backend.computing(), progress_bar("Cutting", len(paths), "paths", progress) as bar:
-        for some in model.backend.map(run, row_slices(len(paths), at_once)):
-            margins += some
-            bar.update(len(some))
-    return margins
+        return Edit(self.model.sources.sublayers, SiteTap(("pattern", "mlp"), cut))

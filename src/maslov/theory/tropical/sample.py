@@ -1,16 +1,17 @@
 """What the geometry needs of each decision in a sample."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from maslov.model.model import Model
-from maslov.readout.reader import Columns, Reader
-from maslov.readout.recording import Recording, record
+from maslov.model.recorder import record
+from maslov.model.recording import Recording
+from maslov.readout.columns import Columns, concatenate_columns
+from maslov.readout.reader import Reader
 from maslov.retrieval.routes import Caps, Proposals
 from maslov.retrieval.store import Store
-from maslov.surveys.measurer import joined
 from maslov.text.batch import Batch
 
 
@@ -37,7 +38,7 @@ def read_sample(
 
     def read(batch: Batch) -> list[tuple[Columns, Recording]]:
         parts = []
-        for recording in record(model.kernel, batch.contexts):
+        for recording in record(model, batch.contexts):
             measured, which = reader.read(recording).columns, recording.decisions
             columns = {name: measured[name] for name in ("token_id", "pr", "facet_distance")}
             columns |= {"final": get(recording.final), "passage": batch.columns["passage"][which]}
@@ -45,7 +46,9 @@ def read_sample(
             if store:
                 proposals = Proposals(store, batch.contexts.only(which), caps)
                 columns["route"] = proposals.route(columns["token_id"])["route"]
-            parts.append((columns, Recording(which, [], recording.writes, recording.final, recording.scale, None)))
+            parts.append(
+                (columns, replace(recording, sublayers=[replace(one, activations=None) for one in recording.sublayers]))
+            )
         return parts
 
     every: list[Columns] = []
@@ -60,7 +63,7 @@ def read_sample(
             every.append(columns)
             done += len(columns["pr"])
             advance(len(columns["pr"]))
-    columns = joined(every)
+    columns = concatenate_columns(every)
     texts = (batch.contexts for batch in batches)
     contexts = [some.tokens[row, : column + 1] for some in texts for row, column in zip(some.rows, some.columns)]
     return GeometrySample(
@@ -70,7 +73,6 @@ def read_sample(
 
 def _blocks(model: Model, recording: Recording, row: int) -> np.ndarray:
     """[blocks, width], with the final norm's bias if it has one."""
-    get, arrays = model.backend.get, model.arrays
-    writes = model.kernel.centre(np.array([get(write[row]) for write in recording.writes]))
-    writes *= arrays["norm"] * get(recording.scale[row])
-    return np.vstack([writes, arrays["norm.bias"]]) if "norm.bias" in arrays else writes
+    final_norm = recording.final_norm.at(row).on_host()
+    writes = final_norm.apply(np.array([model.backend.get(write[row]) for write in recording.writes]))
+    return writes if final_norm.norm.bias is None else np.vstack([writes, final_norm.norm.bias])

@@ -1,49 +1,34 @@
-"""Attention at another inverse temperature, as a trial."""
+"""The edit that multiplies some heads' attention scores by beta. At infinity, that is hard attention."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
-from maslov.core.backend import Array
-from maslov.model.kernel import Kernel, State
-from maslov.model.spec import Spec
+from maslov.core.backend import Array, Backend
+from maslov.interventions.edit import Edit
+from maslov.model.source import Source
 from maslov.model.taps import SiteTap
 
-FLOAT32_RANGE = (1e-30, 1e30)  # of beta; beyond it the patterns no longer change
+SMALLEST_BETA = 1e-30  # beyond these two, float32 patterns no longer change
+LARGEST_BETA = 1e30
 
 
-@dataclass(frozen=True)
-class Sharpening:
-    beta: float
-    heads: Mapping[int, list[int]]  # by layer
+def sharpen(backend: Backend, beta: float, heads: Iterable[Source]) -> Edit:
+    heads_by_layer: dict[int, list[Source]] = defaultdict(list)
+    for head in heads:
+        heads_by_layer[head.layer].append(head)
 
-    @classmethod
-    def of_layers(cls, spec: Spec, beta: float, layers: Iterable[int]) -> "Sharpening":
-        return cls(beta, {layer: list(range(spec.heads)) for layer in layers})
+    def sharpen_in_place(site: str, layer: int, scores: Array) -> None:
+        for head in heads_by_layer[layer]:
+            below_best = scores[:, head.unit]  # a view: [batch, queries, keys]
+            below_best -= backend.xp.amax(below_best, -1)[..., None]
+            if beta == math.inf:
+                below_best[below_best < 0] = -math.inf  # tied keys share the weight
+            else:
+                with np.errstate(over="ignore"):
+                    below_best *= float(np.clip(beta, SMALLEST_BETA, LARGEST_BETA))
 
-    @classmethod
-    def hard(cls, spec: Spec, heads: np.ndarray) -> "Sharpening":
-        """`heads` are numbered through the layers."""
-        layers, units = np.divmod(heads, spec.heads)
-        return cls(math.inf, {layer: units[layers == layer].tolist() for layer in np.unique(layers).tolist()})
-
-    @property
-    def first(self) -> int:
-        return 2 * min(self.heads)
-
-    def advance(self, kernel: Kernel, state: State) -> State:
-        xp, heads = kernel.backend.xp, self.heads.get(state.step // 2)
-
-        def sharpen(site: str, layer: int, scores: Array) -> None:
-            for head in heads or ():
-                below = scores[:, head]
-                below -= xp.amax(below, -1)[..., None]
-                if self.beta == math.inf:
-                    below[below < 0] = -math.inf  # tied keys share the weight
-                else:
-                    with np.errstate(over="ignore"):
-                        below *= float(np.clip(self.beta, *FLOAT32_RANGE))
-
-        return kernel.advance(state, state.step + 1, SiteTap(("scores",), sharpen) if heads else None)
+    blocks = [in_layer[0].block for in_layer in heads_by_layer.values()]
+    return Edit(blocks, SiteTap(["scores"], sharpen_in_place, layers=set(heads_by_layer)))

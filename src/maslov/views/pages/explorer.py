@@ -11,7 +11,7 @@ import numpy as np
 
 from maslov.core.errors import InputError, argument
 from maslov.explanations.details import TEMPERATURES, Detail
-from maslov.explanations.explain import Decision, Trace
+from maslov.explanations.trace import Decision, Trace
 from maslov.readout.cells import Section
 from maslov.views.pages.templates import render
 from maslov.views.stores import passage_source

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from maslov.interventions.ablate import Ablation
+from maslov.interventions.outcomes import Ablation
 from maslov.views.palette import HARMS, LINE, MUTED
 from maslov.views.plots.canvas import Axes, Plot
 from maslov.views.plots.lines import add_legend

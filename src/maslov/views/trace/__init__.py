@@ -1,6 +1,6 @@
 """An explanation in the terminal: the answer first, and on request the tables behind it."""
 
-from maslov.explanations.explain import Trace
+from maslov.explanations.trace import Trace
 from maslov.views.terminal import Screen
 from maslov.views.trace.answer import show_answer
 from maslov.views.trace.tables import show_tables

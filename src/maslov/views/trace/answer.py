@@ -4,7 +4,7 @@ import re
 
 from rich.text import Text
 
-from maslov.explanations.explain import Contrast, Decision, Trace
+from maslov.explanations.trace import Contrast, Decision, Trace
 from maslov.views.stores import passage_text
 from maslov.views.terminal import Screen, quoted, route_text
 from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit

@@ -1,6 +1,6 @@
 """A decision's logit and its leads, each as parts by name: the blocks, and `bias`."""
 
-from maslov.explanations.explain import Contrast, Decision
+from maslov.explanations.trace import Contrast, Decision
 
 DECIMALS = 2  # of every logit shown
 

@@ -1,6 +1,6 @@
 """What the terminal and the explorer both say about a decision."""
 
-from maslov.explanations.explain import Contrast, Decision
+from maslov.explanations.trace import Contrast, Decision
 from maslov.retrieval.store import StoreInfo
 from maslov.views.stores import evidence_sentence
 from maslov.views.terminal import counted, quoted

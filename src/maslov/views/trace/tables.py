@@ -1,6 +1,6 @@
 """The tables behind the answer: every decision in brief, and the last one in full."""
 
-from maslov.explanations.explain import Contrast, Decision, Trace
+from maslov.explanations.trace import Contrast, Decision, Trace
 from maslov.views.terminal import Cell, Screen, counted, quoted, route_text
 from maslov.views.trace.parts import gap_parts, logit_parts, margin_parts, mean_logit
 from maslov.views.trace.text import show_whole_text

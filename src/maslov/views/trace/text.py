@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.text import Text
 
-from maslov.explanations.explain import Decision, Trace
+from maslov.explanations.trace import Decision, Trace
 from maslov.views.terminal import ROUTE_MEANINGS, ROUTE_STYLES, Cell, Screen, route_text, visible
 
 INDENT = "  "

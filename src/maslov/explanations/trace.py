@@ -1,0 +1,121 @@
+"""What `explain` returns."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, overload
+
+from maslov.core.result_page import ResultWithPage
+from maslov.explanations.details import Detail
+from maslov.readout.columns import Row
+from maslov.retrieval.evidence import Evidence
+from maslov.retrieval.routes import Caps
+from maslov.retrieval.store import StoreInfo
+
+
+@dataclass(frozen=True)
+class Circuit:
+    """One of a decision's top heads or neurons."""
+
+    name: str  # such as L3.H2 or L3.N117
+    attribution: float  # what it adds to the token's logit
+    pivotality: float  # what it adds to the margin
+    own_argmax: int  # the token that it would pick on its own
+    own_token: str
+
+
+@dataclass(frozen=True)
+class Rival:
+    """One of the tokens with the highest logits."""
+
+    token_id: int
+    token: str
+    logit: float
+    prob: float
+    candidate: bool | None  # whether the store proposes it; None without a store
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision(Row):
+    """The model's choice after one position of a prompt: a survey's columns, and the parts behind them."""
+
+    read: str  # the context's last token; `token` is the one predicted after it
+    generated: bool  # whether the model wrote the token that was read
+    store_token: str | None
+    facet_token: str
+    blocks: dict[str, float]  # attributions; with `bias` they sum to the convention's logit
+    bias: float
+    block_pivotalities: dict[str, float]  # with `bias_pivotality` they sum to the margin
+    bias_pivotality: float
+    circuits: list[Circuit]  # the top heads and neurons, the largest attribution first
+    rivals: list[Rival]  # the highest logits, the model's own token first
+    evidence: Evidence | None  # the passage behind the rule that proposes the token
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The last decision against a token of the user's choice."""
+
+    text: str
+    ids: list[int]  # more than one where the text splits; the first is the one compared
+    tokens: list[str]
+    split: bool
+    token_id: int
+    token: str
+    logit: float
+    prob: float
+    rank: int  # from 1
+    margin: float  # the model's token's logit, less this one's
+    blocks: dict[str, float]  # each block's part of that margin
+    bias: float
+    circuits: dict[str, float]  # the same for the decision's top heads and neurons
+
+
+@dataclass(frozen=True, repr=False)
+class Trace(ResultWithPage, Sequence[Decision]):
+    """A prompt's decisions: `trace[i]` is the one made after the token at position i."""
+
+    model: str
+    convention: str
+    store: StoreInfo | None
+    caps: Caps
+    ids: list[int]  # all that the model saw: any BOS, the prompt, and what it generated
+    texts: list[str]  # for each position, its share of the whole text
+    decisions: list[Decision]
+    against: Contrast | None
+    details: list[Detail] | None = None  # for the explorer, one a decision
+
+    @overload
+    def __getitem__(self, index: int) -> Decision: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Decision]: ...
+    def __getitem__(self, index: int | slice) -> Decision | list[Decision]:
+        return self.decisions[index]
+
+    def __len__(self) -> int:
+        return len(self.decisions)
+
+    def __repr__(self) -> str:
+        return f"<Trace of {len(self)} decisions by {self.model}, ending in {self[-1].token!r} ({self[-1].route})>"
+
+    @property
+    def text(self) -> str:
+        """The prompt, and what was generated after it."""
+        return "".join(self.texts)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row for each decision, and a survey's columns."""
+        from maslov.core.arrow_tables import schema_of, table_of
+
+        columns = {}
+        for column in fields(Row):
+            columns[column.name] = [getattr(decision, column.name) for decision in self]
+        return table_of(columns, schema_of(Row)).to_pandas()
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields, as plain dictionaries and lists, without the explorer's `details`."""
+        document = asdict(replace(self, details=None))
+        del document["details"]
+        return document
+
+    def _repr_html_(self) -> str | None:
+        return super()._repr_html_() if self.details else None

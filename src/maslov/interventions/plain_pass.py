@@ -1,0 +1,71 @@
+"""The unedited pass, saved a stage at a time, so that an edited pass can branch from it.
+
+A *stage* is one block or, where attention and MLP run side by side, the two of them.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from maslov.core.backend import Array
+from maslov.model.attention import Memory
+from maslov.model.kernel import Kernel
+from maslov.model.recording import Recording
+from maslov.model.source import EMBED, Source, SourceIndex
+from maslov.model.state import State
+from maslov.model.taps import ACTIVATION_SITES, WRITE_SITES, SiteTap, activation_site, write_site
+from maslov.text.contexts import Contexts
+
+
+@dataclass(frozen=True, eq=False)
+class SavedBlock:
+    source: Source
+    activations: Array | None  # [texts, positions, ...]; None for the embedding
+    write: Array  # [texts, positions, width]
+    before: State | None = None  # from which it ran
+
+
+@dataclass(frozen=True, eq=False)
+class SavedStage:
+    """Where only the last position decides, a stage of the last layer holds that position alone."""
+
+    blocks: list[SavedBlock]
+    residual_before: Array  # [texts, positions, width]
+    after: State
+
+    def holds(self, step: int) -> bool:
+        return self.blocks[0].source.step <= step <= self.after.step
+
+    def state_before(self, step: int) -> State:
+        (state,) = [block.before for block in self.blocks if block.source.step == step]
+        assert state is not None, "nothing comes before the embedding"
+        return state
+
+
+def walk(kernel: Kernel, sources: SourceIndex, contexts: Contexts, watcher: Memory | None) -> Iterator[SavedStage]:
+    """Run the plain pass, each stage only when it is asked for. A `watcher` sees its attention, and no branch's."""
+    state = kernel.embed(contexts.tokens)
+    embedding = SavedBlock(EMBED, None, state.residual)
+    yield SavedStage([embedding], kernel.backend.xp.zeros_like(state.residual), state)
+
+    last_only = bool((contexts.columns == contexts.tokens.shape[1] - 1).all())
+    seen: dict[str, Array] = {}
+    tap = SiteTap((*ACTIVATION_SITES, *WRITE_SITES), lambda site, layer, value: seen.update({site: value}))
+    for stage in sources.stages[1:]:
+        residual_before = state.residual
+        blocks = []
+        for source in stage:
+            before = state
+            watched = replace(before, memory=watcher or before.memory)
+            state = replace(kernel.advance(watched, source.step, tap, last_only), memory=before.memory)
+            blocks.append(SavedBlock(source, seen[activation_site(source)], seen[write_site(source)], before))
+        kept = len(state.positions)
+        yield SavedStage(blocks, residual_before[:, -kept:], state)
+
+
+def recorded_blocks(recording: Recording, stage: Sequence[Source]) -> list[SavedBlock]:
+    """A stage of a recording, with each decision as a text of one position."""
+    blocks = []
+    for source in stage:
+        activations = None if source == EMBED else recording.sublayer(source).activations[:, None]
+        blocks.append(SavedBlock(source, activations, recording.write(source)[:, None]))
+    return blocks

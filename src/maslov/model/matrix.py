@@ -1,0 +1,98 @@
+"""A weight matrix, whatever form its numbers are kept in."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from maslov.core.backend import Array, Backend
+
+ALL = slice(None)
+
+Selection = Array | slice | int  # indices on the device, a run, or one index
+
+
+class Matrix(ABC):
+    """[outputs, inputs]. Whatever goes in or comes out is float32, and on the matrix's device.
+
+    A new way of storing weights needs only `shape`, `rows` and `outputs`. The other methods are written in terms
+    of those, and may be replaced by faster ones.
+    """
+
+    backend: Backend
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """(outputs, inputs)."""
+
+    @abstractmethod
+    def rows(self, which: Selection) -> Array:
+        """[..., inputs], for indices [...]. A run of rows may be a view, which the caller must not change."""
+
+    @abstractmethod
+    def outputs(self, part: slice) -> "Matrix":
+        """The matrix that makes only a run of the outputs."""
+
+    def apply(self, x: Array, inputs: slice = ALL) -> Array:
+        """[..., inputs] to [..., outputs]. Where `x` holds only a run of the inputs, `inputs` says which."""
+        return x @ self.rows(ALL)[:, inputs].T
+
+    def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
+        """[..., outputs] to [..., inputs], so that pull_back(d) . x equals d . apply(x)."""
+        return directions @ self.rows(ALL)[:, inputs]
+
+    def columns(self, which: Selection) -> Array:
+        """What each of these inputs writes when it is 1: [columns, outputs]."""
+        return self.rows(ALL).T[which]
+
+    def to_numpy(self) -> np.ndarray:
+        """The whole matrix on the host, which the caller must not change: [outputs, inputs]."""
+        return self.backend.get(self.rows(ALL))
+
+
+@dataclass(frozen=True, eq=False)
+class DenseMatrix(Matrix):
+    """Every weight as a float32."""
+
+    backend: Backend
+    on_device: Array  # [outputs, inputs]
+    on_host: np.ndarray  # the same; on the CPU, the very same memory
+
+    @classmethod
+    def of(cls, backend: Backend, array: np.ndarray) -> "DenseMatrix":
+        return cls(backend, backend.put(array), array)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        outputs, inputs = self.on_host.shape
+        return outputs, inputs
+
+    def rows(self, which: Selection) -> Array:
+        return self.on_device[which]
+
+    def outputs(self, part: slice) -> "DenseMatrix":
+        return DenseMatrix(self.backend, self.on_device[part], self.on_host[part])
+
+    def to_numpy(self) -> np.ndarray:
+        return self.on_host
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A matrix, and the bias that may follow it."""
+
+    matrix: Matrix
+    bias: Array | None  # [outputs]
+
+    def __call__(self, x: Array) -> Array:
+        """[..., inputs] to [..., outputs]."""
+        # One product over all the rows is far quicker than one for each text.
+        y = self.matrix.apply(x.reshape(-1, x.shape[-1]))
+        if self.bias is not None:
+            y += self.bias
+        return y.reshape(*x.shape[:-1], -1)
+
+    def outputs(self, part: slice) -> "Linear":
+        bias = None if self.bias is None else self.bias[part]
+        return Linear(self.matrix.outputs(part), bias)

@@ -1,0 +1,231 @@
+"""Sources: the things that write to the residual. Only this file knows how they are named, ordered and numbered."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from maslov.core.errors import InputError
+from maslov.model.spec import Spec
+
+SUBLAYER_KINDS = ("attn", "mlp")  # in the order in which a layer runs them
+CIRCUIT_KINDS = {"attn": "head", "mlp": "neuron"}
+BLOCK_KINDS = {"head": "attn", "neuron": "mlp", "attn.bias": "attn", "mlp.bias": "mlp"}
+LETTERS = {"head": "H", "neuron": "N"}
+
+BLOCK_NAME = re.compile(r"l(\d{1,9})\.((?:attn|mlp)(?:\.bias)?)", re.ASCII)
+CIRCUIT_NAME = re.compile(r"l(\d{1,9})\.([hn])(\d{1,9})", re.ASCII)
+
+WHOLE_BLOCK = -1  # what `SourceIndex.locate` gives as the unit of a block
+
+
+@dataclass(frozen=True, repr=False)
+class Source:
+    """One thing that writes to the residual. Make one from its name, with `parse`.
+
+    | Name           | `kind`    | What it is                                      |
+    |----------------|-----------|-------------------------------------------------|
+    | `embed`        | embed     | the embedding, which counts as a block          |
+    | `L3.attn`      | attn      | a block: all that layer 3's attention writes    |
+    | `L3.mlp`       | mlp       | a block: all that layer 3's MLP writes          |
+    | `L3.H2`        | head      | one head                                        |
+    | `L3.N117`      | neuron    | one neuron                                      |
+    | `L3.attn.bias` | attn.bias | the bias of that block's output matrix          |
+    | `L3.mlp.bias`  | mlp.bias  | the same for the MLP                            |
+    | `bias`         | bias      | the final norm's bias, which is in no block     |
+
+    Attributes:
+        kind: See the table.
+        layer: Counted from 0. It is 0 for `embed` and `bias`, which belong to no layer.
+        unit: Which head or neuron of its layer it is, counted from 0. None for every other kind.
+    """
+
+    kind: str
+    layer: int = 0
+    unit: int | None = None
+
+    @classmethod
+    def parse(cls, name: str) -> "Source":
+        """Read a source's name.
+
+        Args:
+            name: Such as "L3.H2", in either letter case.
+
+        Returns:
+            The source. Whether a given model has it is not checked here.
+
+        Example:
+            maslov.Source.parse("L3.H2").block.name  # "L3.attn"
+        """
+        text = name.strip().lower()
+        if text in ("embed", "bias"):
+            return cls(text)
+        if block := BLOCK_NAME.fullmatch(text):
+            return cls(kind=block[2], layer=int(block[1]))
+        if circuit := CIRCUIT_NAME.fullmatch(text):
+            kind = "head" if circuit[2] == "h" else "neuron"
+            return cls(kind=kind, layer=int(circuit[1]), unit=int(circuit[3]))
+        raise InputError(f"unknown source {name!r:.60}; write it like L3.H2, L3.N117, L3.attn, L3.mlp or embed")
+
+    @property
+    def name(self) -> str:
+        if self.kind in ("embed", "bias"):
+            return self.kind
+        if self.is_circuit:
+            return f"L{self.layer}.{LETTERS[self.kind]}{self.unit}"
+        return f"L{self.layer}.{self.kind}"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Source {self.name}>"
+
+    @property
+    def is_block(self) -> bool:
+        return self.kind == "embed" or self.kind in SUBLAYER_KINDS
+
+    @property
+    def is_circuit(self) -> bool:
+        """Whether it is one head or one neuron."""
+        return self.kind in LETTERS
+
+    @property
+    def is_attention(self) -> bool:
+        """Whether it is an attention block, or a part of one."""
+        return self.block.kind == "attn"
+
+    @property
+    def block(self) -> "Source":
+        """The block that it is a part of. A block gives itself, and so does `bias`."""
+        if self.kind in BLOCK_KINDS:
+            return Source(BLOCK_KINDS[self.kind], self.layer)
+        return self
+
+    @property
+    def step(self) -> int:
+        """When its block writes: 0 for `embed`, 1 for `L0.attn`, 2 for `L0.mlp`, and so on."""
+        if self.kind == "embed":
+            return 0
+        return 1 + len(SUBLAYER_KINDS) * self.layer + SUBLAYER_KINDS.index(self.block.kind)
+
+    def circuit(self, unit: int) -> "Source":
+        """One head or neuron of this block.
+
+        Args:
+            unit: Which one, counted from 0.
+
+        Returns:
+            A head if this is an attention block, and a neuron if it is an MLP.
+
+        Example:
+            maslov.Source.parse("L3.mlp").circuit(117).name  # "L3.N117"
+        """
+        return Source(CIRCUIT_KINDS[self.kind], self.layer, unit)
+
+    @property
+    def output_bias(self) -> "Source":
+        """The bias of this block's output matrix."""
+        return Source(f"{self.kind}.bias", self.layer)
+
+
+EMBED = Source("embed")
+FINAL_BIAS = Source("bias")
+
+
+class SourceIndex:
+    """All the blocks, heads and neurons of one model, each with a number so that arrays can hold them.
+
+    Heads come first, layer by layer. Then come the neurons, and last the blocks. So an array over all the
+    circuits, which is the paper's word for heads and neurons together, is indexed by these numbers.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+        self.sublayers = tuple(Source(kind, layer) for layer in range(spec.layers) for kind in SUBLAYER_KINDS)
+        self.blocks = (EMBED, *self.sublayers)  # blocks[step] writes at that step
+
+        # The circuits of one block have a run of consecutive numbers.
+        attention = [block for block in self.sublayers if block.is_attention]
+        mlps = [block for block in self.sublayers if not block.is_attention]
+        self._runs: dict[Source, slice] = {}
+        self.circuit_count = 0
+        for block in attention + mlps:
+            start = self.circuit_count
+            self.circuit_count += self.units_in(block)
+            self._runs[block] = slice(start, self.circuit_count)
+        self._run_starts = np.array([run.start for run in self._runs.values()])  # [sublayers]
+        self._run_steps = np.array([block.step for block in self._runs])  # [sublayers]
+
+    def units_in(self, block: Source) -> int:
+        """How many heads or neurons a block has. The embedding is one whole."""
+        if block == EMBED:
+            return 1
+        return self._spec.heads if block.is_attention else self._spec.neurons
+
+    def circuits_of(self, block: Source) -> slice:
+        """The numbers of one sublayer's heads or neurons."""
+        return self._runs[block]
+
+    @property
+    def heads(self) -> list[Source]:
+        attention = [block for block in self.sublayers if block.is_attention]
+        return [block.circuit(unit) for block in attention for unit in range(self.units_in(block))]
+
+    def every(self, kind: str) -> list[Source]:
+        """Every "head", or every "block"."""
+        return self.heads if kind == "head" else list(self.blocks)
+
+    @property
+    def stages(self) -> list[Sequence[Source]]:
+        """The blocks in order, grouped where neither reads what the other writes."""
+        size = len(SUBLAYER_KINDS) if self._spec.parallel else 1
+        starts = range(0, len(self.sublayers), size)
+        return [(EMBED,), *(self.sublayers[start : start + size] for start in starts)]
+
+    def find(self, name: "str | Source") -> Source:
+        """The block, head or neuron of this name, which the model must have."""
+        try:
+            source = Source.parse(str(name))
+        except InputError:
+            raise self._unknown(str(name)) from None
+        if source.block not in self.blocks or not (source.is_block or source.is_circuit):
+            raise self._unknown(str(name))
+        if source.unit is not None and source.unit >= self.units_in(source.block):
+            raise self._unknown(str(name))
+        return source
+
+    def _unknown(self, name: str) -> InputError:
+        last_layer = self._spec.layers - 1
+        last_head = Source("head", last_layer, self._spec.heads - 1)
+        last_neuron = Source("neuron", last_layer, self._spec.neurons - 1)
+        return InputError(
+            f"unknown source {name!r:.60}; use a head (L0.H0 to {last_head}), a neuron (L0.N0 to {last_neuron}) "
+            f"or a block (embed, L0.attn to {self.blocks[-1]})"
+        )
+
+    def number(self, source: Source) -> int:
+        if source.unit is None:
+            return self.circuit_count + source.step
+        return self._runs[source.block].start + source.unit
+
+    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The step of each numbered source, and its unit or WHOLE_BLOCK. Both have the shape of `numbers`."""
+        is_block = numbers >= self.circuit_count
+        run = np.searchsorted(self._run_starts, numbers, side="right") - 1
+        steps = np.where(is_block, numbers - self.circuit_count, self._run_steps[run])
+        units = np.where(is_block, WHOLE_BLOCK, numbers - self._run_starts[run])
+        return steps, units
+
+    def numbered(self, numbers: np.ndarray) -> list[Source]:
+        """The sources that have these numbers, [sources]."""
+        steps, units = self.locate(numbers)
+        sources = []
+        for step, unit in zip(steps.tolist(), units.tolist()):
+            block = self.blocks[step]
+            sources.append(block if unit == WHOLE_BLOCK else block.circuit(unit))
+        return sources
+
+    def names(self, numbers: np.ndarray) -> list[str]:
+        return [source.name for source in self.numbered(numbers)]
