@@ -2,11 +2,12 @@
 
 from statistics import median
 
+from maslov.theory.tropical.path_validation import Validation
 from maslov.theory.tropical.paths import Path, Paths
 from maslov.views.plots.paths import path_grid
 from maslov.views.terminal import Screen, quoted
 
-STARTS_SHOWN = 6
+STARTS_SHOWN = 6  # tokens that get a row of their own in the table of where paths start
 
 
 def show_paths(screen: Screen, result: Paths) -> None:
@@ -32,18 +33,22 @@ def _show_list(screen: Screen, result: Paths, paths: list[Path]) -> None:
         return
     rows = []
     for path in paths:
-        share = f"{path.share:.1%}" if path.share is not None and result.margin > 0 else ""
+        share = _share_text(result, path)
         rows.append([f"{path.contribution:+.3g}", share, _path_text(result, path)])
     screen.figures(path_grid(result, paths))
     screen.table([">part", ">of margin", "path"], rows)
 
 
 def _show_starts(screen: Screen, result: Paths) -> None:
+    """The sum of all paths from each of the tokens that matter most, from the other tokens, and from the biases."""
     parts = result.from_tokens
     positions = sorted(range(len(parts)), key=lambda position: -abs(parts[position]))
-    rows = [[_place_text(result, position), f"{parts[position]:+.3f}"] for position in positions[:STARTS_SHOWN]]
-    if len(positions) > STARTS_SHOWN:
-        rest = sum(parts[position] for position in positions[STARTS_SHOWN:])
+    shown = positions[:STARTS_SHOWN]
+    others = positions[STARTS_SHOWN:]
+
+    rows = [[_place_text(result, position), f"{parts[position]:+.3f}"] for position in shown]
+    if others:
+        rest = sum(parts[position] for position in others)
         rows.append(["other tokens", f"{rest:+.3f}"])
     rows.append(["biases", f"{result.from_biases:+.3f}"])
 
@@ -54,31 +59,38 @@ def _show_starts(screen: Screen, result: Paths) -> None:
 
 
 def _show_cuts(screen: Screen, result: Paths) -> None:
-    # Both searches may find the same path.
-    paths_by_links = {path.links: path for path in result.max_plus + result.beam if path.validation}
-    if not paths_by_links:
+    verdicts = {}  # by the path's text, since both searches may find the same path
+    for path in result.max_plus + result.beam:
+        if path.validation is not None:
+            verdicts[_path_text(result, path)] = _cut_verdict(path.validation)
+    if not verdicts:
         return
     screen.heading("Cut in the live model, beside random paths through the same sublayers")
     screen.note(
         "A cut zeroes each head's weight on that key, and each MLP's whole write at that position. "
         "So it also cuts every other path that shares a link."
     )
-    for path in paths_by_links.values():
-        screen.say(_path_text(result, path))
-        screen.say("  ", _cut_verdict(path))
+    for path_text, verdict in verdicts.items():
+        screen.say(path_text)
+        screen.say("  ", verdict)
 
 
-def _cut_verdict(path: Path) -> str:
-    cut = path.validation
-    assert cut is not None
+def _cut_verdict(cut: Validation) -> str:
     direction = "lowers" if cut.drop >= 0 else "raises"
     effect = f"Cutting it {direction} the margin by {abs(cut.drop):.3f}"
     if cut.flip:
         effect += ", and the rival leads"
-    if not cut.distinct:
+    if cut.distinct == 0:
         return f"{effect}. No other path has its shape, so it has no rank."
     others = cut.random_drops
     return f"{effect}. By harm it ranks {cut.rank} of {len(others) + 1}; the median drop is {median(others):.3f}."
+
+
+def _share_text(result: Paths, path: Path) -> str:
+    """A share of a margin that is not positive would mislead, and is left blank."""
+    if path.share is None or result.margin <= 0:
+        return ""
+    return f"{path.share:.1%}"
 
 
 def _path_text(result: Paths, path: Path) -> str:
@@ -86,13 +98,13 @@ def _path_text(result: Paths, path: Path) -> str:
     start = _place_text(result, path.start)
     if not path.links:
         return f"{start}, by the residual stream alone"
-    steps = [start]
+    moves = [start]
     for link in path.links:
         if link.target == link.source:
-            steps.append(link.name)
+            moves.append(link.name)
         else:
-            steps.append(f"{link.name} to {_place_text(result, link.target)}")
-    return " > ".join(steps)
+            moves.append(f"{link.name} to {_place_text(result, link.target)}")
+    return " > ".join(moves)
 
 
 def _place_text(result: Paths, position: int) -> str:
