@@ -15,7 +15,9 @@ def sharpened(live, beta, heads):
     """A copy whose attention multiplies its queries by beta, or takes the top key, at `heads`: [layers, heads]."""
 
     def attend(module, query, key, value, attention_mask, scaling=None, softcap=None, **_):
-        key, value = (part.repeat_interleave(query.shape[1] // key.shape[1], 1) for part in (key, value))
+        heads_per_key_head = query.shape[1] // key.shape[1]
+        key = key.repeat_interleave(heads_per_key_head, 1)
+        value = value.repeat_interleave(heads_per_key_head, 1)
         scores = query @ key.mT * (scaling or query.shape[-1] ** -0.5)
         scores = softcap * torch.tanh(scores / softcap) if softcap else scores
         soft = (scores + attention_mask).softmax(-1)
@@ -32,13 +34,15 @@ def sharpened(live, beta, heads):
 
 
 def kl(plain, altered):
-    first, second = (torch.tensor(logits).double().log_softmax(1) for logits in (plain, altered))
+    first = torch.tensor(plain).double().log_softmax(1)
+    second = torch.tensor(altered).double().log_softmax(1)
     return float((first.exp() * (first - second)).sum(1).mean())
 
 
 def test_the_sweep_equals_transformers(pair):
     live, model = pair
-    plain, betas = tiny.logits(live, IDS), [3, 1, np.inf, 0.5]
+    plain = tiny.logits(live, IDS)
+    betas = [3, 1, np.inf, 0.5]
     study = maslov.attention(model, IDS, betas=betas, store="none")
     assert [row.beta for row in study.sweep] == betas and len(study.layers) == 3 * 3
     for row in study.sweep + study.layers:
@@ -56,25 +60,30 @@ def test_extreme_betas_reach_their_limits(model):
     assert (huge.kl, tiny_beta.kl) == pytest.approx((hard.kl, small.kl), rel=1e-4)
 
 
+def head_outputs(model, hard_layer=None):
+    """For each layer: [queries after the first, heads, head_width]."""
+    outputs = []
+
+    def tap(site, layer, value):
+        if site == "heads":
+            outputs.append(value[0, 1:].copy())
+        elif layer == hard_layer:
+            return (value == value.max(-1, keepdims=True)).astype(np.float32)
+
+    model.logits(IDS, maslov.SiteTap(["pattern", "heads"], tap))
+    return outputs
+
+
 def test_heads_equal_their_definitions(pair):
     live, model = pair
-    patterns = torch.cat(live(torch.tensor(IDS[None]), output_attentions=True).attentions).double().numpy()[:, :, 1:]
-    seen = {}
-
-    def keep(site, layer, value):
-        seen.setdefault(layer, []).append(value[0, 1:].copy())
-
-    def harden(site, layer, value, only):
-        if layer == only:
-            return (
-                (value == value.max(-1, keepdims=True)).astype("f") if site == "pattern" else keep(site, layer, value)
-            )
-
-    model.logits(IDS, maslov.SiteTap(["heads"], keep))
-    for layer in range(3):
-        model.logits(IDS, maslov.SiteTap(["pattern", "heads"], lambda *given, only=layer: harden(*given, only)))
+    attentions = live(torch.tensor(IDS[None]), output_attentions=True).attentions
+    patterns = torch.cat(attentions).double().numpy()[:, :, 1:]  # [layers, heads, queries after the first, keys]
+    soft_outputs = head_outputs(model)
+    hard_outputs = [head_outputs(model, hard_layer=layer)[layer] for layer in range(3)]
     for row in maslov.attention(model, IDS, betas=[1], store="none").heads:
-        pattern, (soft, hard) = patterns[row.layer, row.head], (part[:, row.head] for part in seen[row.layer])
+        pattern = patterns[row.layer, row.head]
+        soft = soft_outputs[row.layer][:, row.head]
+        hard = hard_outputs[row.layer][:, row.head]
         off_sink = pattern.argmax(1) > 0
         assert row.sink_share == pytest.approx(1 - off_sink.mean())
         for found, where in ((row, slice(None)), (row.off_sink, off_sink)):
@@ -89,11 +98,13 @@ def test_heads_equal_their_definitions(pair):
 def test_the_hard_set_is_scored_on_other_passages(model, store, book):
     ids = model.tokenizer.encode(book.read_text(encoding="utf-8"))
     chunks = [ids[start : start + 40] for start in range(0, len(ids), 40)]
-    study = maslov.attention(model, corpus=book, betas=[np.inf], agreement=0.6, random_sets=2, store=store, chunk=40)
-    found, live = study.hard_set, tiny.live("llama")
+    study = maslov.attention(model, files=book, betas=[np.inf], agreement=0.6, random_sets=2, store=store, chunk=40)
+    found = study.hard_set
+    live = tiny.live("llama")
     assert 0 < len(found.heads) < 12 and len(found.random) == 2
     altered = sharpened(live, np.inf, np.array([row.name in found.heads for row in study.heads]).reshape(3, 4))
-    plain, hard = ([tiny.logits(one, chunk).argmax(1) for chunk in chunks] for one in (live, altered))
+    plain = [tiny.logits(live, chunk).argmax(1) for chunk in chunks]
+    hard = [tiny.logits(altered, chunk).argmax(1) for chunk in chunks]
     same = [a == b for a, b in zip(plain, hard)]
     assert study.token_ids == np.concatenate(plain).tolist()
     assert found.fitted_agreement == pytest.approx(np.concatenate(same[::2]).mean(), abs=0.01)
@@ -103,10 +114,18 @@ def test_the_hard_set_is_scored_on_other_passages(model, store, book):
     assert sum(kept.kl.n for kept in routes.values()) == 2 * study.n == 2 * len(ids)
 
 
+def test_corpus_is_another_name_for_files(model, book):
+    options = {"betas": [2], "layers": False, "hard_set": False, "sample": 40, "chunk": 20, "store": "none"}
+    assert maslov.attention(model, corpus=book, **options) == maslov.attention(model, files=book, **options)
+    with pytest.raises(maslov.InputError, match="`corpus` is another name for `files`"):
+        maslov.attention(model, files=book, corpus=book)
+    with pytest.raises(maslov.InputError, match="either a prompt, or `files` without `chat=True`"):
+        maslov.attention(model, files=book, chat=True)
+
+
 def test_pytorch_agrees(checkpoint, model):
-    ours, theirs = (
-        maslov.attention(one, IDS, store="none") for one in (model, maslov.load(checkpoint, device="torch-cpu"))
-    )
+    ours = maslov.attention(model, IDS, store="none")
+    theirs = maslov.attention(maslov.load(checkpoint, device="torch-cpu"), IDS, store="none")
     assert [row.kl for row in ours.layers] == pytest.approx([row.kl for row in theirs.layers], abs=1e-4)
     assert ours.to_frame().to_numpy() == pytest.approx(theirs.to_frame().to_numpy(), rel=1e-3)
 
@@ -115,7 +134,7 @@ def test_the_command(cli, checkpoint, store, book):
     common = ("--model", checkpoint, "--store", store.info().name)
     document = cli.json("attention", "the cat sat", "--beta", "1,inf", *common)
     assert [row["beta"] for row in document["sweep"]] == [1, "inf"] and len(document["heads"]) == 12
-    assert len(document["sweep"][1]["token_ids"]) == len(document["ids"]) and "--corpus" in document["notes"][0]
+    assert len(document["sweep"][1]["token_ids"]) == len(document["ids"]) and "--files" in document["notes"][0]
     assert "random sets" in cli("attention", "--corpus", book, book, "--beta", "2", "--agreement", "0.5", *common)
     assert "L2.H3" in cli("attention", "the cat", "--all", *common)
     for beta in ("0", "-1", "nan", "two", ""):

@@ -5,17 +5,19 @@ from scipy.special import log_softmax
 import maslov
 import tiny
 from maslov.algebra.ranks import centred_moments
-from maslov.theory.tropical.low_rank import low_rank_fits
+from maslov.theory.tropical.low_rank import CentredRows, low_rank_fits
 
 
 def test_the_spectrum_and_the_neighbours_equal_brute_force(pair):
     live, model = pair
-    ids, rows = tiny.random_ids(9), live.get_output_embeddings().weight.double().numpy()
+    ids = tiny.random_ids(9)
+    rows = live.get_output_embeddings().weight.double().numpy()
     found = maslov.geometry(model, prompt=ids, top=20)
     for name, matrix in (("raw", rows), ("centred", rows - rows.mean(0))):
         assert found.spectrum[name].eigenvalues == pytest.approx(np.linalg.svdvals(matrix) ** 2, rel=1e-5)
     logits = tiny.logits(live, ids)[-1]
-    token, around = logits.argmax(), found.neighbourhood
+    token = logits.argmax()
+    around = found.neighbourhood
     lengths = np.linalg.norm(rows - rows[token], axis=1) + 1e-30
     nearest = np.argsort((logits[token] - logits) / lengths)[1:11]
     assert [neighbour.token_id for neighbour in around.neighbours] == nearest.tolist()
@@ -36,21 +38,29 @@ def test_tokens_that_never_win():
     live = tiny.live("llama")
     rows = live.lm_head.weight
     rows.copy_((64 * rows).round() / 64)  # so that a mean is exact
-    rows[5], rows[9] = (rows[6] + rows[7]) / 2, rows[8]
+    rows[5] = (rows[6] + rows[7]) / 2
+    rows[9] = rows[8]
     polytope = maslov.geometry(maslov.load(live, tiny.tokenizer())).polytope
-    assert (list(polytope.never_win), polytope.undecided, polytope.vertices) == ([5, 8, 9], {}, tiny.ROWS - 3)
+    assert list(polytope.never_win) == [5, 8, 9]
+    assert polytope.undecided == {}
+    assert polytope.vertices == tiny.ROWS - 3
 
 
 def test_low_rank_fits_equal_their_definitions():
     rng = np.random.default_rng(0)
     rows = (rng.normal(size=(60, 9)) + 3).astype("f")
-    fitting, scoring = np.split((rng.normal(size=(400, 9)) @ rng.normal(size=(9, 9)) / 3 + 1).astype("f"), 2)
-    centred, mean = rows.astype(float) - rows.mean(0), fitting.mean(0)
+    finals = rng.normal(size=(400, 9)) @ rng.normal(size=(9, 9)) / 3 + 1
+    fitting, scoring = np.split(finals.astype("f"), 2)
+    centred = rows.astype(float) - rows.mean(0)
+    mean = fitting.mean(0)
     true = log_softmax(scoring @ centred.T, 1)
-    fits = low_rank_fits(rows, centred_moments(rows), fitting, scoring, np.arange(200) // 10, lambda count: None)
+    mean_row, gram = centred_moments(rows)
+    passages = np.arange(200) // 10
+    fits = low_rank_fits(CentredRows(rows, mean_row, gram), fitting, scoring, passages, lambda count: None)
     assert [fit.rank for fit in fits] == [1, 2, 4, 8]
     for fit in fits:
-        aware, plain = (np.linalg.svd(matrix)[0][:, : fit.rank] for matrix in (centred @ fitting.T, centred))
+        aware = np.linalg.svd(centred @ fitting.T).U[:, : fit.rank]
+        plain = np.linalg.svd(centred).U[:, : fit.rank]
         for kept, left, shift in ((fit.data_aware, aware, 0), (fit.svd, plain, 0), (fit.svd_with_mean, plain, 1)):
             logits = (scoring - shift * mean) @ centred.T @ left @ left.T + shift * centred @ mean
             kl = (np.exp(true) * (true - log_softmax(logits, 1))).sum(1).mean()
@@ -60,7 +70,8 @@ def test_low_rank_fits_equal_their_definitions():
 
 @pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
 def test_the_measures_by_route_equal_a_survey(checkpoint, tmp_path, device):
-    model, text = maslov.load(checkpoint, device=device), tmp_path / "text.txt"
+    model = maslov.load(checkpoint, device=device)
+    text = tmp_path / "text.txt"
     text.write_text(tiny.prose(20), encoding="utf-8")
     found = maslov.geometry(model, text, store="none", chunk=8, top=16, polytope=False)
     rows = maslov.survey(model, text, store="none", chunk=8, certify="block", out=tmp_path / "run").to_frame()

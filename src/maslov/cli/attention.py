@@ -9,12 +9,7 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import (
-    caps_from,
-    has_prompt,
-    items_from,
-    optional_prompt_from,
-)
+from maslov.cli.values import caps_from, has_prompt, items_from, optional_prompt_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
 
@@ -63,7 +58,7 @@ def attention(
 
     Example: maslov attention --files book.txt --beta 1,2,4,inf
     """
-    from maslov.theory.tropical.attention import checked_betas
+    from maslov.theory.tropical.beta_sweep import checked_betas
     from maslov.views.attention import show_attention
 
     given_betas = checked_betas(items_from(betas))
@@ -74,7 +69,7 @@ def attention(
     study = maslov.attention(
         loaded,
         given_prompt,
-        corpus=files or None,
+        files=files or None,
         betas=given_betas,
         layers=layers,
         hard_set=hard_set,

@@ -3,7 +3,8 @@
 from statistics import median
 
 from maslov.theory.tropical.attention import AttentionStudy
-from maslov.theory.tropical.hard_heads import Fidelity, HardSet
+from maslov.theory.tropical.fidelity import Fidelity
+from maslov.theory.tropical.hard_heads import HardSet
 from maslov.theory.tropical.heads import HeadRow
 from maslov.views.estimates import INTERVALS_NOTE, best_middle_worst, estimate_text
 from maslov.views.plots.attention import beta_curves, layer_curves

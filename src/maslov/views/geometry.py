@@ -1,9 +1,10 @@
 """`geometry`, in the terminal or on a page."""
 
 from maslov.algebra import RankBounds
-from maslov.theory.tropical.complexity import Treewidth
-from maslov.theory.tropical.geometry import Geometry, Polytope
+from maslov.theory.tropical.geometry import Geometry
 from maslov.theory.tropical.neighbours import Neighbourhood
+from maslov.theory.tropical.polytope import Polytope
+from maslov.theory.tropical.token_graphs import Treewidth
 from maslov.views.estimates import INTERVALS_NOTE, estimate_text
 from maslov.views.plots.fidelity import AGREEMENT, KL, FidelityMeasure
 from maslov.views.plots.geometry import (

@@ -128,7 +128,7 @@ def all_heads_hard(setup: ProbeSetup) -> Figures:
     """The share of tokens that are kept when every head attends to its top key alone."""
     study = attention(
         setup.model,
-        corpus=setup.holdout,
+        files=setup.holdout,
         betas=[np.inf],
         layers=False,
         hard_set=False,

@@ -1,71 +1,73 @@
-"""`attention`: how far each head is from the tropical regime, and what the model does when it is taken there."""
+"""`attention`: how far each head is from hard attention, and what the model does when it is taken there."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
-from maslov.algebra.dequantization import require_beta
 from maslov.core import defaults
-from maslov.core.errors import InputError, require_at_least, require_within
-from maslov.core.intervals import Bootstrap, Estimate
+from maslov.core.errors import InputError, argument, either_name, require_at_least, require_within
 from maslov.core.result_page import ResultWithPage
-from maslov.interventions.trials import route_masks, run_trials, trial_positions
+from maslov.interventions.trials import run_trials, trial_positions
 from maslov.model.model import Model
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
-from maslov.surveys.samples import held_out, prompt_batch, sampled_chunks
+from maslov.surveys.samples import prompt_batch, sampled_chunks
 from maslov.text.batch import Batch
 from maslov.text.files import Files
 from maslov.text.prompts import PromptLike, read_prompt
-from maslov.theory.tropical import hard_heads as hardening
+from maslov.theory.tropical.beta_sweep import BetaSweep, Sharpened, Sharpening, checked_betas
+from maslov.theory.tropical.hard_heads import FEWEST_DECISIONS, Halves, HardSet, find_hard_set, heads_by_harm
 from maslov.theory.tropical.heads import HeadRow, HeadWatcher, head_rows
-from maslov.theory.tropical.sharpened_attention import sharpen
 
-MOST_BETAS = 64
-
-
-@dataclass(frozen=True)
-class Sharpened:
-    """The model at one beta, against itself at 1."""
-
-    beta: float
-    layer: int | None  # None where all layers are sharpened
-    token_ids: list[int] | None  # one a decision, in reading order; only for all layers
-    agreement: float
-    kl: float  # KL(real || sharpened), in nats
-    by_route: dict[str, hardening.Fidelity]  # the same with intervals, for each route and `all`
+MOST_RANDOM_SETS = 1000
 
 
 @dataclass(frozen=True, repr=False)
 class AttentionStudy(ResultWithPage):
+    """How near a model's attention is to hard attention. `maslov.attention` makes one.
+
+    Attributes:
+        model: The model's name.
+        store: The store that the routes are relative to, if there is one.
+        ids: The prompt's tokens, or None where files were measured.
+        n: How many decisions were measured.
+        token_ids: The real model's token at each decision, in reading order.
+        heads: Each head's distance from hard attention.
+        sweep: For each beta, the model with all its layers sharpened.
+        layers: For each beta other than 1, the model with one layer at a time sharpened.
+        hard_set: Heads that can go hard together. None if none were asked for, or there was too little text.
+        notes: What could not be measured, and why.
+    """
+
     model: str
     store: StoreInfo | None
-    ids: list[int] | None  # of a prompt
+    ids: list[int] | None
     n: int
-    token_ids: list[int]  # the real model's
+    token_ids: list[int]
     heads: list[HeadRow]
     sweep: list[Sharpened]
-    layers: list[Sharpened]  # one layer at a time
-    hard_set: hardening.HardSet | None
+    layers: list[Sharpened]
+    hard_set: HardSet | None
     notes: list[str]
 
     def __repr__(self) -> str:
         return f"<AttentionStudy of {len(self.heads)} heads of {self.model}, over {self.n:,} decisions>"
 
     def to_frame(self) -> Any:
-        """A row for each head."""
+        """A pandas DataFrame with a row for each head, indexed by its name."""
         import pandas as pd
 
-        return pd.json_normalize([asdict(head) for head in self.heads], sep="_").set_index("name")
+        rows = [asdict(head) for head in self.heads]
+        return pd.json_normalize(rows, sep="_").set_index("name")
 
     def to_json(self) -> dict[str, Any]:
+        """The study as plain dicts and lists. JSON has no infinity, so that beta is the text "inf"."""
         document = asdict(self)
         for entry in document["sweep"] + document["layers"]:
-            entry["beta"] = "inf" if entry["beta"] == math.inf else entry["beta"]
+            if entry["beta"] == math.inf:
+                entry["beta"] = "inf"
         return document
 
 
@@ -73,6 +75,7 @@ def attention(
     model: Model,
     prompt: PromptLike | None = None,
     *,
+    files: Files | None = None,
     corpus: Files | None = None,
     betas: Sequence[float] = defaults.BETAS,
     layers: bool = True,
@@ -88,94 +91,107 @@ def attention(
     chat: bool = False,
     progress: bool = True,
 ) -> AttentionStudy:
-    """Measure each head on a prompt or on a sample of `corpus`, and rerun with scores multiplied by each beta.
+    """Measure how far each head is from hard attention, and rerun the model with its attention sharpened.
 
-    `layers` does that for one layer at a time too. With a corpus, `hard_set` looks for heads that can all go
-    hard while the model keeps `agreement` of its tokens.
+    Hard attention reads only the position with the best score. Give either `prompt` or `files`.
+
+    Args:
+        model: From `maslov.load`.
+        prompt: Text, or token ids. Each of its tokens is a decision.
+        files: Text files or folders to measure a sample of, in place of a prompt.
+        corpus: Another name for `files`.
+        betas: Multiply the attention scores by each of these in turn. `math.inf` is hard attention.
+        layers: Also sharpen one layer at a time.
+        hard_set: With `files`, find a set of heads that can go hard together.
+        agreement: The share of its tokens that the model must keep when that set is hard.
+        random_sets: How many random sets to compare that set with.
+        store: The rules that routes are relative to, or "none". By default, the model's starter store.
+        caps: How many candidates each rule may propose.
+        sample: About how many decisions to spread over the files.
+        chunk: Cut the files into chunks of this many tokens.
+        seed: The seed of the sample and of the random sets.
+        field: Which field of a JSON Lines or Parquet row holds the text.
+        chat: Wrap the prompt in the model's chat template.
+        progress: Show progress bars on stderr if the work is slow.
+
+    Returns:
+        An `AttentionStudy`, with a row for each head in `heads` and one for each beta in `sweep`.
+
+    Example:
+        study = maslov.attention(model, files="book.txt", betas=[2, math.inf])
+        tokens_kept_when_hard = study.sweep[-1].agreement
     """
-    spec, betas = model.spec, checked_betas(betas)
+    files = either_name("files", files, "corpus", corpus)
+    betas = checked_betas(betas)
     require_within("agreement", agreement, 0, 1)
-    require_within("random_sets", random_sets, 0, 1000)
+    require_within("random_sets", random_sets, 0, MOST_RANDOM_SETS)
     require_at_least("seed", seed, 0)
-    if prompt is not None and corpus is None:
-        given = read_prompt(model.tokenizer, prompt, spec.context, chat)
-        ids, batches = given.ids.tolist(), [prompt_batch(given)]
-    elif prompt is None and corpus is not None and not chat:
-        ids, batches = None, sampled_chunks(model, corpus, field, sample, chunk, seed, trial_positions(model), progress)
+
+    if prompt is not None and files is None:
+        given = read_prompt(model.tokenizer, prompt, model.spec.context, chat)
+        ids = given.ids.tolist()
+        batches = [prompt_batch(given)]
+    elif prompt is None and files is not None and not chat:
+        ids = None
+        batches = sampled_chunks(model, files, field, sample, chunk, seed, trial_positions(model), progress)
     else:
-        raise InputError("give either a prompt, or --corpus without --chat")
-    if all(len(batch.contexts) == len(batch.contexts.tokens) for batch in batches):
-        raise InputError("one token has nothing else to attend to; give two or more")
-    rules, passages = resolve_store(model, store, progress), np.concatenate([b.columns["passage"] for b in batches])
-    scoring = held_out(passages, 2)
-    hardens = hard_set and min(scoring.sum(), (~scoring).sum()) >= hardening.LEAST_DECISIONS
+        raise InputError(f"give either a prompt, or {argument('files')} without {argument('chat', True)}")
+    _require_several_tokens(batches)
+    rules = resolve_store(model, store, progress)
+    halves = Halves(batches)
+    finds_hard_set = hard_set and halves.are_large_enough
 
-    each_layer = [(beta, layer) for beta in betas for layer in range(spec.layers) if layers and beta != 1]
-    each_hard = [(math.inf, layer) for layer in range(spec.layers) if hardens]
-    wanted = list(dict.fromkeys([*((beta, None) for beta in betas if beta != 1), *each_layer, *each_hard]))
-    trials = [
-        sharpen(model.backend, beta, [h for h in model.sources.heads if at in (None, h.layer)]) for beta, at in wanted
-    ]
-    watchers = {batch: HeadWatcher(model, batch) for batch in batches}
-    found = run_trials(model, batches, trials, "Sharpening", progress, watchers.__getitem__)
-    rows = {key: row for row, key in enumerate(wanted, 1)}  # at beta 1 it is row 0, the plain pass
-    groups = route_masks(rules, batches, found.tokens[0], caps) | {"all": np.ones(len(passages), bool)}
-    bootstrap, in_order = Bootstrap(passages), np.argsort(np.concatenate([batch.decisions for batch in batches]))
+    # All the trials run together, so that they share the plain pass. A beta of 1 is that pass itself.
+    other_betas = [beta for beta in dict.fromkeys(betas) if beta != 1]
+    whole_model = [Sharpening(beta) for beta in other_betas]
+    single_layers = _in_each_layer(model, other_betas) if layers else []
+    hard_layers = _in_each_layer(model, [math.inf]) if finds_hard_set else []
+    sharpenings = list(dict.fromkeys(whole_model + single_layers + hard_layers))
 
-    def sharpened(beta: float, layer: int | None) -> Sharpened:
-        row = rows.get((beta, layer), 0)
-        same, kl = found.tokens[row] == found.tokens[0], found.kl[row]
-        by_route = {name: _kept(bootstrap, same, kl, where) for name, where in groups.items()}
-        tokens = found.tokens[row, in_order].tolist() if layer is None else None
-        return Sharpened(beta, layer, tokens, float(same.mean()), float(kl.mean()), by_route)
+    watcher_of = {batch: HeadWatcher(model, batch) for batch in batches}
+    watchers = list(watcher_of.values())
+    edits = [sharpening.edit(model) for sharpening in sharpenings]
+    trials = run_trials(model, batches, edits, "Sharpening", progress, watch=lambda batch: watcher_of[batch])
+    sweep = BetaSweep(sharpenings, trials, batches, rules, caps)
 
-    chosen, notes = None, []
-    if hardens:
-        parts = np.split(scoring, np.cumsum([len(batch.contexts) for batch in batches]))
-        changes = [w.write_changes[~part[w.first_decisions]].sum(0) for w, part in zip(watchers.values(), parts)]
-        layer_kl = found.kl[[rows[key] for key in each_hard]][:, ~scoring].mean(1)
-        order, halves = hardening.head_order(layer_kl, np.sum(changes, 0)), _halves(batches, parts)
-        chosen = hardening.hard_set(model, *halves, order, agreement, random_sets, seed, progress)
-    elif hard_set:
-        notes.append(
-            f"A set of hard heads needs {hardening.LEAST_DECISIONS} decisions to choose it, and as many in other "
-            f"passages to score it; give {'--corpus' if ids else 'more text or a larger --sample'}."
+    hard_heads = None
+    notes = []
+    if finds_hard_set:
+        order = heads_by_harm(halves, sweep.kl(hard_layers), watchers)
+        hard_heads = find_hard_set(
+            model, halves, order, target=agreement, random_sets=random_sets, seed=seed, progress=progress
         )
+    elif hard_set:
+        notes.append(_too_little_text_note(is_prompt=prompt is not None))
+
     return AttentionStudy(
         model=model.name,
-        store=rules.info() if rules else None,
+        store=None if rules is None else rules.info(),
         ids=ids,
-        n=len(passages),
-        token_ids=found.tokens[0, in_order].tolist(),
-        heads=head_rows(list(watchers.values())),
-        sweep=[sharpened(beta, None) for beta in betas],
-        layers=[sharpened(*key) for key in dict.fromkeys(each_layer)],
-        hard_set=chosen,
+        n=sum(len(batch.contexts) for batch in batches),
+        token_ids=sweep.plain_token_ids,
+        heads=head_rows(model, watchers),
+        sweep=[sweep.result(Sharpening(beta)) for beta in betas],
+        layers=[sweep.result(sharpening) for sharpening in single_layers],
+        hard_set=hard_heads,
         notes=notes,
     )
 
 
-def checked_betas(betas: Sequence[Any]) -> list[float]:
-    try:
-        numbers = [float(beta) for beta in betas]
-    except ValueError as error:
-        raise InputError(f"a beta is no number ({error!s:.80}); write them as 1,2,4,inf") from error
-    if not 1 <= len(numbers) <= MOST_BETAS:
-        raise InputError(f"the number of betas cannot be {len(numbers)}; give 1 to {MOST_BETAS}")
-    for beta in numbers:
-        require_beta(beta)
-    return numbers
+def _require_several_tokens(batches: Sequence[Batch]) -> None:
+    decision_count = sum(len(batch.contexts) for batch in batches)
+    text_count = sum(len(batch.contexts.tokens) for batch in batches)
+    if decision_count == text_count:
+        raise InputError("one token has nothing else to attend to; give two or more")
 
 
-def _kept(bootstrap: Bootstrap, same: np.ndarray, kl: np.ndarray, where: np.ndarray) -> hardening.Fidelity:
-    share = bootstrap.share(same, where)
-    if bootstrap.groups == 1:  # a prompt is no sample of anything
-        share = Estimate(share.value, None, None, share.n)
-    return hardening.Fidelity(share, bootstrap.mean(kl, where, least=0.0))
+def _in_each_layer(model: Model, betas: Iterable[float]) -> list[Sharpening]:
+    return [Sharpening(beta, layer) for beta in betas for layer in range(model.spec.layers)]
 
 
-def _halves(batches: list[Batch], scoring: list[np.ndarray]) -> tuple[list[Batch], list[Batch]]:
+def _too_little_text_note(is_prompt: bool) -> str:
+    remedy = argument("files") if is_prompt else f"more text or a larger {argument('sample')}"
     return (
-        [batch.select(~part) for batch, part in zip(batches, scoring) if not part.all()],
-        [batch.select(part) for batch, part in zip(batches, scoring) if part.any()],
+        f"A set of hard heads needs {FEWEST_DECISIONS} decisions to choose it, and as many in other passages to "
+        f"score it; give {remedy}."
     )

@@ -1,109 +1,150 @@
-"""Three measures of how computed a decision is: participation, tropical rank and treewidth. Are they one wall?"""
+"""Three measures of how computed a decision is: participation, tropical rank and treewidth.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Each may be a *wall* between the decisions that are retrieved and those that are composed. Comparing them by route, and
+with each other, shows whether they are one wall or three.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
 
-from maslov.algebra import Contest, RankBounds, rank_bounds, support_number, treewidth_bounds
+from maslov.algebra import Contest, RankBounds, rank_bounds, support_number
 from maslov.core.backend import Backend
+from maslov.core.errors import argument
 from maslov.core.intervals import Bootstrap, Estimate
+from maslov.core.progress import progress_bar
 from maslov.model.model import Model
-from maslov.theory.tropical.sample import GeometrySample
+from maslov.theory.tropical.sample import DrawnDecision, GeometrySample
+from maslov.theory.tropical.token_graphs import TokenGraph, Treewidth, median_treewidth
 
-EPSILONS = (0.25, 1.0, 4.0)  # in logits
-TAUS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
-SIGMA_SECONDS = 1.0
-
-
-@dataclass(frozen=True)
-class Treewidth:
-    """Medians over graphs, of the degeneracy and of the min-fill width."""
-
-    lower: float
-    upper: float
-
-
-@dataclass(frozen=True)
-class TreewidthRow:
-    tau: float
-    graphs: int
-    candidates: Treewidth | None  # of decisions' top tokens
-    random: Treewidth
+RANK_TOLERANCES = (0.25, 1.0, 4.0)  # the epsilons of the rank bounds, in logits
+SIGMA_SECONDS = 1.0  # for the search at each decision
+FEWEST_PER_ROUTE = 8
 
 
 @dataclass(frozen=True)
 class RouteComplexity:
+    """The measures over a random few of one route's decisions.
+
+    Attributes:
+        n: How many decisions were measured. It is the same for every route, so that their ranks can be compared.
+        pr: The median participation ratio.
+        sigma: The median size of the smallest set of blocks that was found to decide the token.
+        treewidth: The median treewidth of the graph of a decision's top tokens.
+        ranks: Bounds on the tropical rank of these decisions' logits, at each of a few tolerances.
+    """
+
     n: int
-    pr: float  # a median
-    sigma: float  # a median of the smallest deciding sets of blocks found
+    pr: float
+    sigma: float
     treewidth: Treewidth
     ranks: list[RankBounds]
 
 
+@dataclass(frozen=True)
+class DecisionComplexity:
+    passage: int
+    pr: float
+    sigma: int
+    treewidth: Treewidth
+
+
+@dataclass(frozen=True)
+class RouteComparison:
+    by_route: dict[str, RouteComplexity] = field(default_factory=dict)
+    correlations: dict[str, Estimate] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # on the routes that had too few decisions
+
+
 def centred_logits(model: Model, finals: np.ndarray) -> np.ndarray:
-    """[decisions, vocabulary]. A row's mean decides nothing, and would only cost the linear fit a rank."""
-    logits = finals @ model.host_unembedding.T
+    """[decisions, width] to [decisions, vocabulary]. A row's mean decides nothing, and would cost a fit one rank."""
+    logits = model.host_weights.unembed.apply(finals)
     logits -= logits.mean(1, keepdims=True)
     return logits
 
 
-def _cosines(model: Model, tokens: np.ndarray) -> np.ndarray:
-    rows = model.host_unembedding[tokens] - model.backend.get(model.unembedding.mean)
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-30)
-    return np.triu(rows @ rows.T, 1)
+def compare_routes(
+    model: Model, sample: GeometrySample, routes: Sequence[str], top: int, tau: float, progress: bool
+) -> RouteComparison:
+    """Measure equally many decisions of each route that has enough. `top` and `tau` define a decision's graph."""
+    drawn = {}
+    notes = []
+    for route in routes:
+        decisions = sample.drawn.get(route, [])
+        if len(decisions) >= FEWEST_PER_ROUTE:
+            drawn[route] = decisions
+        else:
+            notes.append(
+                f"Only {len(decisions)} decisions are {route}, and comparing that route needs {FEWEST_PER_ROUTE}; "
+                f"give more text or a larger {argument('sample')}."
+            )
+    if not drawn:
+        return RouteComparison(notes=notes)
+
+    per_route = min(len(decisions) for decisions in drawn.values())
+    by_route = {}
+    all_measures = []
+    with progress_bar("Measures by route", per_route * len(drawn), "decisions", progress) as bar:
+        for route, decisions in drawn.items():
+            by_route[route], measures = _measure_route(model, sample, decisions[:per_route], top, tau, bar.update)
+            all_measures.extend(measures)
+    return RouteComparison(by_route=by_route, correlations=_rank_correlations(all_measures), notes=notes)
 
 
-def _treewidths(cosines: np.ndarray, tau: float) -> tuple[int, int]:
-    joined = np.triu(cosines > tau, 1)
-    return treewidth_bounds(joined | joined.T)
-
-
-def _median(bounds: np.ndarray | list[tuple[int, int]]) -> Treewidth:
-    return Treewidth(*np.median(bounds, 0).tolist())
-
-
-def treewidth_sweep(
-    model: Model, logits: np.ndarray, top: int, rng: np.random.Generator, advance: Callable[[int], object]
-) -> list[TreewidthRow]:
-    """Two of a decision's `top` tokens are joined when their centred cosine exceeds tau."""
-    own = list(Backend().top(logits, top)) if len(logits) else []
-    drawn = [rng.permutation(model.spec.vocabulary)[:top] for _ in range(max(1, len(own)))]
-    bounds = []
-    for tokens in own + drawn:
-        cosines = _cosines(model, tokens)
-        bounds.append([_treewidths(cosines, tau) for tau in TAUS])
-        advance(1)
-    return [
-        TreewidthRow(tau, len(drawn), _median(found[: len(own)]) if own else None, _median(found[len(own) :]))
-        for tau, found in zip(TAUS, np.array(bounds).swapaxes(0, 1))
-    ]
-
-
-def walls(
+def _measure_route(
     model: Model,
     sample: GeometrySample,
-    chosen: dict[str, list[int]],
+    decisions: Sequence[DrawnDecision],
     top: int,
     tau: float,
     advance: Callable[[int], object],
-) -> tuple[dict[str, RouteComplexity], dict[str, Estimate]]:
-    """For the `chosen` decisions of each route; and over all of them, Spearman's correlations."""
+) -> tuple[RouteComplexity, list[DecisionComplexity]]:
+    """The route's summary, and the measures of each of its decisions."""
+    numbers = [decision.number for decision in decisions]
+    logits = centred_logits(model, sample.finals[numbers])  # [decisions, vocabulary]
+    top_tokens = Backend().top(logits, top)  # [decisions, top], the model's own first
+
+    measures = []
+    for decision, tokens in zip(decisions, top_tokens):
+        measure = DecisionComplexity(
+            passage=int(sample.columns["passage"][decision.number]),
+            pr=float(sample.columns["pr"][decision.number]),
+            sigma=_smallest_deciding_set(model, decision.writes, int(tokens[0])),
+            treewidth=TokenGraph(model, tokens).treewidth(tau),
+        )
+        measures.append(measure)
+        advance(1)
+
+    summary = RouteComplexity(
+        n=len(decisions),
+        pr=float(np.median([measure.pr for measure in measures])),
+        sigma=float(np.median([measure.sigma for measure in measures])),
+        treewidth=median_treewidth([measure.treewidth for measure in measures]),
+        ranks=rank_bounds(logits, RANK_TOLERANCES),
+    )
+    return summary, measures
+
+
+def _smallest_deciding_set(model: Model, writes: np.ndarray, token: int) -> int:
+    """The fewest of `writes`, [blocks, width], that were found to choose `token`. If none were, all of them."""
+    contributions = model.host_weights.unembed.apply(writes)  # [blocks, vocabulary]
+    support = support_number(Contest.of_table(contributions, token), SIGMA_SECONDS)
+    return support.upper or len(writes)
+
+
+def _rank_correlations(measures: Sequence[DecisionComplexity]) -> dict[str, Estimate]:
+    """Spearman's correlation of each pair of measures, under a name such as "pr_sigma"."""
     from scipy.stats import rankdata
 
-    found, rows, every = {}, [], [decision for decisions in chosen.values() for decision in decisions]
-    for route, decisions in chosen.items():
-        logits, measures = centred_logits(model, sample.finals[decisions]), []
-        for decision, tokens in zip(decisions, Backend().top(logits, top)):
-            blocks = sample.blocks[decision]
-            sigma = support_number(Contest.of_table(blocks @ model.host_unembedding.T, int(tokens[0])), SIGMA_SECONDS)
-            widths = _treewidths(_cosines(model, tokens), tau)
-            measures.append((sample.columns["pr"][decision], sigma.upper or len(blocks), *widths))
-            advance(1)
-        pr, size, lower, upper = np.median(measures, 0).tolist()
-        found[route] = RouteComplexity(len(decisions), pr, size, Treewidth(lower, upper), rank_bounds(logits, EPSILONS))
-        rows += measures
-    ranked = dict(zip(("pr", "sigma", "treewidth"), rankdata(rows, axis=0).T[[0, 1, 3]]))
-    bootstrap = Bootstrap(sample.columns["passage"][every])
-    return found, {f"{a}_{b}": bootstrap.correlation(ranked[a], ranked[b]) for a, b in combinations(ranked, 2)}
+    ranks = {
+        "pr": rankdata([measure.pr for measure in measures]),
+        "sigma": rankdata([measure.sigma for measure in measures]),
+        "treewidth": rankdata([measure.treewidth.upper for measure in measures]),
+    }
+    bootstrap = Bootstrap(np.array([measure.passage for measure in measures]))
+    correlations = {}
+    for first, second in combinations(ranks, 2):
+        correlations[f"{first}_{second}"] = bootstrap.correlation(ranks[first], ranks[second])
+    return correlations

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from maslov.algebra import RankBounds, Spectrum, hull_vertices, rank_bounds
+from maslov.algebra import RankBounds, Spectrum, rank_bounds
 from maslov.algebra.ranks import centred_moments
 from maslov.core import defaults
-from maslov.core.errors import InputError, require_at_least, require_seconds, require_within
+from maslov.core.errors import InputError, argument, require_at_least, require_seconds, require_within
 from maslov.core.intervals import Estimate
 from maslov.core.progress import progress_bar
 from maslov.core.result_page import ResultWithPage
@@ -20,43 +20,62 @@ from maslov.retrieval.routes import DEFAULT_CAPS, ROUTES, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
 from maslov.surveys.samples import held_out, sampled_chunks
+from maslov.text.batch import Batch
 from maslov.text.files import Files
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.tropical.complexity import (
-    EPSILONS,
+    FEWEST_PER_ROUTE,
+    RANK_TOLERANCES,
     RouteComplexity,
-    TreewidthRow,
     centred_logits,
-    treewidth_sweep,
-    walls,
+    compare_routes,
 )
-from maslov.theory.tropical.low_rank import LowRankFit, low_rank_fits
+from maslov.theory.tropical.low_rank import CentredRows, LowRankFit, low_rank_fits
 from maslov.theory.tropical.neighbours import Neighbourhood, neighbourhood
-from maslov.theory.tropical.sample import GeometrySample, read_sample
+from maslov.theory.tropical.polytope import Polytope, newton_polytope
+from maslov.theory.tropical.sample import ONLY_ROUTE, GeometrySample, read_sample
+from maslov.theory.tropical.token_graphs import TreewidthRow, treewidth_sweep
 
-RANK_ROWS = (16, 32, 64, 128, 256)
-LEAST_A_ROUTE, MOST_A_ROUTE, MOST_GRAPH_TOKENS, SWEPT_GRAPHS = 8, 1024, 2000, 9
-
-
-@dataclass(frozen=True)
-class Polytope:
-    """Of the unembedding alone. The final norm confines the residual further, so a vertex may still never win."""
-
-    vertices: int
-    self_witnessed: int  # of those, how many win at their own whitened row
-    never_win: dict[int, str]  # outright: rows that equal another, or lie in the others' hull
-    undecided: dict[int, str]
+RANK_ROWS = (16, 32, 64, 128, 256)  # the rank is bounded for this many decisions' logits, to show how it grows
+MOST_PER_ROUTE = 1024
+MOST_GRAPH_TOKENS = 2000
+SWEPT_GRAPHS = 9  # decisions whose graphs are measured at every tau
+HELD_OUT_EVERY = 4  # one passage in this many scores the low-rank fits
 
 
 @dataclass(frozen=True, repr=False)
 class Geometry(ResultWithPage):
+    """The shape of a model's decision surface. `maslov.geometry` makes one.
+
+    The fields from `store` on are measured on files, and are empty without them.
+
+    Attributes:
+        model: The model's name.
+        convention: How each logit was split among its sources, for the participation ratio.
+        vocabulary: How many rows the unembedding has.
+        width: How long each row is.
+        top: How many tokens each graph has.
+        tau: The cosine past which two tokens are joined, in the graphs of `walls`.
+        spectrum: The unembedding's spectrum, both "raw" and "centred".
+        polytope: Which tokens can ever win, if that was asked for.
+        neighbourhood: The cells around the prompt's last decision, or else around a typical decision of the files.
+        treewidth: The treewidth of token graphs, at each of several thresholds.
+        notes: What could not be measured, and why.
+        store: The store that the routes are relative to, if there is one.
+        n: How many decisions were read.
+        ranks: Bounds on the tropical rank of the logits, for more and more decisions.
+        low_rank: How well low-rank unembeddings follow the real one.
+        walls: The participation ratio, support number, treewidth and rank for each route, or for "all".
+        correlations: Spearman's correlations of those measures: "pr_sigma", "pr_treewidth" and "sigma_treewidth".
+    """
+
     model: str
     convention: str
     vocabulary: int
     width: int
-    top: int  # tokens in each graph
-    tau: float  # of the graphs in `walls`
-    spectrum: dict[str, Spectrum]  # raw and centred
+    top: int
+    tau: float
+    spectrum: dict[str, Spectrum]
     polytope: Polytope | None
     neighbourhood: Neighbourhood | None
     treewidth: list[TreewidthRow]
@@ -72,7 +91,10 @@ class Geometry(ResultWithPage):
         return f"<Geometry of {self.model}, over {self.n:,} decisions>"
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"ids": self.neighbourhood and self.neighbourhood.ids}
+        """The result as plain dicts and lists, with the neighbourhood's `ids` at the top level too."""
+        document = asdict(self)
+        document["ids"] = None if self.neighbourhood is None else self.neighbourhood.ids
+        return document
 
 
 def geometry(
@@ -95,100 +117,168 @@ def geometry(
     chat: bool = False,
     progress: bool = True,
 ) -> Geometry:
-    """The spectrum and the Newton polytope; with `prompt`, its last decision's neighbours; with `files`, the ranks,
-    the low-rank fits and the three measures by route, over about `sample` decisions."""
+    """Measure the geometry of a model's decision surface.
+
+    The spectrum and the Newton polytope need only the model. A prompt adds the cells around its last decision.
+    Files add the ranks, the low-rank fits, and the measures by route.
+
+    Args:
+        model: From `maslov.load`.
+        files: Text files or folders to read a sample of decisions from.
+        prompt: Text, or token ids.
+        store: The rules that routes are relative to, or "none". By default, the model's starter store.
+        convention: How a logit is split among its sources: "centred", or "paper" to match the published numbers.
+        caps: How many candidates each rule may propose.
+        sample: About how many decisions to spread over the files.
+        per_route: The most decisions of each route to compare.
+        top: How many tokens a decision's graph has.
+        tau: Join two tokens in that graph if their cosine is past this.
+        polytope: Find the tokens that can never win.
+        time_limit: After this many seconds, tokens with no easy witness are left undecided.
+        chunk: Cut the files into chunks of this many tokens.
+        seed: The seed of the sample and of the random graphs.
+        field: Which field of a JSON Lines or Parquet row holds the text.
+        chat: Wrap the prompt in the model's chat template.
+        progress: Show progress bars on stderr if the work is slow.
+
+    Returns:
+        A `Geometry`. Its `notes` say what there was too little text to measure.
+
+    Example:
+        surface = maslov.geometry(model, "book.txt", prompt="The capital of France is")
+        nearest_rival = surface.neighbourhood.neighbours[0].token
+    """
     require_within("top", top, 2, MOST_GRAPH_TOKENS)
     require_within("tau", tau, -1, 1)
-    require_within("per_route", per_route, LEAST_A_ROUTE, MOST_A_ROUTE)
+    require_within("per_route", per_route, FEWEST_PER_ROUTE, MOST_PER_ROUTE)
     require_at_least("seed", seed, 0)
     require_seconds(time_limit)
-    rows, rng, reader = (
-        model.host_unembedding,
-        np.random.default_rng(seed),
-        Reader(model.unembedding, model.sources, convention),
-    )
-    read, rules, around, logits = None, None, None, np.zeros((0, len(rows)))
+    reader = Reader(model.unembedding, model.sources, convention)
+    rng = np.random.default_rng(seed)
+    spec = model.spec
+
+    # The graphs and the ranks are of these decisions: a random few from the files, or else the prompt's last.
+    logits = np.zeros((0, spec.vocabulary))  # [decisions, vocabulary]
+    cells = None
     if prompt is not None:
-        ids = read_prompt(model.tokenizer, prompt, model.spec.context, chat).ids
-        logits = last_decision(model, ids)[1][None]
-        around = neighbourhood(model, ids, logits[0])
+        ids = read_prompt(model.tokenizer, prompt, spec.context, chat).ids
+        _, prompt_logits = last_decision(model, ids)
+        cells = neighbourhood(model, ids, prompt_logits)
+        logits = prompt_logits[None]
+
+    rules = None
+    decisions = None
     if files is not None:
-        at_once = positions_at_once(model.spec, model.device)
-        batches = sampled_chunks(model, files, field, sample, chunk, seed, at_once, progress)
-        if (count := sum(len(batch.contexts) for batch in batches)) < RANK_ROWS[0]:
-            raise InputError(f"a rank needs {RANK_ROWS[0]} decisions, not {count}; give more text or a larger --sample")
+        positions = positions_at_once(spec, model.device)
+        batches = sampled_chunks(model, files, field, sample, chunk, seed, positions, progress)
+        count = _checked_decision_count(batches)
         rules = resolve_store(model, store, progress)
         with progress_bar("Reading", count, "decisions", progress) as bar:
-            read = read_sample(model, reader, batches, rules, caps, per_route, seed, bar.update)
-        logits = centred_logits(model, read.finals[rng.permutation(count)[: RANK_ROWS[-1]]])
-        typical = int(np.argsort(read.columns["facet_distance"])[count // 2])
-        around = around or neighbourhood(model, read.contexts[typical], rows @ read.finals[typical])
-    mean, gram = centred_moments(rows)
-    with progress_bar("Treewidth", 2 * len(logits[:SWEPT_GRAPHS]), "graphs", progress) as bar:
-        treewidth = treewidth_sweep(model, logits[:SWEPT_GRAPHS], top, rng, bar.update)
+            decisions = read_sample(model, reader, batches, rules, caps, per_route, seed, bar.update)
+        random_few = rng.permutation(count)[: max(RANK_ROWS)]
+        logits = centred_logits(model, decisions.finals[random_few])
+        if cells is None:
+            cells = _typical_neighbourhood(model, decisions)
+
+    mean_row, gram = centred_moments(model.host_unembedding)
+    treewidth = _treewidth_rows(model, logits[:SWEPT_GRAPHS], top, rng, progress)
     result = Geometry(
         model=model.name,
         convention=convention,
-        vocabulary=len(rows),
-        width=model.spec.width,
-        top=min(top, len(rows)),
+        vocabulary=spec.vocabulary,
+        width=spec.width,
+        top=min(top, spec.vocabulary),
         tau=tau,
-        spectrum={"raw": Spectrum.of(gram + len(rows) * np.outer(mean, mean)), "centred": Spectrum.of(gram)},
-        polytope=_polytope(model, time_limit, progress) if polytope else None,
-        neighbourhood=around,
+        spectrum=_spectra(mean_row, gram, spec.vocabulary),
+        polytope=newton_polytope(model, time_limit, progress) if polytope else None,
+        neighbourhood=cells,
         treewidth=treewidth,
-        notes=[] if read else ["Ranks, low-rank fits and the measures by route need decisions; give FILES."],
+        notes=[],
     )
-    if read is None:
-        return result
+    if decisions is None:
+        note = f"Ranks, low-rank fits and the measures by route need decisions; give {argument('files')}."
+        return replace(result, notes=[note])
+
+    ranks = _ranks(logits, progress)
+    fits, fit_notes = _fits_and_notes(model, decisions, mean_row, gram, progress)
+    routes = [ONLY_ROUTE] if rules is None else ROUTES
+    comparison = compare_routes(model, decisions, routes, result.top, tau, progress)
+    return replace(
+        result,
+        notes=fit_notes + comparison.notes,
+        store=None if rules is None else rules.info(),
+        n=len(decisions),
+        ranks=ranks,
+        low_rank=fits,
+        walls=comparison.by_route,
+        correlations=comparison.correlations,
+    )
+
+
+def _checked_decision_count(batches: list[Batch]) -> int:
+    count = sum(len(batch.contexts) for batch in batches)
+    if count < min(RANK_ROWS):
+        raise InputError(
+            f"a rank needs {min(RANK_ROWS)} decisions, not {count}; give more text or a larger {argument('sample')}"
+        )
+    return count
+
+
+def _typical_neighbourhood(model: Model, decisions: GeometrySample) -> Neighbourhood:
+    """Around the decision whose distance to its nearest facet is the median."""
+    by_distance = np.argsort(decisions.columns["facet_distance"])
+    typical = int(by_distance[len(decisions) // 2])
+    logits = model.host_weights.unembed.apply(decisions.finals[typical])  # [vocabulary]
+    return neighbourhood(model, decisions.contexts[typical], logits)
+
+
+def _spectra(mean_row: np.ndarray, gram: np.ndarray, vocabulary: int) -> dict[str, Spectrum]:
+    """`mean_row` is [width], and `gram`, [width, width], holds the rows' second moments about it."""
+    raw_gram = gram + vocabulary * np.outer(mean_row, mean_row)
+    return {"raw": Spectrum.of(raw_gram), "centred": Spectrum.of(gram)}
+
+
+def _treewidth_rows(
+    model: Model, logits: np.ndarray, top: int, rng: np.random.Generator, progress: bool
+) -> list[TreewidthRow]:
+    graph_count = 2 * len(logits)  # each decision's own, and a random one
+    with progress_bar("Treewidth", graph_count, "graphs", progress) as bar:
+        return treewidth_sweep(model, logits, top, rng, bar.update)
+
+
+def _ranks(logits: np.ndarray, progress: bool) -> list[RankBounds]:
+    """Bounds for more and more rows of [decisions, vocabulary]."""
     sizes = [size for size in RANK_ROWS if size <= len(logits)]
+    bounds = []
     with progress_bar("Ranks", sum(size**2 for size in sizes), "pairs", progress) as bar:
         for size in sizes:
-            result.ranks.extend(rank_bounds(logits[:size], EPSILONS))
+            bounds.extend(rank_bounds(logits[:size], RANK_TOLERANCES))
             bar.update(size**2)
-    result = replace(result, store=rules.info() if rules else None, n=len(read.finals))
-    return _with_walls(model, _with_fits(model, result, (mean, gram), read, progress), read, progress)
+    return bounds
 
 
-def _polytope(model: Model, time_limit: float, progress: bool) -> Polytope:
-    with progress_bar("Newton polytope", model.spec.vocabulary, "tokens", progress) as bar:
-        hull = hull_vertices(model.host_unembedding, time_limit, bar.update)
-    inside, undecided = ({row: model.tokenizer.label(row) for row in some} for some in (hull.inside, hull.undecided))
-    return Polytope(hull.vertices, hull.self_witnessed, inside, undecided)
-
-
-def _with_fits(
-    model: Model, result: Geometry, moments: tuple[np.ndarray, np.ndarray], read: GeometrySample, progress: bool
-) -> Geometry:
-    passages = read.columns["passage"]
-    scoring = held_out(passages, 4)
-    if not scoring.any() or (~scoring).sum() < result.width:
+def _fits_and_notes(
+    model: Model, decisions: GeometrySample, mean_row: np.ndarray, gram: np.ndarray, progress: bool
+) -> tuple[list[LowRankFit], list[str]]:
+    """The low-rank fits, or else a note on why there are none."""
+    width = model.spec.width
+    passages = decisions.columns["passage"]
+    is_scoring = held_out(passages, HELD_OUT_EVERY)  # [decisions]
+    scoring_count = int(is_scoring.sum())
+    if scoring_count == 0 or len(decisions) - scoring_count < width:
         note = (
-            f"A low-rank fit needs {result.width:,} decisions, the model's width, and other passages to score it; "
-            "give more text or a larger --sample."
+            f"A low-rank fit needs {width:,} decisions, the model's width, and other passages to score it; "
+            f"give more text or a larger {argument('sample')}."
         )
-        return replace(result, notes=[*result.notes, note])
-    with progress_bar("Low-rank fits", int(scoring.sum()), "decisions", progress) as bar:
-        halves = read.finals[~scoring], read.finals[scoring], passages[scoring]
-        fits = low_rank_fits(model.host_unembedding, moments, *halves, bar.update, model.spec.logit_cap)
-    return replace(result, low_rank=fits)
+        return [], [note]
 
-
-def _with_walls(model: Model, result: Geometry, read: GeometrySample, progress: bool) -> Geometry:
-    names, routes = ROUTES if result.store else ("all",), read.columns["route"]
-    held = {name: [decision for decision in read.blocks if routes[decision] == name] for name in names}
-    notes = [
-        f"Only {len(decisions)} decisions are {name}, and comparing that route needs {LEAST_A_ROUTE}; "
-        "give more text or a larger --sample."
-        for name, decisions in held.items()
-        if len(decisions) < LEAST_A_ROUTE
-    ]
-    held = {name: decisions for name, decisions in held.items() if len(decisions) >= LEAST_A_ROUTE}
-    result = replace(result, notes=result.notes + notes)
-    if not held:
-        return result
-    size = min(map(len, held.values()))
-    with progress_bar("Measures by route", size * len(held), "decisions", progress) as bar:
-        chosen = {name: decisions[:size] for name, decisions in held.items()}
-        found, correlations = walls(model, read, chosen, result.top, result.tau, bar.update)
-    return replace(result, walls=found, correlations=correlations)
+    with progress_bar("Low-rank fits", scoring_count, "decisions", progress) as bar:
+        fits = low_rank_fits(
+            CentredRows(model.host_unembedding, mean_row, gram),
+            fitting=decisions.finals[~is_scoring],
+            scoring=decisions.finals[is_scoring],
+            passages=passages[is_scoring],
+            advance=bar.update,
+            cap=model.spec.logit_cap,
+        )
+    return fits, []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from maslov.core.intervals import Estimate
-from maslov.theory.tropical.hard_heads import Fidelity
+from maslov.theory.tropical.fidelity import Fidelity
 from maslov.views.plots.canvas import Axes
 from maslov.views.plots.lines import PERCENT, plot_estimates
 

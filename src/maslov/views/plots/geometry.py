@@ -7,9 +7,9 @@ import numpy as np
 
 from maslov.algebra import RankBounds
 from maslov.readout.cells import Section
-from maslov.theory.tropical.complexity import Treewidth
+from maslov.theory.tropical.fidelity import Fidelity
 from maslov.theory.tropical.geometry import Geometry
-from maslov.theory.tropical.hard_heads import Fidelity
+from maslov.theory.tropical.token_graphs import Treewidth
 from maslov.views.palette import HELPS, INK, MUTED
 from maslov.views.plots.canvas import Axes, Plot
 from maslov.views.plots.fidelity import FidelityMeasure
