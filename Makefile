@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+.PHONY: demo quick test
 
 demo: $(VENV)/.plain
 	$(BIN)/maslov explain "The capital of France is" --generate 8
+
+quick: $(VENV)/.test
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -m "not download and not browser and not slow"
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -55,6 +55,15 @@ def real():
     return cache(maslov.load)
 
 
+def pytest_collection_modifyitems(items):
+    """The fixtures that a test uses tell what it needs."""
+    for item in items:
+        if "real" in item.fixturenames:
+            item.add_marker(pytest.mark.download)
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.browser)
+
+
 def pytest_terminal_summary(terminalreporter):
     if not CHROMIUM:
         terminalreporter.line("Page tests need Chromium on the path: apt install chromium, or brew install chromium")

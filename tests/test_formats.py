@@ -2,13 +2,14 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import make_dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import maslov
+from maslov.readout.columns import Row
 from maslov.theory.claims.folder import Settings, open_folder, read_figures
 
 
@@ -70,3 +71,11 @@ def test_reproduction(saved):
     with pytest.raises(maslov.InputError, match="another `seed`"):
         open_folder(Path("reproduction"), replace(settings, seed=1))
     assert read_figures(Path("reproduction/attention.json"))["hard_agreement"].n == 512
+
+
+def test_a_column_added_later_is_null_in_an_older_survey(saved, monkeypatch):
+    later_row = make_dataclass("LaterRow", [("later", float)], bases=(Row,), frozen=True, kw_only=True)
+    monkeypatch.setattr("maslov.surveys.folder.Row", later_row)
+    frame = maslov.Survey.load("survey").to_frame()
+    assert frame["later"].isna().all()
+    assert frame["margin"].notna().all()

@@ -1,6 +1,9 @@
 """A message names the argument in Python, and the flag on the command line."""
 
+import ast
+import re
 from functools import partial
+from pathlib import Path
 
 import pytest
 import typer
@@ -116,3 +119,21 @@ def test_arguments_that_the_command_line_spells_otherwise(command, name, spellin
 def test_python_names_arguments_again_after_a_command(cli):
     cli.refusal("explain", "--ids", "none")
     assert argument("seed") == "`seed`"
+
+
+def test_no_error_of_the_library_spells_a_flag():
+    package = Path(maslov.__file__).parent
+    speaks_of_flags = {package / "fieldrun/command_line.py", *package.glob("cli/**/*.py")}
+    spelled = []
+    for path in set(package.glob("**/*.py")) - speaks_of_flags:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call) and re.search(r"InputError|require_|log\.", ast.unparse(node.func)):
+                spelled += re.findall(r"(?<![\w-])--[a-z][\w-]*", ast.unparse(node))
+    assert spelled == []
+
+
+def test_two_names_for_one_argument_cannot_both_be_given(model, book):
+    with pytest.raises(maslov.InputError, match="`reference` is another name for `files`"):
+        maslov.ablate(model, PROMPT, "L0.H0", mode="mean", files=book, reference=book)
+    by_first_name = maslov.ablate(model, PROMPT, "L0.H0", mode="mean", files=book)
+    assert maslov.ablate(model, PROMPT, "L0.H0", mode="mean", reference=book) == by_first_name

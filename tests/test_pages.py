@@ -200,6 +200,7 @@ def frames_of(notebook):
     return frames
 
 
+@pytest.mark.download
 def test_the_tour_runs_and_its_results_do_not_clash(browser, tmp_path):
     import nbclient
     import nbformat

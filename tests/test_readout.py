@@ -99,3 +99,24 @@ def test_a_tie_has_margin_zero_and_no_nan():
     frame = maslov.explain(maslov.load(live), IDS, store="none").to_frame()
     assert (frame.runner_up_id == frame.token_id + 1).all()
     assert not frame[["margin", "normalised_margin", "facet_distance"]].to_numpy().any()
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
+def test_ranked_facets_and_the_nearest_of_a_token_that_loses(device):
+    rng = np.random.default_rng(0)
+    backend = backend_for(device)
+    rows = rng.normal(size=(500, 8)).astype(np.float32)
+    logits = (rng.normal(size=8) @ rows.T).astype(np.float32)
+    unembedding = Unembedding(DenseMatrix.of(backend, rows))
+
+    def distances_from(token):
+        lengths = np.linalg.norm(rows[token].astype(float) - rows, axis=1)
+        lengths[token] = np.nan
+        return (logits[token] - logits) / lengths
+
+    winner = int(logits.argmax())
+    ranked = facets.rank_facets(unembedding, backend.put(logits[None]), np.array([winner]), 10)
+    np.testing.assert_array_equal(ranked.rivals[0], np.argsort(distances_from(winner))[:10])
+    for token in (winner, 3):
+        nearest = facets.distance_to_nearest_facet(unembedding, logits, token)
+        assert nearest == pytest.approx(np.nanmin(distances_from(token)), rel=1e-5)

@@ -121,11 +121,13 @@ def test_all_neurons_take_megabytes(real):
     assert peak_bytes(lambda: last(model, tiny.random_ids(128))) < 250e6
 
 
+@pytest.mark.download
 def test_a_long_context_limit_costs_nothing():
     live = tiny.live("llama", max_position_embeddings=131_072)
     assert peak_bytes(lambda: last(maslov.load(live), [1, 2, 3], generate=2)) < 10e6
 
 
+@pytest.mark.download
 def test_from_text_to_report(cli, tmp_path):
     train, holdout, store, run = (tmp_path / name for name in ("train.txt", "holdout.txt", "store", "run"))
     train.write_text(f"{PETS} door. {tiny.prose(2000)}", encoding="utf-8")

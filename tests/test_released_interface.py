@@ -161,3 +161,16 @@ def test_commands(path, cli):
             check_command_parameter(options[spelling], released_description)
 
     assert cli(*words, "-h") == cli(*words, "--help")
+
+
+@pytest.mark.parametrize("name", maslov.__all__)
+def test_public_functions_document_their_arguments_and_show_a_call(name):
+    function = getattr(maslov, name)
+    if not inspect.isfunction(function):
+        assert name == "__version__" or function.__doc__
+        return
+    text = inspect.getdoc(function)
+    assert "Returns:" in text
+    assert f"{name}(" in text.partition("Example:")[2]
+    for parameter in inspect.signature(function).parameters:
+        assert f"{parameter}:" in text

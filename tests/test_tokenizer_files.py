@@ -108,6 +108,7 @@ def test_tokens_that_only_the_config_lists(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["gpt2", "EleutherAI/pythia-70m", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+@pytest.mark.download
 def test_real_tokenizers(name):
     theirs = transformers.AutoTokenizer.from_pretrained(name)
     ours = maslov.load_tokenizer(name)

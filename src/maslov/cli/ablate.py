@@ -85,7 +85,7 @@ def ablate(
         each=each,
         scope=scope,
         mode=mode,
-        reference=files or None,
+        files=files or None,
         patch=patch,
         token=token,
         against=against,

@@ -53,14 +53,14 @@ def reproduce(
 
     Example: maslov reproduce --train novels/ --holdout book.txt --out claims --model EleutherAI/pythia-70m --quick
     """
-    from maslov.theory.claims.reproduce import WHAT_TO_BRING
+    from maslov.theory.claims.reproduce import what_to_bring
     from maslov.views.reproduction import show_reproduction
 
     # Typer is not told that --out is required, so that a bare `maslov reproduce` can say which texts to bring.
     if out is None:
         if holdout and (train or store):
             raise InputError("the run needs a folder; give --out DIR")
-        raise InputError(WHAT_TO_BRING)
+        raise InputError(what_to_bring())
     with resumable():
         reproduction = maslov.reproduce(
             models or defaults.MODEL,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from maslov.cli.options import CAPS_EXAMPLE
 from maslov.cli.output import tell
 from maslov.core.errors import InputError
-from maslov.core.input_files import decoding, read_text, within_limit
+from maslov.core.input_files import decode_utf8, read_text, within_limit
 
 if TYPE_CHECKING:
     from maslov.retrieval.routes import Caps
@@ -48,7 +48,7 @@ def optional_prompt_from(text: str | None, file: str | None, ids: str | None) ->
 
 def _prompt_in_file(file: str) -> str:
     if file == "-":
-        with decoding(sys.stdin.buffer, "stdin") as stream:
+        with decode_utf8(sys.stdin.buffer, "stdin") as stream:
             text = within_limit(stream.read(LONGEST_PROMPT + 1), "stdin", LONGEST_PROMPT)
     else:
         text = read_text(Path(file), LONGEST_PROMPT)

@@ -17,7 +17,7 @@ MOST_CHARACTERS = 1 << 28  # in one file that is read whole, or in one row
 
 
 @contextmanager
-def decoding(stream: IO[bytes] | gzip.GzipFile, name: object) -> Iterator[IO[str]]:
+def decode_utf8(stream: IO[bytes] | gzip.GzipFile, name: object) -> Iterator[IO[str]]:
     """Read bytes as UTF-8, without its BOM, and with every kind of line end as a line feed.
 
     `name` is what an error calls the stream.
@@ -33,7 +33,7 @@ def decoding(stream: IO[bytes] | gzip.GzipFile, name: object) -> Iterator[IO[str
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
     """Open a text file, which may be gzipped."""
-    with _open_bytes(path) as stream, decoding(stream, path) as text:
+    with _open_bytes(path) as stream, decode_utf8(stream, path) as text:
         yield text
 
 

@@ -39,7 +39,7 @@ def typed(value: object, kind: type[Document], path: object) -> Document:
     """Parsed JSON as an instance of `kind`, a dataclass, Struct or TypedDict, with every field's type checked."""
     try:
         return msgspec.convert(value, kind)
-    except (msgspec.ValidationError, RecursionError) as error:
+    except (msgspec.ValidationError, RecursionError, UnicodeEncodeError) as error:  # the last, at a lone surrogate
         raise InputError(f"{path} is damaged ({first_line(error)}); copy or make it again") from error
 
 
@@ -53,13 +53,6 @@ def reading_fields(path: Path) -> Iterator[None]:
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         cause = f"{type(error).__name__}: {first_line(error)}"
         raise InputError(f"{path} is damaged ({cause}); copy or make it again") from error
-
-
-def require_types(fields: dict[str, Any], *kinds: tuple[Any, str]) -> None:
-    """Each kind is a type, and the names that must have it. For use under `reading_fields`."""
-    for kind, names in kinds:
-        if wrong := [name for name in names.split() if not isinstance(fields[name], kind)]:
-            raise TypeError(f"{wrong[0]} is {fields[wrong[0]]!r:.40}")
 
 
 def check_format(header: dict[str, Any], kind: str, newest: int, path: Path) -> None:

@@ -17,7 +17,7 @@ import msgspec
 from maslov.core.atomic_files import check_replaceable, new_file
 from maslov.core.errors import InputError
 from maslov.core.input_files import MOST_CHARACTERS
-from maslov.core.json_files import read_object, reading_fields, typed
+from maslov.core.json_files import read_object, typed
 from maslov.text.tokenizer import MOST_ROWS
 
 NGRAM_SECTIONS = ("quad", "tri", "bi")
@@ -51,8 +51,7 @@ def read_fieldrun_store(path: Path) -> FieldrunStore:
     if not isinstance(document, dict) or not document.get("uni"):
         raise InputError(f"{path} is not a store: it has no \"uni\"; give a store's folder or fieldrun's store.json")
 
-    with reading_fields(path):  # msgspec raises UnicodeEncodeError at a lone surrogate
-        store = typed(document, FieldrunStore, path)
+    store = typed(document, FieldrunStore, path)
     for setting, usual in INDUCTION_SETTINGS.items():
         value = getattr(store, setting)
         if value not in (None, usual):

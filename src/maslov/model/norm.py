@@ -8,6 +8,9 @@ of writes is the sum of what it makes of each write, plus its bias. All attribut
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from maslov.core.backend import Array, Backend
 
 
@@ -63,9 +66,10 @@ class FrozenNorm:
 
     def apply(self, writes: Array) -> Array:
         """What the norm passes on of each write. `writes` is [rows, width] or [rows, sources, width]."""
-        passed = self.norm.apply_unscaled(writes)
-        passed *= self.scale[:, None] if writes.ndim == 3 else self.scale
-        return passed
+        factors = self.norm.gain * self.scale  # [rows, width]
+        if writes.ndim == 3:
+            factors = factors[:, None]
+        return self.norm.centre(writes) * factors
 
     def pull_back(self, directions: Array) -> Array:
         """Directions after the norm to directions before it, each [rows, width]."""
@@ -75,9 +79,9 @@ class FrozenNorm:
         """For some of the rows. After a single index, it works on single vectors."""
         return FrozenNorm(self.norm, self.scale[rows])
 
-    def on_host(self) -> "FrozenNorm":
-        """The same map for NumPy arrays, which may be float64."""
+    def on_host(self, dtype: DTypeLike = np.float32) -> "FrozenNorm":
+        """The same map for NumPy arrays of this type."""
         get = self.norm.backend.get
         bias = None if self.norm.bias is None else get(self.norm.bias)
-        norm = replace(self.norm, backend=Backend(), gain=get(self.norm.gain), bias=bias)
+        norm = replace(self.norm, backend=Backend(), gain=get(self.norm.gain).astype(dtype), bias=bias)
         return FrozenNorm(norm, get(self.scale))

@@ -1,7 +1,8 @@
 """A decision's columns. The same names serve Python, JSON and Parquet.
 
 To add one, declare it in `Row`, and have `Reader.read` in reader.py return it under the same name. It then appears
-in `explain` and in new surveys. A column that only an option adds gets a class of its own, like those at the end.
+in `explain` and in new surveys, and is null in older ones.
+A column that only an option adds gets a class of its own, like those at the end.
 """
 
 from collections.abc import Sequence

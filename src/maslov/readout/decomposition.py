@@ -51,13 +51,13 @@ def source_vectors(model: Model, recording: Recording, level: str) -> Iterator[n
     """For each decision, what every source wrote, as the unembedding sees it: [sources, width]."""
     source_count = len(sources_at_level(model, level))
     width = recording.final.shape[1]
-    final_norm = recording.final_norm.on_host()
+    final_norm = recording.final_norm.on_host(np.float64)
     at_once = 1 if level == "neuron" else DECISIONS_AT_ONCE  # one decision's neurons take hundreds of megabytes
     for part in row_slices(len(recording), at_once):
         vectors = np.empty((part.stop - part.start, source_count, width))
         filled = 0
         for writes in _writes(recording, part, level):
-            vectors[:, filled : filled + writes.shape[1]] = final_norm.at(part).apply(writes)
+            vectors[:, filled : filled + writes.shape[1]] = final_norm.at(part).apply(np.ascontiguousarray(writes))
             filled += writes.shape[1]
         if final_norm.norm.bias is not None:
             vectors[:, -1] = final_norm.norm.bias
@@ -72,7 +72,7 @@ def _writes(recording: Recording, part: slice, level: str) -> Iterator[np.ndarra
             if sublayer.post_norm is None:
                 yield writes
             else:
-                yield sublayer.post_norm.on_host().at(part).apply(writes)
+                yield sublayer.post_norm.on_host(np.float64).at(part).apply(writes)
 
 
 def _before_post_norm(recording: Recording, sublayer: SublayerRecord, part: slice, level: str) -> Iterator[np.ndarray]:

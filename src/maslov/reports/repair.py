@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from maslov.model.source import Source
 from maslov.reports.sample import Sample
 from maslov.reports.table import Cells, ReportTable
 
@@ -109,17 +110,12 @@ def _later_layers(sample: Sample) -> np.ndarray:
     rescued = sample["rescued"]
     last_layer = sample.survey.layers - 1
     later = np.zeros(len(sample), np.int64)
-    later[rescued] = [last_layer - _layer_of(source) for source in sample.values("top_source", rescued)]
+    later[rescued] = [last_layer - Source.parse(name).layer for name in sample.values("top_source", rescued)]
     return later
 
 
 def _pairs_in_one_layer(sources: list[str]) -> int:
     """How many pairs of the heads among `sources` share a layer."""
-    heads_by_layer = Counter(_layer_of(source) for source in sources if ".H" in source)
+    parsed = [Source.parse(name) for name in sources]
+    heads_by_layer = Counter(source.layer for source in parsed if source.kind == "head")
     return sum(math.comb(heads, 2) for heads in heads_by_layer.values())
-
-
-def _layer_of(source: str) -> int:
-    """The layer in a name such as "L3.H2"."""
-    layer, _, _ = source.partition(".")
-    return int(layer.removeprefix("L"))

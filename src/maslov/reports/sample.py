@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from maslov.core.arrow_tables import table_of
 from maslov.core.intervals import Bootstrap
+from maslov.readout.columns import concatenate_columns
 from maslov.retrieval.routes import NUMBERED_RULES, ROUTES, RULES, Proposals
 from maslov.retrieval.store import Store
-from maslov.surveys.measurer import joined
 from maslov.surveys.result import Survey
 
 TOKENS_ROUTED_AT_ONCE = 1 << 16
@@ -129,7 +129,7 @@ class Sample:
             rows = batch.decisions - first_decision + first_row
             proposals = Proposals(store, batch.contexts, plan.options.caps)
             parts.append(proposals.route(self["token_id"][rows]) | {"row": rows})
-        columns = joined(parts)
+        columns = concatenate_columns(parts)
         schema = pa.schema(field for field in self._table.schema if field.name in columns)
         reading_order = np.argsort(columns["row"])
         return table_of(columns, schema).take(reading_order)

@@ -158,12 +158,25 @@ class SurveyFolder:
         file = self._shard_file(shard)
         try:
             with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
-                table = parquet.read(columns, use_threads=False).cast(schema)
+                table = parquet.read(columns, use_threads=False)
+            table = self._with_later_columns(table, schema).cast(schema)
             if len(table) != len(self.plan.decisions_of(shard)):
                 raise ValueError("it has the wrong number of rows")
         except (pa.ArrowException, OSError, ValueError) as error:
             raise InputError(f"{file} is damaged ({first_line(error)}); delete it and run the survey again") from error
         return table
+
+    def _with_later_columns(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
+        """A column that maslov gained after this survey was begun is null. Any other that is absent is damage."""
+        absent = [column for column in schema if column.name not in table.column_names]
+        if not absent:
+            return table
+        begun_with = pq.read_schema(self.path / DECISIONS_FOLDER / EMPTY_SHARD).names
+        for column in absent:
+            if column.name in begun_with:
+                raise ValueError(f"it lacks the column {column.name}")
+            table = table.append_column(column, pa.nulls(len(table), column.type))
+        return table.select(schema.names)
 
     def _shard_file(self, shard: int) -> Path:
         return self.path / DECISIONS_FOLDER / f"shard-{shard:08}.parquet"

@@ -16,8 +16,6 @@ from maslov.text.contexts import Contexts
 
 WINDOW_BATCHES = 2  # a window records one position, so more of them fit
 
-joined = concatenate_columns
-
 
 def batch_positions(model: Model, options: SurveyOptions, device: str) -> int:
     """How many tokens a batch may hold."""

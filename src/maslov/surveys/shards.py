@@ -15,11 +15,10 @@ import numpy as np
 
 from maslov.core.arrow_tables import table_of
 from maslov.core.progress import progress_bar
-from maslov.readout.columns import Columns
+from maslov.readout.columns import Columns, concatenate_columns
 from maslov.retrieval.routes import Proposals
 from maslov.surveys.folder import SurveyFolder, survey_schema
 from maslov.surveys.inputs import SurveyInputs
-from maslov.surveys.measurer import joined
 from maslov.surveys.shard_plan import ShardPlan
 from maslov.text.batch import Batch
 from maslov.text.contexts import Contexts
@@ -75,7 +74,7 @@ def _batch_columns(batch: Batch, measured: Columns, inputs: SurveyInputs) -> Col
 
 
 def _write_shard(folder: SurveyFolder, shard: int, parts: list[Columns]) -> None:
-    columns = joined(parts)
+    columns = concatenate_columns(parts)
     table = table_of(columns, survey_schema(folder.options))
     reading_order = np.argsort(columns["number"])  # batches take chunks by length
     folder.write(shard, table.take(reading_order))

@@ -1,10 +1,10 @@
 """`ablate`, in the terminal or on a page."""
 
-from collections import Counter
-
 from rich.text import Text
 
+from maslov.core.errors import InputError
 from maslov.interventions.outcomes import Ablation, Outcome
+from maslov.model.source import Source
 from maslov.views.plots.ablation import changes_of, is_contrasted, static_against_real
 from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, quoted
 
@@ -127,8 +127,13 @@ def _show_figures(screen: Screen, ablation: Ablation) -> None:
 
 def _is_every_head(sources: list[str]) -> bool:
     """Whether these fill a grid of layers by heads, in order."""
-    heads_by_layer = Counter(source.partition(".")[0] for source in sources)
+    try:
+        last = Source.parse(sources[-1])
+    except InputError:  # a tap, or several sources joined
+        return False
+    if last.kind != "head" or last.unit is None:
+        return False
     grid = []
-    for layer in range(len(heads_by_layer)):
-        grid += [f"L{layer}.H{head}" for head in range(heads_by_layer["L0"])]
+    for layer in range(last.layer + 1):
+        grid += [Source("head", layer, unit).name for unit in range(last.unit + 1)]
     return sources == grid

@@ -23,6 +23,7 @@ from maslov.views.terminal import (
     store_line,
 )
 
+CIRCUITS_NOTE = "The tables follow the paper in calling one head or one neuron a circuit."
 CONTROL_MEANINGS = {
     "floor_covered": "the recent tokens and the most frequent ones alone",
     "frequency_covered": "as many frequent tokens as the store has candidates",
@@ -51,6 +52,7 @@ def show_report(screen: Screen, report: Report) -> None:
         _describe(screen, part.survey, part.store)
         screen.gap()
     screen.note(INTERVALS_NOTE)
+    screen.note(CIRCUITS_NOTE)
     _warn_of_differences(screen, report)
 
     plots = report_plots(report)

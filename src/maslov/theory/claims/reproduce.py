@@ -11,7 +11,7 @@ from maslov.checkpoints.load import load, load_tokenizer
 from maslov.core import defaults
 from maslov.core.atomic_files import write_json
 from maslov.core.backend import check_device
-from maslov.core.errors import InputError, argument, arguments_as_flags, require_at_least, require_choice
+from maslov.core.errors import InputError, argument, require_at_least, require_choice
 from maslov.core.input_files import PathLike
 from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model
@@ -176,10 +176,6 @@ def what_to_bring() -> str:
         f"(a few million tokens, such as ten public-domain novels), and {argument('holdout', 'FILES')}, other text of "
         f"the same kind (one more novel); {argument('code', 'FILES')} adds a holdout of source code"
     )
-
-
-with arguments_as_flags({}):
-    WHAT_TO_BRING = what_to_bring()  # as the command line words it
 
 
 def _check_texts_given(train: Files | None, holdout: Files | None, store: Store | PathLike | None) -> None:

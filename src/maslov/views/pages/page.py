@@ -6,6 +6,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from maslov.model.source import Source
 from maslov.views.pages.templates import render
 from maslov.views.plots.canvas import Plot, inline_svg
 from maslov.views.terminal import ROUTE_STYLES, Cell, Column, Screen, columns_of, visible
@@ -82,7 +83,7 @@ class Page(Screen):
     def head_map(self, caption: str, values: Mapping[str, float | None], full: float | None = None) -> None:
         layers: dict[str, dict[str, float | None]] = {}
         for head, value in values.items():
-            layer, _, _ = head.partition(".")
+            layer = f"L{Source.parse(head).layer}"
             layers.setdefault(layer, {})[head] = value
         if not full:
             full = max((abs(value) for value in values.values() if value), default=1)

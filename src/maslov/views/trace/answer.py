@@ -1,10 +1,9 @@
 """The last decision in plain sentences: the token, its route, what carried it and how near it was to flipping."""
 
-import re
-
 from rich.text import Text
 
 from maslov.explanations.trace import Contrast, Decision, Trace
+from maslov.model.source import Source
 from maslov.views.stores import passage_text
 from maslov.views.terminal import Screen, quoted, route_text
 from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
@@ -13,14 +12,14 @@ from maslov.views.trace.text import show_ending
 
 SOURCES_NAMED = 3  # in one sentence
 
-# A pattern of sources' names, and what such a name means.
+# By a source's kind, what its name means.
 SOURCE_MEANINGS = {
-    r"embed": "the token embedding",
-    r"bias": "the output's constant",
-    r"L(\d+)\.attn": r"layer \1's attention",
-    r"L(\d+)\.mlp": r"layer \1's MLP",
-    r"L(\d+)\.H(\d+)": r"head \2 of layer \1",
-    r"L(\d+)\.N(\d+)": r"neuron \2 of layer \1",
+    "embed": "the token embedding",
+    "bias": "the output's constant",
+    "attn": "layer {layer}'s attention",
+    "mlp": "layer {layer}'s MLP",
+    "head": "head {unit} of layer {layer}",
+    "neuron": "neuron {unit} of layer {layer}",
 }
 
 
@@ -99,9 +98,6 @@ def _largest_in_words(parts: dict[str, float]) -> str:
     return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
 
 
-def _meaning_of(source: str) -> str:
-    for pattern, meaning in SOURCE_MEANINGS.items():
-        match = re.fullmatch(pattern, source)
-        if match:
-            return match.expand(meaning)
-    return source
+def _meaning_of(name: str) -> str:
+    source = Source.parse(name)
+    return SOURCE_MEANINGS[source.kind].format(layer=source.layer, unit=source.unit)
