@@ -8,7 +8,7 @@ demo: $(VENV)/.plain
 	$(BIN)/maslov explain "The capital of France is" --generate 8
 
 quick: $(VENV)/.test
-	HF_HUB_OFFLINE=1 $(BIN)/pytest -m "not download and not browser and not slow"
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "not download and not browser and not slow"
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -18,6 +18,8 @@ from maslov.theory.claims import probe_setup, studies
 from maslov.theory.claims.verdicts import CLAIMS
 from maslov.theory.tropical import chains
 
+pytestmark = pytest.mark.slow
+
 # Enough decisions that every route, and every case that a claim compares, occurs on the first model.
 SIZES = {
     "windows": 384,

@@ -15,6 +15,8 @@ from checks import assert_same_rows
 from maslov.surveys import cluster, worker
 from processes import running, shards_in, wait_until
 
+pytestmark = pytest.mark.slow
+
 QUIET = {"stderr": subprocess.DEVNULL}
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 

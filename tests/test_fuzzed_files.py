@@ -11,6 +11,8 @@ import pytest
 from fieldrun_files import write_bundle
 from maslov.theory.certificates.certificate import digest_of
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = int(os.environ.get("MASLOV_FUZZ_ROUNDS", 12))
 ODD = [
     None,

@@ -125,6 +125,7 @@ def quant_flip_rate(live, ids, bits):
 @pytest.mark.parametrize(
     ("cut", "bos", "convention"), [({"chunk": 11}, True, "centred"), ({"window": 9}, False, "paper")]
 )
+@pytest.mark.slow
 def test_a_surveys_columns(pair, scope, cut, bos, convention, book, tmp_path):
     model = maslov.load(pair[0], tiny.tokenizer(bos))
     probes = {"repair": True, "head_sweep": True, "quant": 3, "scope": scope, "convention": convention}

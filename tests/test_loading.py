@@ -81,6 +81,7 @@ def test_a_local_bfloat16_model_needs_no_pytorch_and_no_network(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_missing_extras_are_named(copy, book, tmp_path):
     common = ("--model", copy, "--store", "none")
     assert "[torch]" in run_plain("explain", "a", *common, "--device", "cuda").stderr

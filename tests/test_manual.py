@@ -176,6 +176,7 @@ def test_the_other_pages_run_as_pasted_after_the_tutorial(page, clone, tutorial_
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if large_examples(page)], ids=name_of)
+@pytest.mark.slow
 def test_examples_on_large_texts_run_on_tiny_ones(page, clone, checkpoint, model, cli, monkeypatch):
     for seed, name in enumerate(["novels/novel.txt", "code/module.py", "book.txt"]):
         (clone / name).parent.mkdir(exist_ok=True)

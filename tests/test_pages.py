@@ -162,6 +162,7 @@ def test_every_other_page(browser, cli, tmp_path):
     assert folder.name in unescape(from_first_plot)
 
 
+@pytest.mark.slow
 def test_figures_and_the_size_of_a_report(cli, model, store, book, tmp_path):
     small = maslov.Store.build(model, book, out=tmp_path / "small")
     short = maslov.survey(model, [book], store=store, chunk=32, out=tmp_path / "short")

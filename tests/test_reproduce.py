@@ -15,6 +15,8 @@ from maslov.theory.claims.claim import Band
 from maslov.theory.claims.measures import combined
 from maslov.theory.claims.verdicts import CLAIMS
 
+pytestmark = pytest.mark.slow
+
 SECTIONS = {"1", "3.1", "Table 1", "4.1", "3.3", "4.2", "4.3", "4.5", "4.6", "5.1", "5.2", "5.4"}
 SECTIONS |= {f"4.4 {part}" for part in ("i", "ii", "iii", "iv", "v")} | {"Lemma 1", "Theorem 1", "Corollary 1"}
 

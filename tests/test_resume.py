@@ -38,6 +38,7 @@ def assert_goes_on(cli, command, folder, whole):
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+@pytest.mark.slow
 def test_after_a_signal(cli, command, whole, tmp_path, stop, status):
     def hear_interrupts():  # a shell starts background jobs with SIGINT ignored
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -53,6 +54,7 @@ def test_after_a_signal(cli, command, whole, tmp_path, stop, status):
     assert_goes_on(cli, command, tmp_path, whole)
 
 
+@pytest.mark.slow
 def test_after_a_full_disk(cli, command, whole, tmp_path, monkeypatch):
     def fsync(descriptor):
         if shards_in(tmp_path) == 3:
