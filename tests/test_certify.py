@@ -3,8 +3,10 @@
 import ast
 import json
 import re
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
+from pkgutil import iter_modules
 
 import numpy as np
 import pytest
@@ -13,8 +15,8 @@ import maslov
 import tiny
 from checks import assert_same_rows
 from maslov.readout.decomposition import last_decision, source_names, source_vectors
-from maslov.theory.certificates import certificate as document
-from maslov.theory.certificates import checker as checking
+from maslov.theory import certificates
+from maslov.theory.certificates.certificate import decoded, digest_of, encoded
 
 PROMPT = "the cat sat in the river and the"
 
@@ -54,16 +56,14 @@ def certificate(model):
 
 def restated(rule, **changes):
     rule |= changes
-    bound = f"No {rule['kind']} rule for {rule['head']} of size {rule['none_up_to']} or less." * bool(
-        rule["none_up_to"]
-    )
-    rule["pic"] = f"[{rule['kind']}] {rule['head']} <- {', '.join(rule['body'])}. {bound}".strip()
+    rule["pic"] = f"[{rule['kind']}] {rule['head']} <- {', '.join(rule['body'])}."
+    if rule["none_up_to"]:
+        rule["pic"] += f" No {rule['kind']} rule for {rule['head']} of size {rule['none_up_to']} or less."
 
 
 def scaled(saved):
-    saved["measurements"]["sublayers"][1] = document.encoded(
-        1.1 * document.decoded(saved["measurements"]["sublayers"][1])
-    )
+    activations = saved["measurements"]["sublayers"]
+    activations[1] = encoded(1.1 * decoded(activations[1]))
 
 
 FORGERIES = {
@@ -84,21 +84,49 @@ FORGERIES = {
 
 @pytest.mark.parametrize("said", FORGERIES)
 def test_a_changed_certificate_is_rejected_even_with_a_new_digest(model, certificate, tmp_path, said):
-    saved, path = json.loads(certificate), tmp_path / "c.json"
+    saved = json.loads(certificate)
+    path = tmp_path / "c.json"
     FORGERIES[said](saved)
     path.write_text(json.dumps(saved))
     assert "digest" in maslov.check_certificate(path, model).fault
-    path.write_text(json.dumps(saved | {"digest": document.digest_of(saved)}))
+    path.write_text(json.dumps(saved | {"digest": digest_of(saved)}))
     check = maslov.check_certificate(path, model)
     assert not check.valid and re.search(said, check.fault)
 
 
+SOLVER_AND_READOUT = (
+    "maslov.algebra",
+    "maslov.readout",
+    "maslov.model.recorder",
+    "maslov.model.recording",
+    "maslov.theory.certificates.certify",
+    "maslov.theory.certificates.certification",
+)
+
+
+def imported_names(module):
+    """All that a module's source imports, even inside a function. `from a import b` gives "a" and "a.b"."""
+    names = set()
+    for node in ast.walk(ast.parse(Path(find_spec(module).origin).read_text())):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "a relative import would escape this test"
+            names.add(node.module)
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
+    return names
+
+
 def test_the_checker_imports_neither_the_solver_nor_the_readout():
-    trees = (ast.parse(Path(module.__file__).read_text()) for module in (checking, document))
-    modules = [node.module for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    assert not [
-        name for name in modules if name.startswith(("maslov.algebra", "maslov.readout", "maslov.certificates."))
-    ]
+    for module in SOLVER_AND_READOUT:
+        assert find_spec(module), "a module that has moved would pass unseen"
+    in_package = {f"{certificates.__name__}.{module.name}" for module in iter_modules(certificates.__path__)}
+    checkers_side = in_package - set(SOLVER_AND_READOUT)
+    assert maslov.check_certificate.__module__ in checkers_side
+    for module in checkers_side:
+        names = imported_names(module)
+        assert "maslov" not in names  # which would give everything
+        assert not [name for name in names if name.startswith(SOLVER_AND_READOUT)], module
 
 
 def test_the_commands(cli, checkpoint, tmp_path):

@@ -42,8 +42,10 @@ def divergence(p, q):
 def test_sensitivity_and_cost(pair, store, text, tmp_path, device, monkeypatch):
     monkeypatch.setattr(trials, "HELD_BYTES", 30_000)
     monkeypatch.setattr(trials, "ROWS_AT_ONCE", 25)
-    live, model = pair[0], maslov.load(pair[0], tiny.tokenizer(), device=device)
-    before, exact = model.logits(IDS), log_probs(live, {})
+    live, _ = pair
+    model = maslov.load(live, tiny.tokenizer(), device=device)
+    before = model.logits(IDS)
+    exact = log_probs(live, {})
     routes = maslov.survey(model, text, store=store, chunk=24, out=tmp_path / "run").to_frame().route.to_numpy()
     plan = maslov.quantize(model, text, 4.5, store=store, chunk=24, out=tmp_path / "plan.json")
     sizes = {name: live.get_parameter(name).numel() for name in plan.weights}
@@ -73,7 +75,9 @@ def test_sensitivity_and_cost(pair, store, text, tmp_path, device, monkeypatch):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_allocation_is_the_best_of_all(seed):
     rng = np.random.default_rng(seed)
-    sizes, costs, bits = (64 * rng.integers(1, 5, 4)).tolist(), rng.random((4, 7)), rng.uniform(2, 8)
+    sizes = (64 * rng.integers(1, 5, 4)).tolist()
+    costs = rng.random((4, 7))
+    bits = rng.uniform(2, 8)
     fitting = [widths for widths in itertools.product(range(2, 9), repeat=4) if mean_bits(sizes, widths) <= bits]
     assert cheapest(sizes, costs, bits) == min(fitting, key=lambda w: costs[range(4), np.array(w) - 2].sum())
     random = at_random(sizes, bits, rng)
@@ -94,8 +98,22 @@ def test_a_bundle_keeps_the_checkpoints_names(model, text, tmp_path):
     )
 
 
+def test_a_saved_plan_opens_as_it_was(model, store, text, tmp_path):
+    plan = maslov.quantize(model, text, 3.5, store=store, out=tmp_path / "plan.json")
+    assert maslov.PrecisionPlan.load(tmp_path / "plan.json") == plan
+
+
+@pytest.mark.parametrize("kl", [{}, {"9": {"all": 0.1}}, {"4": {"all": -1}}, {"4": {"all": None}}, {"4": {}}])
+def test_damaged_measurements_are_refused(kl, tmp_path):
+    block = {"name": "L0.attn", "parameters": 64, "bits": 4, "kl": kl}
+    (tmp_path / "plan.json").write_text(json.dumps({"weights": {}, "blocks": [block]}))
+    with pytest.raises(maslov.InputError, match="damaged"):
+        maslov.PrecisionPlan.load(tmp_path / "plan.json")
+
+
 def test_the_commands(cli, checkpoint, store, book, tmp_path):
-    path, common = tmp_path / "plan.json", ("quantize", book, "--model", checkpoint, "--store", store.name)
+    path = tmp_path / "plan.json"
+    common = ("quantize", book, "--model", checkpoint, "--store", store.name)
     assert "L2.mlp" in cli(*common, "--bits", 3.5, "--out", path)
     assert "of 10 random plans" in cli(*common, "--plan", path)
     whole = cli.json(*common, "--plan", path, "--random-plans", 0)

@@ -19,9 +19,9 @@ from .interventions.outcomes import Ablation as Ablation
 from .model.model import Model as Model
 from .model.source import Source as Source
 from .model.taps import SiteTap as SiteTap
+from .quantization.evaluation import evaluate_plan as evaluate_plan
 from .quantization.plan import PrecisionPlan as PrecisionPlan
 from .quantization.plan_cost import PlanCost as PlanCost
-from .quantization.plan_cost import evaluate_plan as evaluate_plan
 from .quantization.quantize import quantize as quantize
 from .reports.report import Report as Report
 from .reports.report import report as report
@@ -37,7 +37,7 @@ from .surveys.arguments import Sampling as Sampling
 from .surveys.result import Survey as Survey
 from .surveys.survey import survey as survey
 from .text.tokenizer import Tokenizer as Tokenizer
-from .theory.certificates.certify import Certification as Certification
+from .theory.certificates.certification import Certification as Certification
 from .theory.certificates.certify import certify as certify
 from .theory.certificates.checker import Check as Check
 from .theory.certificates.checker import check_certificate as check_certificate

@@ -8,12 +8,9 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present, tell
-from maslov.cli.values import (
-    caps_from,
-    pairs_from,
-)
+from maslov.cli.values import caps_from, pairs_from
 from maslov.core import defaults
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 
 ROUTE_WEIGHTS_EXAMPLE = "retrieved=1,selected=2,composed=4"
 
@@ -70,7 +67,7 @@ def quantize(
     asks_for_new_plan = bits is not None or out is not None or bool(route_weights)
 
     if bits is not None and plan is None:
-        require_width("--bits", bits, whole=False)  # before the slow loading of the model
+        require_width(argument("bits"), bits, whole=False)  # before the slow loading of the model
         given_weights = pairs_from(route_weights, float, flag="--route-weights", example=ROUTE_WEIGHTS_EXAMPLE)
         loaded = maslov.load(model, revision=revision, device=device)
         new_plan = maslov.quantize(

@@ -7,20 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from maslov.core import defaults
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
-from maslov.interventions.rounding import require_width, round_weights
-from maslov.interventions.trials import route_masks, run_trials, trial_positions
+from maslov.interventions.rounding import require_width
+from maslov.interventions.trials import route_masks, trial_positions
 from maslov.model.model import Model
-from maslov.quantization.allocation import cheapest, mean_bits
-from maslov.quantization.plan import (
-    BlockPlan,
-    PrecisionPlan,
-    block_sizes,
-    check_destination,
-    checkpoint_names,
-    predicted_costs,
-)
+from maslov.quantization.allocation import Widths, cheapest, mean_bits
+from maslov.quantization.plan import BlockPlan, PrecisionPlan, block_sizes, check_destination, checkpoint_names
+from maslov.quantization.sensitivity import Sensitivity
 from maslov.retrieval.routes import DEFAULT_CAPS, ROUTES, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.samples import sampled_chunks
@@ -44,66 +38,95 @@ def quantize(
     caps: Caps = DEFAULT_CAPS,
     progress: bool = True,
 ) -> PrecisionPlan:
-    """The widths, with a mean of at most `bits`, whose blocks' KL on `sample` decisions of `files` sums to least.
+    """Choose how many bits each attention block and MLP gets, within a budget.
 
-    A decision's KL counts as much as `route_weights` gives its route. With `store="none"`, all count alike.
+    Each block is rounded alone, to measure the KL divergence that it causes. The plan has the widths for which
+    those divergences sum to least.
+
+    Args:
+        model: From `maslov.load`. It is not changed.
+        files: The text to measure on: a file, a folder, or a list of them.
+        bits: The most that the mean width may be, from 2 to 8. It need not be whole.
+        out: A file to save the plan in. An older plan is replaced.
+        store: The store that gives each decision its route, or its path. By default, the starter store. With
+            "none", all decisions count alike.
+        route_weights: How much a decision's KL counts on each route. By default 1 if it is retrieved, 2 if
+            selected and 4 if composed. A route that is left out keeps its default.
+        sample: About how many decisions to measure, spread over the files.
+        chunk: How many tokens each sampled stretch of text has.
+        seed: Chooses the sample.
+        field: The key or column that holds the text, in files of records.
+        caps: How many candidates each of the store's rules may propose.
+        progress: Whether to show progress bars.
+
+    Returns:
+        The plan, with the measurements behind it. `evaluate_plan` finds what it costs on other text.
+
+    Example:
+        >>> plan = maslov.quantize(model, "train.txt", 4.5, out="plan.json")
     """
-    require_width("--bits", bits, whole=False)
-    importance = _checked(route_weights)
+    require_width(argument("bits"), bits, whole=False)
+    route_weights = _with_defaults(route_weights)
     if out is not None:
         check_destination(Path(out))
     batches = sampled_chunks(model, files, field, sample, chunk, seed, trial_positions(model), progress)
-    rules, sizes = resolve_store(model, store, progress), block_sizes(model)
+    opened_store = resolve_store(model, store, progress)
 
-    first = math.floor(bits)
-    tried: list[dict[int, np.ndarray]] = [{} for _ in sizes]  # for each block and width, each decision's KL
-    wanted, label = [(step, first) for step in range(len(sizes))], "Rounding each block"
-    while wanted:
-        alone = [round_weights(model, {model.sources.sublayers[step]: width}) for step, width in wanted]
-        trials = run_trials(model, batches, alone, label, progress)
-        for (step, width), kl in zip(wanted, trials.kl[1:]):
-            tried[step][width] = kl
-        routes = route_masks(rules, batches, trials.tokens[0], caps)
-        counting = sum(importance[route] * where for route, where in routes.items()) if routes else None
-        widths, blind = (_allocate(sizes, tried, weights, bits) for weights in (counting, None))
-        # Below the width tried an error may stop being small, so no plan goes there on a prediction alone.
-        risky = {(step, width) for plan in (widths, blind) for step, width in enumerate(plan) if width < first}
-        wanted, label = sorted((step, width) for step, width in risky if width not in tried[step]), "Checking"
+    sensitivity = Sensitivity(model, batches, first_width=math.floor(bits), progress=progress)
+    routes = route_masks(opened_store, batches, sensitivity.plain_tokens, caps)
+    sizes = block_sizes(model)
+    widths = _choose_widths(sensitivity, sizes, _decision_weights(routes, route_weights), bits)
 
-    groups = routes | {"all": np.ones(trials.kl.shape[1], bool)}
-    names = checkpoint_names(model)
+    groups = routes | {"all": np.ones(len(sensitivity.plain_tokens), bool)}
+    weights: dict[str, int] = {}
+    blocks = []
+    for block, size, width in zip(model.sources.sublayers, sizes, widths):
+        weights |= dict.fromkeys(checkpoint_names(model, block), width)
+        blocks.append(BlockPlan(name=block.name, parameters=size, bits=width, kl=sensitivity.mean_kl(block, groups)))
+
     plan = PrecisionPlan(
-        weights={name: width for block, width in zip(names, widths) for name in names[block]},
+        weights=weights,
         model=model.name,
         fingerprint=model.fingerprint,
         target_bits=bits,
         mean_bits=mean_bits(sizes, widths),
-        store=rules.info().to_json() if rules else None,
-        decisions={name: int(where.sum()) for name, where in groups.items()},
-        route_weights=importance if rules else {},
-        blocks=[
-            BlockPlan(name, size, width, {at: _means(kl, groups) for at, kl in sorted(known.items())})
-            for name, size, width, known in zip(names, sizes, widths, tried)
-        ],
+        store=opened_store.info().to_json() if opened_store else None,
+        decisions={name: int(mask.sum()) for name, mask in groups.items()},
+        route_weights=route_weights if opened_store else {},
+        blocks=blocks,
     )
     if out is not None:
         plan.save(out)
     return plan
 
 
-def _checked(route_weights: Mapping[str, float] | None) -> dict[str, float]:
+def _with_defaults(route_weights: Mapping[str, float] | None) -> dict[str, float]:
     weights = ROUTE_WEIGHTS | dict(route_weights or {})
-    if len(weights) > len(ROUTES) or not all(0 < weight < math.inf for weight in weights.values()):
-        raise InputError("--route-weights takes positive numbers; write it as retrieved=1,selected=2,composed=4")
+    all_are_routes = all(route in ROUTES for route in weights)
+    all_are_positive = all(0 < weight < math.inf for weight in weights.values())
+    if not (all_are_routes and all_are_positive):
+        raise InputError(
+            f"{argument('route_weights')} takes positive numbers; write it as retrieved=1,selected=2,composed=4"
+        )
     return weights
 
 
-def _allocate(
-    sizes: list[int], tried: list[dict[int, np.ndarray]], weights: np.ndarray | int | None, bits: float
-) -> tuple[int, ...]:
-    means = [{width: float(np.average(kl, weights=weights)) for width, kl in known.items()} for known in tried]
-    return cheapest(sizes, predicted_costs(means), bits)
+def _decision_weights(routes: Mapping[str, np.ndarray], route_weights: Mapping[str, float]) -> np.ndarray | None:
+    """How much each decision counts, [decisions]. Without routes all count alike, and this is None."""
+    if not routes:
+        return None
+    return np.sum([route_weights[route] * mask for route, mask in routes.items()], axis=0)
 
 
-def _means(kl: np.ndarray, groups: dict[str, np.ndarray]) -> dict[str, float | None]:
-    return {name: float(kl[where].mean()) if where.any() else None for name, where in groups.items()}
+def _choose_widths(
+    sensitivity: Sensitivity, sizes: list[int], decision_weights: np.ndarray | None, bits: float
+) -> Widths:
+    """Allocate, measure whatever risky widths were chosen, and repeat until there are none."""
+    while True:
+        widths = cheapest(sizes, sensitivity.costs(decision_weights), bits)
+        # `evaluate_plan` rebuilds the plan that ignores routes from these measurements, so it is checked too.
+        blind_widths = cheapest(sizes, sensitivity.costs(None), bits)
+        risks = sensitivity.unmeasured_risks([widths, blind_widths])
+        if not risks:
+            return widths
+        sensitivity.measure(risks, "Checking")

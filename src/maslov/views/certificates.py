@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from maslov.core.errors import argument
-from maslov.theory.certificates.certify import Certification, Coalition, Rule
+from maslov.theory.certificates.certification import Certification, Coalition, Rule
 from maslov.theory.certificates.checker import Check
 from maslov.views.terminal import Screen, counted, quoted
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from statistics import median
 
 from maslov.core.intervals import Estimate
+from maslov.core.json_files import typed
 from maslov.quantization.plan import PrecisionPlan
 from maslov.quantization.plan_cost import PlanCost, Variant
 from maslov.retrieval.store import StoreInfo
@@ -15,7 +16,7 @@ MILLINATS_PER_NAT = 1000
 
 
 def show_plan(screen: Screen, plan: PrecisionPlan) -> None:
-    store = StoreInfo(**plan.store) if plan.store else "none, so every decision counts alike"
+    store = typed(plan.store, StoreInfo, "the plan") if plan.store else "none, so every decision counts alike"
     screen.say(f"Model: {plan.model}")
     screen.say(f"Store: {store}")
     screen.say(f"Decisions: {listed_with_counts(plan.decisions)}")
@@ -69,9 +70,8 @@ def _show_variants(screen: Screen, cost: PlanCost) -> None:
     screen.heading("KL divergence from the unrounded model, in nats")
     screen.table(header, [_variant_row(name, variant, variant.kl) for name, variant in rounded.items()])
     screen.heading("Top-1 agreement with the unrounded model")
-    screen.table(
-        header, [_variant_row(name, variant, variant.agreement, share=True) for name, variant in rounded.items()]
-    )
+    agreements = [_variant_row(name, variant, variant.agreement, share=True) for name, variant in rounded.items()]
+    screen.table(header, agreements)
     screen.heading("Perplexity on the text")
     screen.table(header, [_variant_row(name, variant, variant.perplexity) for name, variant in variants.items()])
 
