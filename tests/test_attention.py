@@ -134,7 +134,7 @@ def test_the_command(cli, checkpoint, store, book):
     common = ("--model", checkpoint, "--store", store.info().name)
     document = cli.json("attention", "the cat sat", "--beta", "1,inf", *common)
     assert [row["beta"] for row in document["sweep"]] == [1, "inf"] and len(document["heads"]) == 12
-    assert len(document["sweep"][1]["token_ids"]) == len(document["ids"]) and "--files" in document["notes"][0]
+    assert len(document["sweep"][1]["token_ids"]) == len(document["ids"]) and "--corpus" in document["notes"][0]
     assert "random sets" in cli("attention", "--corpus", book, book, "--beta", "2", "--agreement", "0.5", *common)
     assert "L2.H3" in cli("attention", "the cat", "--all", *common)
     for beta in ("0", "-1", "nan", "two", ""):

@@ -89,10 +89,9 @@ def test_store(check, model, checkpoint, store, book, tmp_path):
     [
         ("ablate", "sources", "--source"),
         ("ablate", "files", "--files"),
-        ("ablate", "reference", "--files"),
         ("attention", "betas", "--beta"),
         ("attention", "files", "--files"),
-        ("attention", "corpus", "--files"),
+        ("attention", "corpus", "--corpus"),
         ("certify", "path", "--check"),
         ("eval", "facts_folder", "--facts"),
         ("eval", "facts", "--ids"),

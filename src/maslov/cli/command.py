@@ -14,8 +14,6 @@ from maslov.core.errors import arguments_as_flags
 FILLED_BY = {
     "grammar": "no_grammar",  # store build and store capture
     "worker_device": "device",  # survey
-    "corpus": "files",  # attention
-    "reference": "files",  # ablate
     "facts": "ids",  # eval, whose --facts is `facts_folder`
     "path": "check",  # certify
 }

@@ -89,11 +89,9 @@ def ablate(
     with model.backend.computing():
         recording, runner = _record_last_decision(model, ids, scope)
         if tap is not None:
-            names = ["tap"]
             edit = Edit(model.sources.blocks, tap, needs_every_position=True)
             finals = [recording.final, _rerun(model, runner, OneExperiment(edit), progress)]
         else:
-            names = ["+".join(source.name for source in one_set) for one_set in sets]
             blocks = {source.block for source in _union(sets)}
             fills: Fills = {}
             if mode == "mean":
@@ -102,10 +100,9 @@ def ablate(
                 fills = patched_activations(model, patch_ids, blocks, scope)
             ablations = Ablations.of_one_decision(model, sets, fills)
             finals = [recording.final, _rerun(model, runner, ablations, progress), _static(recording, ablations)]
-        watched_id = next(iter(watched_ids), None)
-        against_id = next(iter(against_ids), None)
-        unedited, *edited = standings(model, model.backend.xp.concatenate(finals), watched_id, against_id)
+        unedited, *edited = standings(model, model.backend.xp.concatenate(finals), watched_ids, against_ids)
 
+    names = ["tap"] if tap is not None else [_joined_name(one_set) for one_set in sets]
     results = _outcomes(model, names, unedited, edited)
     together = results.pop() if has_joint_set else None
     return Ablation(
@@ -170,6 +167,10 @@ def _source_sets(model: Model, sources: SourceNames | None, each: str | None, ta
 def _union(sets: list[list[Source]]) -> list[Source]:
     """Each source once, in the order in which they were named."""
     return list(dict.fromkeys(source for one_set in sets for source in one_set))
+
+
+def _joined_name(sources: list[Source]) -> str:
+    return "+".join(source.name for source in sources)
 
 
 def _read_patch(model: Model, patch: PromptLike, chat: bool, scope: str, prompt_length: int) -> np.ndarray:

@@ -85,12 +85,11 @@ class FollowedTokens:
     against: int
 
     @classmethod
-    def choose(cls, original: int, runner_up: int, watched: int | None, against: int | None) -> "FollowedTokens":
-        """Those that the user did not name are the model's token and its best rival."""
-        if watched is None:
-            watched = original
-        if against is None:
-            against = runner_up if watched == original else original
+    def choose(cls, original: int, runner_up: int, watched_ids: list[int], against_ids: list[int]) -> "FollowedTokens":
+        """Of a text that the user named, the first id counts. The defaults are the model's token and its best rival."""
+        watched = watched_ids[0] if watched_ids else original
+        best_rival = runner_up if watched == original else original
+        against = against_ids[0] if against_ids else best_rival
         return cls(original, watched, against)
 
 
@@ -106,7 +105,7 @@ class Standing:
     followed: FollowedTokens
 
 
-def standings(model: Model, finals: Array, watched: int | None, against: int | None) -> Iterator[Standing]:
+def standings(model: Model, finals: Array, watched_ids: list[int], against_ids: list[int]) -> Iterator[Standing]:
     """One for each row of [rows, width]. Row 0 is the unedited decision, which settles the tokens to follow."""
     backend = model.backend
     followed = None
@@ -121,7 +120,7 @@ def standings(model: Model, finals: Array, watched: int | None, against: int | N
         logits[rows, tokens] = best
 
         if followed is None:
-            followed = FollowedTokens.choose(int(tokens[0]), int(runners_up[0]), watched, against)
+            followed = FollowedTokens.choose(int(tokens[0]), int(runners_up[0]), watched_ids, against_ids)
         wanted = [best, second, logits[:, followed.original], logits[:, followed.watched], logits[:, followed.against]]
         values = backend.get(backend.xp.stack(wanted, 1))
         require_finite(values)

@@ -190,7 +190,8 @@ def _in_each_layer(model: Model, betas: Iterable[float]) -> list[Sharpening]:
 
 
 def _too_little_text_note(is_prompt: bool) -> str:
-    remedy = argument("files") if is_prompt else f"more text or a larger {argument('sample')}"
+    # The note is part of the JSON, so it keeps the name under which it was released.
+    remedy = argument("corpus") if is_prompt else f"more text or a larger {argument('sample')}"
     return (
         f"A set of hard heads needs {FEWEST_DECISIONS} decisions to choose it, and as many in other passages to "
         f"score it; give {remedy}."
