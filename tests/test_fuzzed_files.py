@@ -59,6 +59,7 @@ COMMANDS = {
 }
 FOUND = {  # seeds of longer searches that once ended in a traceback
     "bundle/arrays.bin": [21],
+    "plan.json": [63, 81, 228],
     "store/manifest.json": [35, 52, 60],
     "store/arrays.bin": [16],
     "survey/run.json": [35, 44, 56, 64, 74, 92],

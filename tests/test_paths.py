@@ -83,6 +83,7 @@ def max_plus_weights(every_path):
     return weights
 
 
+@pytest.mark.slow
 def test_the_best_paths_equal_enumeration(pair):
     live, model = pair
     found = maslov.paths(model, IDS, top=4, beam=4096)

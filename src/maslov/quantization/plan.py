@@ -12,7 +12,7 @@ import msgspec
 from maslov.core.atomic_files import check_replaceable, write_json
 from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
-from maslov.core.json_files import check_format, read_object, reading_fields, typed
+from maslov.core.json_files import check_format, read_object, typed
 from maslov.core.version import __version__
 from maslov.interventions.rounding import GROUP, WIDTHS, RoundedMatrix, require_width
 from maslov.model.model import Model, Provenance
@@ -267,5 +267,4 @@ def _read(path: Path) -> _SavedPlan:
         raise InputError(f'{path} is not a plan: it has no "weights"; make one with quantize {argument("bits")}')
     if content["group_size"] != GROUP:
         raise InputError(f"{path} has a group_size other than {GROUP}, which is not supported; restore it")
-    with reading_fields(path):  # msgspec raises an error of another kind for a lone surrogate
-        return typed(content, _SavedPlan, path)
+    return typed(content, _SavedPlan, path)
