@@ -37,7 +37,7 @@ def test_store(saved):
 def test_survey(saved):
     old = maslov.Survey.load("survey")
     new = maslov.survey(saved, "text.txt", store="store", chunk=8, out="new")
-    rows = old.to_frame()
+    rows = old.to_frame()[pd.read_parquet("survey/decisions").columns]  # columns added since then are null
     pd.testing.assert_frame_equal(rows, new.to_frame()[rows.columns], atol=1e-4)
     assert maslov.report("survey", store="store").to_json()["n"] == 22
 

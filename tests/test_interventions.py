@@ -202,3 +202,18 @@ def test_the_gap_of_two_named_tokens(cli, checkpoint, model):
     assert (done.gap, done.results[0].gap) == pytest.approx((plain[7] - plain[9], edited[7] - edited[9]), abs=1e-4)
     assert maslov.ablate(model, "the cat sat", "L1.mlp", token=int(plain.argmin())).against_id == plain.argmax()
     assert '"the cat sat"' in cli("ablate", "the cat sat", "--each", "head", "--token", "a", "--model", checkpoint)
+
+
+def test_scope_all_holds_on_a_prompt_longer_than_one_batch(pair, monkeypatch):
+    live, model = pair
+    monkeypatch.setattr("maslov.model.recorder.positions_at_once", lambda *_: 5)
+    hooked = Hooked(live)
+    (outcome,) = maslov.ablate(model, IDS, "L0.H1", scope="all").results
+    assert_outcome(outcome, hooked.run(IDS), hooked.ablated(IDS, ["L0.H1"], "all"))
+
+
+def test_a_tap_that_could_edit_nothing_is_refused(model):
+    with pytest.raises(maslov.InputError, match=r"write \['mlp'\]"):
+        maslov.SiteTap("mlp", print)
+    with pytest.raises(maslov.InputError, match="layer 99"):
+        maslov.ablate(model, IDS, tap=maslov.SiteTap(["mlp"], print, layers=[99]))

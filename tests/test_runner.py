@@ -9,7 +9,9 @@ import maslov
 import tiny
 from maslov.interventions.edit import Edit, OneExperiment
 from maslov.interventions.rounding import round_weights, round_write
-from maslov.interventions.runner import PLAIN, Runner
+from maslov.interventions.runner import PLAIN, DecidingPositions, Runner
+from maslov.model.attention import Memory
+from maslov.model.recorder import record
 from maslov.model.taps import activation_site
 from maslov.text.contexts import Contexts
 
@@ -54,5 +56,30 @@ def test_an_experiment_equals_a_whole_pass(pair):
     _, model = pair
     contexts = Contexts.of(TEXTS, [5, 5])
     for edit in edits_of(model)[1:]:
-        final = Runner(model, contexts, positions=64).run(OneExperiment(edit))
+        final = Runner(model, contexts, batch_tokens=64).run(OneExperiment(edit))
         np.testing.assert_allclose(final, whole_pass(model, contexts, edit)[:1], atol=2e-4)
+
+
+def test_whoever_needs_every_position_sees_them_in_the_last_layer(model):
+    contexts = Contexts.of(TEXTS, [8, 8])
+    last_block = model.sources.blocks[-1]
+    lengths = []
+
+    class Watcher(Memory):
+        def attend(self, attention, queries, keys, values, positions):
+            lengths.append(queries.shape[2])
+            return super().attend(attention, queries, keys, values, positions)
+
+    list(Runner(model, contexts).under_each([PLAIN], Watcher()))
+    tap = maslov.SiteTap(["mlp"], lambda site, layer, value: lengths.append(value.shape[1]))
+    Runner(model, contexts).run(OneExperiment(Edit([last_block], tap, needs_every_position=True)))
+    assert lengths == [9] * (model.spec.layers + 1)
+
+
+def test_scope_position_refuses_an_edit_of_weights(model):
+    contexts = Contexts.of(TEXTS[:1], [8])
+    keys = model.kernel.cache(1, 9)
+    (recording,) = record(model, contexts, keys=keys)
+    runner = Runner(model, contexts, deciding=DecidingPositions(recording, keys))
+    with pytest.raises(ValueError, match="leave the weights alone"):
+        runner.run(OneExperiment(round_weights(model, {model.sources.blocks[1]: 3})))

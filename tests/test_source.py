@@ -48,3 +48,18 @@ def test_ablate_takes_sources_as_well_as_names(model):
     by_name = maslov.ablate(model, "the cat sat", ["L1.H2", "L0.mlp"])
     assert maslov.ablate(model, "the cat sat", [Source("head", 1, 2), Source.parse("L0.mlp")]) == by_name
     assert maslov.ablate(model, "the cat sat", Source.parse("L1.H2")).results[0].source == "L1.H2"
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: Source("L1.H2"),
+        lambda: Source("head", 1),
+        lambda: Source.parse("bias").step,
+        lambda: Source.parse("embed").circuit(0),
+        lambda: Source.parse("L1.H2").output_bias,
+    ],
+)
+def test_what_is_no_source_is_refused(mistake):
+    with pytest.raises(maslov.InputError):
+        mistake()

@@ -16,7 +16,7 @@ from maslov.model.model import Model
 from maslov.model.recorder import positions_at_once, record
 from maslov.model.recording import Recording
 from maslov.model.source import EMBED, Source
-from maslov.model.taps import Tap
+from maslov.model.taps import Tap, require_layers
 from maslov.text.contexts import Contexts
 from maslov.text.files import Files, list_files
 from maslov.text.prompts import PromptLike, read_prompt, read_target
@@ -74,6 +74,7 @@ def ablate(
     tokenizer = model.tokenizer
     files = either_name("files", files, "reference", reference)
     require_choice("scope", scope, SCOPES)
+    require_layers(tap, model.spec.layers)
     mode = _checked_mode(mode, files, patch, tap)
     sets = _source_sets(model, sources, each, tap)
     has_joint_set = each is None and len(sets) > 1

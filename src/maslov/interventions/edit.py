@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from maslov.model.source import Source
+from maslov.model.source import EMBED, Source
 from maslov.model.taps import ACTIVATION_SITES, WRITE_SITES, Tap, sites_of
 from maslov.model.weights import Weights
 
@@ -27,13 +27,21 @@ class Edit:
         return min(block.step for block in self.blocks)
 
     @property
-    def keeps_activations(self) -> bool:
-        """Whether a block computes its heads or neurons as the plain pass did, so that the saved ones can be edited."""
+    def touches_only_saved_values(self) -> bool:
+        """Whether it changes nothing but activations and writes, which the plain pass saves."""
         return self.weights is None and set(sites_of(self.tap)) <= {*ACTIVATION_SITES, *WRITE_SITES}
+
+    @property
+    def starts_from_saved_values(self) -> bool:
+        """Whether its first block need not run again. The embedding never does, since it is only a write."""
+        return self.touches_only_saved_values or EMBED in self.blocks
 
 
 class Experiments(Protocol):
-    """Many edits, each for one decision, so that hundreds can run as the rows of one batch."""
+    """Many edits, each for one decision, so that hundreds can run as the rows of one batch.
+
+    In scope `position` the edits must start from saved values, and must leave the weights alone.
+    """
 
     @property
     def decisions(self) -> np.ndarray:
@@ -47,7 +55,7 @@ class Experiments(Protocol):
         """The edit for a pass whose rows are the `chosen` experiments, in that order.
 
         In scope `all` its tap sees [chosen, positions, ...]. In scope `position` it sees one position for each
-        experiment, laid out as [chosen, 1, ...] or as [1, chosen, ...].
+        experiment: as [chosen, 1, ...] at their first block, and as [1, chosen, ...] after it.
         """
 
 

@@ -6,6 +6,8 @@ A *stage* is one block or, where attention and MLP run side by side, the two of 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from maslov.core.backend import Array
 from maslov.model.attention import Memory
 from maslov.model.kernel import Kernel
@@ -13,27 +15,27 @@ from maslov.model.recording import Recording
 from maslov.model.source import EMBED, Source, SourceIndex
 from maslov.model.state import State
 from maslov.model.taps import ACTIVATION_SITES, WRITE_SITES, SiteTap, activation_site, write_site
-from maslov.text.contexts import Contexts
 
 
 @dataclass(frozen=True, eq=False)
 class SavedBlock:
     source: Source
-    activations: Array | None  # [texts, positions, ...]; None for the embedding
+    activations: Array | None  # as a tap sees them, [texts, positions, ...]; None for the embedding
     write: Array  # [texts, positions, width]
     before: State | None = None  # from which it ran
 
 
 @dataclass(frozen=True, eq=False)
 class SavedStage:
-    """Where only the last position decides, a stage of the last layer holds that position alone."""
+    """After a walk with `last_only`, a stage of the last layer holds the last position alone."""
 
     blocks: list[SavedBlock]
     residual_before: Array  # [texts, positions, width]
     after: State
 
-    def holds(self, step: int) -> bool:
-        return self.blocks[0].source.step <= step <= self.after.step
+    def holds(self, steps: np.ndarray | int) -> np.ndarray:
+        """Whether each of these steps is in this stage."""
+        return np.logical_and(self.blocks[0].source.step <= steps, steps <= self.after.step)
 
     def state_before(self, step: int) -> State:
         (state,) = [block.before for block in self.blocks if block.source.step == step]
@@ -41,13 +43,17 @@ class SavedStage:
         return state
 
 
-def walk(kernel: Kernel, sources: SourceIndex, contexts: Contexts, watcher: Memory | None) -> Iterator[SavedStage]:
-    """Run the plain pass, each stage only when it is asked for. A `watcher` sees its attention, and no branch's."""
-    state = kernel.embed(contexts.tokens)
+def walk(
+    kernel: Kernel, sources: SourceIndex, tokens: np.ndarray, last_only: bool, watcher: Memory | None
+) -> Iterator[SavedStage]:
+    """Run the plain pass on [texts, positions], each stage only when it is asked for.
+
+    With `last_only`, the last layer keeps only the last position. A `watcher` sees this pass attend, and no branch.
+    """
+    state = kernel.embed(tokens)
     embedding = SavedBlock(EMBED, None, state.residual)
     yield SavedStage([embedding], kernel.backend.xp.zeros_like(state.residual), state)
 
-    last_only = bool((contexts.columns == contexts.tokens.shape[1] - 1).all())
     seen: dict[str, Array] = {}
     tap = SiteTap((*ACTIVATION_SITES, *WRITE_SITES), lambda site, layer, value: seen.update({site: value}))
     for stage in sources.stages[1:]:
@@ -66,6 +72,10 @@ def recorded_blocks(recording: Recording, stage: Sequence[Source]) -> list[Saved
     """A stage of a recording, with each decision as a text of one position."""
     blocks = []
     for source in stage:
-        activations = None if source == EMBED else recording.sublayer(source).activations[:, None]
+        activations = None
+        if source != EMBED:
+            activations = recording.sublayer(source).activations[:, None]
+            if source.is_attention:  # a recording keeps the heads side by side, and a tap expects them apart
+                activations = activations.reshape(len(recording), 1, recording.sources.units_in(source), -1)
         blocks.append(SavedBlock(source, activations, recording.write(source)[:, None]))
     return blocks

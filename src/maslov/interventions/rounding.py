@@ -53,7 +53,7 @@ def rounded_in_groups(backend: Backend, weights: Array, bits: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RoundedMatrix(Matrix):
-    """Another matrix, rounded each time that it is used. So only one matrix at a time is ever held twice."""
+    """Another matrix, rounded each time that it is used. So a pass holds only one matrix twice at a time."""
 
     backend: Backend
     exact: Matrix

@@ -1,7 +1,7 @@
 """The one runner: it branches from the plain pass, edits through taps, and gives the final residuals.
 
-Nothing before an edit's first block is run twice. Where an edit only changes activations or writes, even that block
-is not run again: its saved activations are edited, and go through its out matrix.
+All the edits of one call share what comes before their first blocks. Where an edit only changes activations or writes,
+even that block is not run again: its saved activations are edited, and go through its out matrix.
 
     under_each   each edit applies to every text, and every decision is read:  rounding, hard attention
     run          each experiment is about one decision, and is a row of a batch:  ablation, patching, repair, cutting
@@ -26,7 +26,7 @@ from maslov.model.taps import activation_site, apply_tap, watches, write_site
 from maslov.text.contexts import Contexts
 
 PLAIN = Edit(blocks=())  # changes nothing
-ROWS_A_POSITION = 4  # a rerun keeps no activations, so a batch holds more of its rows than of recorded positions
+ROWS_A_TOKEN = 4  # a rerun keeps no activations, so a batch holds more of its rows than of recorded tokens
 
 Finished = tuple[np.ndarray, Array]  # experiments' numbers, [some], and their final residuals, [some, width]
 
@@ -54,15 +54,15 @@ class _Branch:
 class Runner:
     """Reruns one batch of contexts under edits. Use it inside `model.backend.computing()`.
 
-    `positions` is about how many tokens `run` puts in a batch. With `deciding`, `run` works in scope `position`, and
-    otherwise in scope `all`. With `threads`, branches run side by side; a survey's batches already do.
+    `batch_tokens` is about how many tokens `run` puts in a batch. With `deciding`, `run` works in scope `position`,
+    and otherwise in scope `all`. With `threads`, whole passes run side by side; a survey's batches already do.
     """
 
     def __init__(
         self,
         model: Model,
         contexts: Contexts,
-        positions: int = 1,
+        batch_tokens: int = 1,
         deciding: DecidingPositions | None = None,
         threads: bool = False,
     ) -> None:
@@ -70,7 +70,7 @@ class Runner:
         self._sources = model.sources
         self._backend = model.backend
         self._contexts = contexts
-        self._positions = positions
+        self._batch_tokens = batch_tokens
         self._deciding = deciding
         self._threads = threads
 
@@ -84,7 +84,7 @@ class Runner:
         first_steps = [last_step if edit is PLAIN else edit.first_step for edit in edits]
 
         def branches() -> Iterator[_Branch]:
-            for stage in self._walk(contexts, max(first_steps), watcher):
+            for stage in self._walk(contexts, edits, max(first_steps), watcher):
                 for number, edit in enumerate(edits):
                     if stage.holds(first_steps[number]):
                         yield _Branch(np.array([number]), stage, edit, None, contexts.rows, contexts.columns)
@@ -113,20 +113,25 @@ class Runner:
         columns = contexts.columns[which]
         first_steps = experiments.first_steps
 
-        for stage in self._walk(contexts, int(first_steps.max())):
-            starts_here = (first_steps >= stage.blocks[0].source.step) & (first_steps <= stage.after.step)
-            waiting = np.flatnonzero(starts_here)
+        for stage in self._walk(contexts, [_edit_of_all(experiments)], int(first_steps.max())):
+            waiting = np.flatnonzero(stage.holds(first_steps))
             waiting = waiting[np.argsort(-columns[waiting], kind="stable")]  # like lengths together
             while len(waiting):
                 longest = columns[waiting[0]] + 1 - stage.after.positions[0]
-                count = max(1, self._positions // longest)
+                count = max(1, self._batch_tokens // longest)
                 chosen = waiting[:count]
                 waiting = waiting[count:]
                 edit = experiments.edit(chosen)
                 yield _Branch(chosen, stage, edit, texts[chosen], np.arange(len(chosen)), columns[chosen])
 
-    def _walk(self, contexts: Contexts, last_step: int, watcher: Memory | None = None) -> Iterator[SavedStage]:
-        for stage in walk(self._kernel, self._sources, contexts, watcher):
+    def _walk(
+        self, contexts: Contexts, edits: Sequence[Edit], last_step: int, watcher: Memory | None = None
+    ) -> Iterator[SavedStage]:
+        """The plain pass, as far as `last_step`, with as many positions as its readers need."""
+        only_last_decides = bool((contexts.columns == contexts.tokens.shape[1] - 1).all())
+        last_suffices = all(edit.touches_only_saved_values and not edit.needs_every_position for edit in edits)
+        last_only = only_last_decides and last_suffices and watcher is None
+        for stage in walk(self._kernel, self._sources, contexts.tokens, last_only, watcher):
             yield stage
             if stage.holds(last_step):
                 return
@@ -155,11 +160,12 @@ class Runner:
         length = int(branch.columns.max()) + 1  # nothing after the last outcome can matter
         if edit is PLAIN:
             return stage.after
-        if not edit.keeps_activations and edit.first_step > 0:
+        if not edit.starts_from_saved_values:
             state = stage.state_before(edit.first_step)
             return state if branch.texts is None else state.of_texts(self._backend, branch.texts, length)
 
         texts = np.arange(len(stage.residual_before)) if branch.texts is None else branch.texts
+        # Indexing by an array copies, so the edits below never reach the saved values, which threads share.
         places = (self._backend.put(texts), slice(length))
         residual = stage.residual_before[places]
         for block in stage.blocks:
@@ -181,8 +187,11 @@ class Runner:
     # Scope `position`: an experiment is a single row, which reads its context's saved keys.
 
     def _at_deciding_positions(self, experiments: Experiments, deciding: DecidingPositions) -> Iterator[Finished]:
+        edit = _edit_of_all(experiments)
+        if edit.weights is not None or not edit.starts_from_saved_values:
+            raise ValueError("in scope position, an edit must start from saved values and leave the weights alone")
         count = len(experiments.decisions)
-        batch_count = math.ceil(count / (ROWS_A_POSITION * self._positions))
+        batch_count = math.ceil(count / (ROWS_A_TOKEN * self._batch_tokens))
         by_decision = np.argsort(experiments.decisions, kind="stable")
         for part in row_slices(count, math.ceil(count / batch_count)):
             chosen = by_decision[part]
@@ -197,13 +206,15 @@ class Runner:
         unedited = self._backend.xp.zeros_like(recording.embedding)  # [decisions, width], before the stage
 
         for stage in self._sources.stages:
-            running = slice(int(np.searchsorted(first_steps, stage[0].step)))
-            joining = slice(running.stop, int(np.searchsorted(first_steps, stage[-1].step, side="right")))
-            if running.stop > 0:
+            # The first rows joined at earlier stages, and are running. The next ones join at this stage.
+            joined_before = int(np.count_nonzero(first_steps < stage[0].step))
+            joined_after = int(np.count_nonzero(first_steps <= stage[-1].step))
+            running = slice(joined_before)
+            joining = slice(joined_before, joined_after)
+            if joined_before > 0:
                 residuals[running] = self._one_stage(stage, residuals[running], experiments, chosen[running], deciding)
-            if joining.stop > joining.start:
+            if joined_after > joined_before:
                 edit = experiments.edit(chosen[joining])
-                assert edit.keeps_activations or edit.first_step == 0, "a row joins by editing saved values"
                 decisions = self._backend.put(experiments.decisions[chosen[joining]])
                 residuals[joining] = unedited[decisions]
                 for block in recorded_blocks(recording, stage):
@@ -228,3 +239,8 @@ class Runner:
             memory = SavedKeys(self._backend, deciding.keys, self._contexts.rows[decisions], columns)
         state = State(residuals[None], columns, stage[0].step - 1, memory)
         return self._kernel.advance(state, stage[-1].step, experiments.edit(chosen).tap).residual[0]
+
+
+def _edit_of_all(experiments: Experiments) -> Edit:
+    """To learn what kind of edits they are."""
+    return experiments.edit(np.arange(len(experiments.decisions)))

@@ -11,6 +11,7 @@ from maslov.interventions.edit import Edit
 from maslov.interventions.runner import PLAIN, Runner
 from maslov.model.attention import Memory
 from maslov.model.model import Model
+from maslov.model.recorder import FLOAT_BYTES
 from maslov.model.unembedding import require_finite
 from maslov.retrieval.routes import ROUTES, Caps, Proposals
 from maslov.retrieval.store import Store
@@ -18,7 +19,6 @@ from maslov.text.batch import Batch
 
 ROWS_AT_ONCE = 128
 HELD_BYTES = 400 << 20  # of edits' final residuals, which wait so as to share the plain model's logits
-FLOAT_BYTES = 4
 
 
 @dataclass(frozen=True, eq=False)

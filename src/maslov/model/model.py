@@ -13,7 +13,7 @@ from maslov.core.errors import InputError
 from maslov.model.kernel import Kernel
 from maslov.model.source import SourceIndex
 from maslov.model.spec import Spec
-from maslov.model.taps import Tap
+from maslov.model.taps import Tap, require_layers
 from maslov.model.unembedding import Unembedding
 from maslov.model.weights import Weights, check_arrays
 from maslov.text.contexts import padded
@@ -161,6 +161,7 @@ class Model:
         Example:
             france, italy = model.batch_logits(["The capital of France is", "The capital of Italy is"])
         """
+        require_layers(tap, self.spec.layers)
         texts = [read_prompt(self.tokenizer, prompt, self.spec.context).ids for prompt in prompts]
         if not texts:
             return []

@@ -59,7 +59,7 @@ class Recording:
     sources: SourceIndex
     decisions: slice  # which of the batch's decisions these are
     embedding: Array  # [decisions, width]
-    sublayers: list[SublayerRecord]  # in the order in which they ran
+    sublayers: list[SublayerRecord]  # every block but `embed`, in the order in which they ran
     final_norm: FrozenNorm
     final: Array  # [decisions, width], the residual after the final norm
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, require_choice
 from maslov.model.spec import Spec
 
 SUBLAYER_KINDS = ("attn", "mlp")  # in the order in which a layer runs them
 CIRCUIT_KINDS = {"attn": "head", "mlp": "neuron"}
 BLOCK_KINDS = {"head": "attn", "neuron": "mlp", "attn.bias": "attn", "mlp.bias": "mlp"}
 LETTERS = {"head": "H", "neuron": "N"}
+KINDS = {"embed", "bias", *SUBLAYER_KINDS, *BLOCK_KINDS}
 
 BLOCK_NAME = re.compile(r"l(\d{1,9})\.((?:attn|mlp)(?:\.bias)?)", re.ASCII)
 CIRCUIT_NAME = re.compile(r"l(\d{1,9})\.([hn])(\d{1,9})", re.ASCII)
@@ -44,6 +45,12 @@ class Source:
     kind: str
     layer: int = 0
     unit: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise InputError(f"{self.kind!r:.60} is no kind of source; to read a name, use Source.parse")
+        if self.is_circuit != (self.unit is not None):
+            raise InputError("a head or a neuron has a unit, and no other source has; use Source.parse")
 
     @classmethod
     def parse(cls, name: str) -> "Source":
@@ -108,6 +115,8 @@ class Source:
         """When its block writes: 0 for `embed`, 1 for `L0.attn`, 2 for `L0.mlp`, and so on."""
         if self.kind == "embed":
             return 0
+        if self.kind == "bias":
+            raise InputError("bias is in no block, so it has no step")
         return 1 + len(SUBLAYER_KINDS) * self.layer + SUBLAYER_KINDS.index(self.block.kind)
 
     def circuit(self, unit: int) -> "Source":
@@ -122,12 +131,18 @@ class Source:
         Example:
             maslov.Source.parse("L3.mlp").circuit(117).name  # "L3.N117"
         """
+        self._require_sublayer()
         return Source(CIRCUIT_KINDS[self.kind], self.layer, unit)
 
     @property
     def output_bias(self) -> "Source":
         """The bias of this block's output matrix."""
+        self._require_sublayer()
         return Source(f"{self.kind}.bias", self.layer)
+
+    def _require_sublayer(self) -> None:
+        if self.kind not in SUBLAYER_KINDS:
+            raise InputError(f"{self} has no parts; use an attention block or an MLP, such as L3.attn")
 
 
 EMBED = Source("embed")
@@ -175,6 +190,7 @@ class SourceIndex:
 
     def every(self, kind: str) -> list[Source]:
         """Every "head", or every "block"."""
+        require_choice("kind of source", kind, ("head", "block"))
         return self.heads if kind == "head" else list(self.blocks)
 
     @property

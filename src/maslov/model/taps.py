@@ -56,6 +56,8 @@ class SiteTap:
     layers: Collection[int] | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.sites, str) and self.sites:
+            raise InputError(f"the sites of a tap are a list; write [{self.sites!r:.40}]")
         for site in self.sites:
             require_choice("site", site, SITES)
 
@@ -76,6 +78,16 @@ def watches(tap: Tap | None, site: str, layer: int) -> bool:
     if isinstance(tap, SiteTap) and tap.layers is not None and layer not in tap.layers:
         return False
     return site in sites_of(tap)
+
+
+def require_layers(tap: Tap | None, layer_count: int) -> None:
+    """A tap on a layer that the model lacks would edit nothing, in silence."""
+    if isinstance(tap, SiteTap) and tap.layers is not None:
+        for layer in tap.layers:
+            if layer not in range(layer_count):
+                raise InputError(
+                    f"the model lacks the tap's layer {layer!r:.40}; use 0 to {layer_count - 1}"
+                )
 
 
 def apply_tap(tap: Tap | None, site: str, layer: int, value: Array) -> Array:

@@ -1,8 +1,12 @@
 """A decision's columns. The same names serve Python, JSON and Parquet.
 
-To add one, declare it in `Row`, and have `Reader.read` in reader.py return it under the same name. It then appears
-in `explain` and in new surveys, and is null in older ones.
-A column that only an option adds gets a class of its own, like those at the end.
+To add one:
+
+1. Declare it in `Row`. A column that only an option adds gets a class of its own, like those at the end.
+2. Return an array of that name from competition.py if it needs only the logits, and otherwise from reader.py.
+3. Compute it the slow way in tests/brute.py, and define it in docs/measures.md.
+
+It then appears in `explain` and in new surveys. `Survey.to_frame` gives it as null for rows that were written before.
 """
 
 from collections.abc import Sequence

@@ -149,7 +149,8 @@ def rank_facets(
         squared_lengths += own_squares
         squared_lengths += squared_norms
 
-        nearness = logits[part] - logits[part][own][:, None]  # minus the distance, once divided
+        own_logits = logits[part][own]  # [decisions]
+        nearness = logits[part] - own_logits[:, None]  # minus the distance, once divided
         nearness /= backend.xp.sqrt(squared_lengths.clip(min=1e-12))
         nearness[own] = -np.inf
         if skip_twins:

@@ -2,7 +2,9 @@
 
 A circuit's *own argmax* is the token with the largest logit under its write alone, and it *supports* t when that is t:
 
-    mu = the number of top circuits j for which  argmax(U d_j) = t
+    mu = the number of top circuits j for which  argmax(U final_norm(d_j)) = t
+
+Here d_j is what j wrote, and U is the unembedding. conventions.py chooses the 12 top circuits.
 
 Done naively, that is twelve more products with the whole vocabulary. Three exact short cuts avoid most of them.
 
@@ -24,6 +26,7 @@ WRITES_AT_ONCE = 256
 FIRST_STRETCH = 512  # tokens
 LONGEST_STRETCH = 4096
 UNKNOWN = -1
+TOKEN_LIMIT = 1 << 32  # above every token id
 
 
 class OwnArgmaxes:
@@ -120,8 +123,9 @@ class _Questions:
 def _distinct_questions(top: CircuitWrites, asks: np.ndarray, tokens: np.ndarray | int) -> _Questions:
     """`asks` is [decisions, k]. A question about a neuron is its number, its sign and a token, [decisions, 1]."""
     decisions, ranks = np.nonzero(asks)
+    # Each question becomes one integer, so that `np.unique` can find the repeats.
     signed_neurons = 2 * top.circuits + (top.signs > 0)
-    neuron_keys = (signed_neurons << 32 | tokens)[asks]
+    neuron_keys = (signed_neurons * TOKEN_LIMIT + tokens)[asks]
     head_keys = -1 - np.arange(len(decisions))  # a head writes something new each time
     keys = np.where(top.signs[asks] == 0, head_keys, neuron_keys)
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)

@@ -7,6 +7,7 @@ A later block or head undoes the rescue if the token flips when both are ablated
 import math
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -52,22 +53,38 @@ def by_blocks(sample: Sample) -> ReportTable:
     return ReportTable("Rescues that no block undoes", note, rows, shares=("none_undoes",))
 
 
+@dataclass(frozen=True, eq=False)
+class _RescueSums:
+    """Sums over the rescued decisions, each [resamples]."""
+
+    rescues: np.ndarray
+    undoing_heads: np.ndarray
+    tried_heads: np.ndarray
+    pr: np.ndarray
+
+    @property
+    def undo_rate(self) -> np.ndarray:
+        return self.undoing_heads / self.tried_heads
+
+
 def by_heads(sample: Sample) -> ReportTable:
     all_heads = sample.survey.layers * sample.survey.heads
     later_heads = _later_layers(sample) * sample.survey.heads
 
-    def cells(statistic: Callable[..., np.ndarray]) -> Cells:
-        """`statistic` takes the number of rescues, and the sums over them of these three columns."""
+    def cells(statistic: Callable[[_RescueSums], np.ndarray]) -> Cells:
+        def of_sums(*sums: np.ndarray) -> np.ndarray:
+            return statistic(_RescueSums(*sums))
+
         columns = (sample["undoing_heads"], later_heads, sample["pr"])
-        return {"value": sample.bootstrap.estimate(statistic, *columns, where=later_heads > 0, bounds=NOT_NEGATIVE)}
+        return {"value": sample.bootstrap.estimate(of_sums, *columns, where=later_heads > 0, bounds=NOT_NEGATIVE)}
 
     rows = {
-        "undo rate": cells(lambda rescues, undoing, tried, pr: undoing / tried),
-        "1 / PR": cells(lambda rescues, undoing, tried, pr: rescues / pr),
+        "undo rate": cells(lambda sums: sums.undo_rate),
+        "1 / PR": cells(lambda sums: sums.rescues / sums.pr),
         # A constant, but undefined like the others in a resample that has no rescues.
-        "1 / heads": cells(lambda rescues, undoing, tried, pr: np.where(rescues > 0, 1 / all_heads, np.nan)),
-        "rate times PR": cells(lambda rescues, undoing, tried, pr: undoing / tried * pr / rescues),
-        "rate times heads": cells(lambda rescues, undoing, tried, pr: undoing / tried * all_heads),
+        "1 / heads": cells(lambda sums: np.where(sums.rescues > 0, 1 / all_heads, np.nan)),
+        "rate times PR": cells(lambda sums: sums.undo_rate * sums.pr / sums.rescues),
+        "rate times heads": cells(lambda sums: sums.undo_rate * all_heads),
     }
     note = (
         "The share of later heads that undo a rescue, beside two guesses at it: 1 over the mean PR of the same "

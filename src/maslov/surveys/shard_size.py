@@ -2,6 +2,7 @@
 
 from maslov.core.backend import is_accelerator
 from maslov.model.model import Model
+from maslov.readout.columns import DEPTHS
 from maslov.surveys.options import SurveyOptions
 
 SHARD_PRODUCTS = 200e9  # multiplications; a few seconds on two cores
@@ -13,10 +14,9 @@ SMALLEST_SHARD = 16
 SMALLEST_SHARD_WITH_RERUNS = 4
 CERTIFIED_SHARD = 8
 
-ABLATIONS = 4  # of each decision: its top 1, 2, 3 and 5 heads and neurons
 BLOCKS_IN_LAYER = 2
-# A tenth of the decisions are rescued, and on average half of the layers lie after the ablation.
-SUSPECTS_FOR_EACH_TRIED = 20
+# One suspect in 20 is tried: a tenth of the decisions are rescued, and about half of the layers lie after the ablation.
+SUSPECTS_PER_RERUN = 20
 
 
 def default_shard_size(model: Model, options: SurveyOptions, device: str) -> int:
@@ -50,7 +50,7 @@ def _reruns_per_decision(model: Model, options: SurveyOptions) -> float:
     if options.head_sweep:
         suspects_in_layer += model.spec.heads
 
-    reruns = suspects_in_layer * model.spec.layers / SUSPECTS_FOR_EACH_TRIED
+    reruns = suspects_in_layer * model.spec.layers / SUSPECTS_PER_RERUN
     if options.ablate:
-        reruns += ABLATIONS
+        reruns += len(DEPTHS)
     return reruns

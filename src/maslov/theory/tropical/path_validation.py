@@ -113,7 +113,7 @@ def margins_when_cut(
     cuts = _Cuts(paths=paths, sublayers=model.sources.sublayers, prompt_length=len(ids))
     contexts = Contexts.of([ids], [len(ids) - 1])
     positions = BATCH_POSITIONS_ON_ACCELERATOR if is_accelerator(model.device) else BATCH_POSITIONS_ON_CPU
-    runner = Runner(model, contexts, positions=positions, threads=True)
+    runner = Runner(model, contexts, batch_tokens=positions, threads=True)
     with model.backend.computing(), progress_bar("Cutting", len(paths), "paths", progress) as bar:
         finals = runner.run(cuts, on_batch=lambda chosen: bar.update(len(chosen)))  # [paths, width]
         margins = finals @ model.unembedding.differences(token, rival)
