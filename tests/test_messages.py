@@ -5,6 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 
@@ -136,3 +137,21 @@ def test_two_names_for_one_argument_cannot_both_be_given(model, book):
         maslov.ablate(model, PROMPT, "L0.H0", mode="mean", files=book, reference=book)
     by_first_name = maslov.ablate(model, PROMPT, "L0.H0", mode="mean", files=book)
     assert maslov.ablate(model, PROMPT, "L0.H0", mode="mean", reference=book) == by_first_name
+
+
+@pytest.mark.parametrize("function", ["explain", "ablate", "certify", "export", "paths", "attention", "verify"])
+def test_a_models_name_in_place_of_the_model(function):
+    with pytest.raises(maslov.InputError, match=r"maslov\.load\('gpt2'\)"):
+        getattr(maslov, function)("gpt2", PROMPT)
+
+
+@pytest.mark.parametrize(("name", "value"), [("ablate", ["L0.H1"]), ("sample", 1e3), ("repair", 1)])
+def test_a_survey_option_of_the_wrong_type_leaves_no_folder(name, value, model, book, tmp_path):
+    with pytest.raises(maslov.InputError, match=f"`{name}` cannot be"):
+        maslov.survey(model, book, store="none", out=tmp_path / "run", **{name: value})
+    assert maslov.survey(model, book, store="none", out=tmp_path / "run", limit=np.int64(4)).n == 4
+
+
+def test_a_tap_on_a_site_that_the_model_lacks(model):
+    with pytest.raises(maslov.InputError, match="no site attn_scale"):
+        maslov.ablate(model, PROMPT, tap=maslov.SiteTap(["attn_scale"], print))

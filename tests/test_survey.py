@@ -102,9 +102,9 @@ def test_one_group_goes_with_the_keywords_of_another(model, book, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "error", "said"),
     [
-        ({"sampling": maslov.Sampling(limit=4), "limit": 4}, maslov.InputError, "`limit` is set both"),
-        ({"probes": maslov.Probes(ablate=False), "ablate": True}, maslov.InputError, "`ablate` is set both"),
-        ({"cluster": maslov.Cluster(shard_size=8), "shard_size": 4}, maslov.InputError, "`shard_size` is set both"),
+        ({"sampling": maslov.Sampling(limit=4), "limit": 4}, maslov.InputError, "`limit` is a field of"),
+        ({"probes": maslov.Probes(ablate=False), "ablate": True}, maslov.InputError, "`ablate` is a field of"),
+        ({"cluster": maslov.Cluster(shard_size=8), "shard_size": 4}, maslov.InputError, "`shard_size` is a field of"),
         ({"sampling": maslov.Probes()}, maslov.InputError, "give a maslov.Sampling"),
         ({"sampling": maslov.Sampling(stride=2)}, maslov.InputError, "give `window` too"),
         ({"chunks": 8}, TypeError, "unexpected keyword argument 'chunks'"),

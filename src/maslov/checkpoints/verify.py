@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from maslov.core.errors import InputError, argument, first_line, missing_extra
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.text.prompts import PromptLike, read_prompt
 
 # The default prompt: prose, dialogue, code, and characters of several bytes.
@@ -98,6 +98,7 @@ def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = N
         >>> maslov.verify(maslov.load("gpt2")).passed
         True
     """
+    require_loaded(model)
     _require_transformers()
     peer = _load_reference(model, reference)
     ids = _prompt_ids(model, prompt)  # [positions]

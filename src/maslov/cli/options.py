@@ -87,7 +87,7 @@ Prompt = Annotated[str | None, Argument(metavar="PROMPT", help="The prompt, as t
 PromptFile = Annotated[str | None, Option("--file", metavar="FILE", help="Read the prompt from a file; - is stdin.")]
 PromptIds = Annotated[str | None, Option("--ids", metavar="IDS", help="The prompt as token ids, such as 464,3139,286.")]
 Chat = Annotated[bool, Option("--chat", help="Wrap the prompt in the model's chat template.")]
-Token = Annotated[str | None, Option("--token", metavar="TOKEN", help="Follow this token, not the model's own choice.")]
+Token = Annotated[str | None, Option("--token", metavar="TOKEN", help="Follow this token. A leading space counts.")]
 Against = Annotated[
     str | None,
     Option(metavar="TOKEN", help="Compare the last decision with this token. A leading space counts."),

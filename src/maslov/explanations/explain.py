@@ -8,7 +8,7 @@ from maslov.explanations.decisions import ExplainedText, contrast_of, decisions_
 from maslov.explanations.details import Detail, details_of
 from maslov.explanations.trace import Decision, Trace
 from maslov.model.generation import continue_greedily
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.model.recorder import record
 from maslov.readout.reader import Reader
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals
@@ -52,6 +52,7 @@ def explain(
         last = maslov.explain(model, "The capital of France is")[-1]
         print(last.token, last.route, last.margin, last.top_source)
     """
+    require_loaded(model)
     tokenizer = model.tokenizer
     require_at_least("generate", generate, 0)
     given = read_prompt(tokenizer, prompt, model.spec.context, chat)

@@ -12,11 +12,11 @@ from maslov.interventions.edit import SCOPES, Edit, Experiments, OneExperiment
 from maslov.interventions.fills import chunks_of_files, mean_activations, patched_activations
 from maslov.interventions.outcomes import Ablation, Outcome, Standing, outcome_of, standings
 from maslov.interventions.runner import DecidingPositions, Runner
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.model.recorder import positions_at_once, record
 from maslov.model.recording import Recording
 from maslov.model.source import EMBED, Source
-from maslov.model.taps import Tap, require_layers
+from maslov.model.taps import SCALE_SITES, Tap, require_layers, sites_of
 from maslov.text.contexts import Contexts
 from maslov.text.files import Files, list_files
 from maslov.text.prompts import PromptLike, read_prompt, read_target
@@ -71,10 +71,11 @@ def ablate(
         ablation = maslov.ablate(model, "The capital of France is", each="head")
         flipping = [result.source for result in ablation.results if result.flip]
     """
+    require_loaded(model)
     tokenizer = model.tokenizer
     files = either_name("files", files, "reference", reference)
     require_choice("scope", scope, SCOPES)
-    require_layers(tap, model.spec.layers)
+    _require_tap_fits(model, tap)
     mode = _checked_mode(mode, files, patch, tap)
     sets = _source_sets(model, sources, each, tap)
     has_joint_set = each is None and len(sets) > 1
@@ -146,6 +147,15 @@ def _checked_mode(mode: str, files: Files | None, patch: PromptLike | None, tap:
     if patch is not None:
         return "patch"
     return mode
+
+
+def _require_tap_fits(model: Model, tap: Tap | None) -> None:
+    """A tap that is never called would look like an edit that changes nothing."""
+    require_layers(tap, model.spec.layers)
+    has_scale_sites = model.spec.norm_place != "before"
+    sites = set(sites_of(tap))
+    if sites and sites <= set(SCALE_SITES) and not has_scale_sites:
+        raise InputError(f"this model has no site {min(sites)}, so the tap would never be called; choose another")
 
 
 def _source_sets(model: Model, sources: SourceNames | None, each: str | None, tap: Tap | None) -> list[list[Source]]:

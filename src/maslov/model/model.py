@@ -1,6 +1,7 @@
 """A loaded model: its engine, its tokenizer, and where it came from."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from maslov.core.backend import Backend
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 from maslov.model.kernel import Kernel
 from maslov.model.source import SourceIndex
 from maslov.model.spec import Spec
@@ -175,3 +176,9 @@ class Model:
             state = kernel.advance(state, tap=tap)
             logits = self.backend.get(kernel.capped(kernel.readout(state)))  # [prompts, longest, vocabulary]
         return [logits[row, :length] for row, length in enumerate(lengths)]
+
+
+def require_loaded(model: object) -> None:
+    """The command line takes a model's name, so it is an easy slip to give one in Python too."""
+    if isinstance(model, str | os.PathLike):
+        raise InputError(f"{argument('model')} is a name; give the model itself, as maslov.load({str(model)!r:.80})")

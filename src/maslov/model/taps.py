@@ -85,9 +85,7 @@ def require_layers(tap: Tap | None, layer_count: int) -> None:
     if isinstance(tap, SiteTap) and tap.layers is not None:
         for layer in tap.layers:
             if layer not in range(layer_count):
-                raise InputError(
-                    f"the model lacks the tap's layer {layer!r:.40}; use 0 to {layer_count - 1}"
-                )
+                raise InputError(f"the model lacks the tap's layer {layer!r:.40}; use 0 to {layer_count - 1}")
 
 
 def apply_tap(tap: Tap | None, site: str, layer: int, value: Array) -> Array:
@@ -98,8 +96,16 @@ def apply_tap(tap: Tap | None, site: str, layer: int, value: Array) -> Array:
     if result is None:
         return value
     if getattr(result, "shape", None) != value.shape or result.dtype != value.dtype:
-        raise InputError(f"at {site} of layer {layer}, a tap must return None or {value.dtype} {tuple(value.shape)}")
+        raise InputError(
+            f"at {site} of layer {layer}, a tap returned {_described(result)}; return None or {_described(value)}"
+        )
     return result
+
+
+def _described(value: Array) -> str:
+    if not hasattr(value, "shape"):
+        return f"a {type(value).__name__}"
+    return f"{value.dtype} {tuple(value.shape)}"
 
 
 def activation_site(block: Source) -> str:

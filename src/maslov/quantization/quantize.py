@@ -11,7 +11,7 @@ from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
 from maslov.interventions.rounding import require_width
 from maslov.interventions.trials import route_masks, trial_positions
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.quantization.allocation import Widths, cheapest, mean_bits
 from maslov.quantization.plan import BlockPlan, PrecisionPlan, block_sizes, check_destination, checkpoint_names
 from maslov.quantization.sensitivity import Sensitivity
@@ -65,6 +65,7 @@ def quantize(
     Example:
         >>> plan = maslov.quantize(model, "train.txt", 4.5, out="plan.json")
     """
+    require_loaded(model)
     require_width(argument("bits"), bits, whole=False)
     route_weights = _with_defaults(route_weights)
     if out is not None:

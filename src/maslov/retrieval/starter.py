@@ -7,7 +7,7 @@ from pathlib import Path
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.retrieval.store import Store
 
 StoreLike = Store | PathLike | None  # None means the starter store, and "none" means no store
@@ -45,6 +45,7 @@ def starter_store(model: Model, progress: bool = True) -> Store:
     Example:
         store = maslov.starter_store(model)
     """
+    require_loaded(model)
     name = f"{model.fingerprint}-{model.tokenizer.fingerprint}-{defaults.STARTER_TOKENS}-v{RECIPE}"
     path = cache_folder() / "stores" / name
     cached = _open_cached(path)

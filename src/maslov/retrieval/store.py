@@ -15,7 +15,7 @@ from maslov.core.errors import InputError, argument, require_at_least
 from maslov.core.input_files import PathLike
 from maslov.core.json_files import reading_fields, typed
 from maslov.core.progress import progress_bar
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.retrieval.capture import over_corpus, over_samples
 from maslov.retrieval.fieldrun_tables import import_store
 from maslov.retrieval.grammar import ClosedClass, closed_ids
@@ -157,6 +157,7 @@ class Store:
         Example:
             store = maslov.Store.build(model, "novels/", out="novels-store")
         """
+        require_loaded(model)
         require_at_least("tokens", tokens, 2)
         tokenizer = model.tokenizer if isinstance(model, Model) else model
         paths = list_files(files)
@@ -206,6 +207,7 @@ class Store:
         Example:
             store = maslov.Store.capture(model, tokens=50_000, out="captured-store")
         """
+        require_loaded(model)
         require_at_least("tokens", tokens, 1)
         require_at_least("seed", seed, 0)
         paths = None if files is None else list_files(files)
@@ -297,7 +299,7 @@ class Store:
         Example:
             store.check_fits(model.tokenizer)
         """
-        remedy = f"build one with this {argument('model')}"
+        remedy = f"give the {argument('model')} that it was made for, or build one with this {argument('model')}"
         if self.has_corpus and not self._was_made_with(tokenizer):
             raise InputError(f"the store {self.name} was made with another tokenizer; {remedy}")
         if self._largest_id >= tokenizer.rows:

@@ -143,7 +143,7 @@ def group_or_keywords(name: str, kind: type[Group], group: Group | None, keyword
     if settings:
         repeated = next(iter(settings))
         raise InputError(
-            f"{argument(repeated)} is set both as a keyword and by {argument(name)}; "
-            f"give it only inside {kind.__name__}(...)"
+            f"{argument(repeated)} is a field of {argument(name)}, which was given too; "
+            f"give it inside {kind.__name__}(...)"
         )
     return group

@@ -1,7 +1,10 @@
 """All that decides a survey's rows, apart from the model, the store and the text."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, get_type_hints
+
+import msgspec
+import numpy as np
 
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least, require_choice, require_seconds
@@ -175,3 +178,16 @@ class SurveyOptions:
         if not self.certify:
             return None
         return self.time_limit or defaults.SURVEY_CERTIFY_SECONDS
+
+
+def with_checked_types(options: SurveyOptions) -> SurveyOptions:
+    """The options with NumPy's scalars as plain ones. Any other value that run.json could not hold is refused."""
+    plain: dict[str, Any] = {}
+    for name, kind in get_type_hints(SurveyOptions).items():
+        value = getattr(options, name)
+        plain[name] = value.item() if isinstance(value, np.generic) else value
+        try:
+            msgspec.convert(plain[name], kind)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{argument(name)} cannot be {value!r:.40} ({error}); give that type") from error
+    return SurveyOptions(**plain)

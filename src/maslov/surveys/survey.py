@@ -9,7 +9,7 @@ from typing import Unpack
 from maslov.core.backend import check_device
 from maslov.core.errors import require_at_least
 from maslov.core.input_files import PathLike
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.arguments import Cluster, Probes, Sampling, SurveyKeywords, check_keywords, group_or_keywords
@@ -17,7 +17,7 @@ from maslov.surveys.cluster import check_cluster, measure_on_cluster
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.measurer import Measurer, batch_positions
 from maslov.surveys.new_folder import create_folder
-from maslov.surveys.options import SurveyOptions
+from maslov.surveys.options import SurveyOptions, with_checked_types
 from maslov.surveys.result import Survey
 from maslov.surveys.resume import check_same_survey, existing_folder
 from maslov.surveys.shard_size import default_shard_size
@@ -73,6 +73,7 @@ def survey(
         )
         print(run.routes)
     """
+    require_loaded(model)
     check_keywords(options)
     sampling = group_or_keywords("sampling", Sampling, sampling, options)
     probes = group_or_keywords("probes", Probes, probes, options)
@@ -80,7 +81,7 @@ def survey(
 
     asked = SurveyOptions(convention=convention, caps=caps, **asdict(sampling), **asdict(probes))
     room = model.spec.context - len(model.tokenizer.bos)
-    survey_options = asked.fitted(room)
+    survey_options = with_checked_types(asked.fitted(room))
 
     check_cluster(cluster.workers, cluster.scheduler)
     require_at_least("shard_size", cluster.shard_size, 1)

@@ -9,6 +9,7 @@ from maslov.views.plots.ablation import changes_of, is_contrasted, static_agains
 from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, quoted
 
 SOURCES_SHOWN = 20  # of a sweep
+HELPFUL_NAMED = 3
 PROMPT_SHOWN = 200  # characters, from its end
 MODE_MEANINGS = {"zero": "zeroed", "mean": "set to its mean", "patch": "patched from the other prompt", "tap": "tapped"}
 
@@ -27,6 +28,7 @@ def show_ablation(screen: Screen, ablation: Ablation, everything: bool = False) 
         measure = "gap" if is_contrasted(ablation) else "lead"
         whole = "the result's JSON" if screen.illustrated else "--all or --json"
         screen.note(f"The {SOURCES_SHOWN} of least {measure} are shown; {whole} gives every one.")
+        _name_the_most_helpful(screen, ablation, measure)
 
 
 def _describe(screen: Screen, ablation: Ablation) -> None:
@@ -60,6 +62,15 @@ def _most_harmful(ablation: Ablation) -> list[Outcome]:
     return ranked[:SOURCES_SHOWN]
 
 
+def _name_the_most_helpful(screen: Screen, ablation: Ablation, measure: str) -> None:
+    """These sources work against the token. They matter as much, but lie at the far end of the table."""
+    changes = {source: change.real for source, change in changes_of(ablation).items()}
+    largest = sorted(changes, key=changes.__getitem__, reverse=True)[:HELPFUL_NAMED]
+    named = [f"{source} ({changes[source]:+.3f})" for source in largest if changes[source] > 0]
+    if named:
+        screen.say(f"The edits that raised the {measure} most: {', '.join(named)}.")
+
+
 def _show_outcomes(screen: Screen, ablation: Ablation, outcomes: list[Outcome]) -> None:
     with_gaps = is_contrasted(ablation)
     header = ["source", "the model predicts", ">lead", ">change", "static prediction", ">static lead"]
@@ -72,6 +83,9 @@ def _show_outcomes(screen: Screen, ablation: Ablation, outcomes: list[Outcome]) 
     screen.heading(f"With each source {MODE_MEANINGS[ablation.mode]} {SCOPE_MEANINGS[ablation.scope]}")
     screen.table(header, rows)
     screen.note(f"  lead: how far {quoted(ablation.token)} is ahead of the best other token. Below 0, it has flipped.")
+    screen.note("  change: the lead, less what it was in the unedited model.")
+    if with_gaps:
+        screen.note(f"  gap: how far {quoted(ablation.watched)} is ahead of {quoted(ablation.against)}.")
     screen.note("  static: the source is only edited in the final sum, so no later layer reacts.")
 
 
@@ -104,10 +118,13 @@ def _count_flips(screen: Screen, outcomes: list[Outcome]) -> None:
     real_flips = [outcome for outcome in outcomes if outcome.flip]
     static_flips = [outcome for outcome in outcomes if outcome.static_flip]
     rightly_predicted = [outcome for outcome in static_flips if outcome.flip]
+    predicted = "no flip"
+    if static_flips:
+        predicted = f"{counted(len(static_flips), 'flip')}, {len(rightly_predicted)} of them rightly"
     screen.gap()
     screen.say(
         f"Of {counted(len(outcomes), 'source')}, {len(real_flips)} flipped the token. "
-        f"The static sum predicted {counted(len(static_flips), 'flip')}, {len(rightly_predicted)} of them rightly."
+        f"The static sum predicted {predicted}."
     )
 
 

@@ -26,7 +26,7 @@ def show_plan(screen: Screen, plan: PrecisionPlan) -> None:
     screen.say(f"The mean is {plan.mean_bits:.3f} bits over the attention and MLP matrices, scales not counted.")
     if plan.route_weights:
         weights = ", ".join(f"{route} {weight:g}" for route, weight in plan.route_weights.items())
-        screen.say(f"A decision counted as: {weights}")
+        screen.say(f"The weight given to each route: {weights}")
     screen.note("`maslov quantize FILES --plan PLAN` shows what the plan costs on other text.")
 
 

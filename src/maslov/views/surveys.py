@@ -23,7 +23,7 @@ from maslov.views.terminal import (
     store_line,
 )
 
-CIRCUITS_NOTE = "The tables follow the paper in calling one head or one neuron a circuit."
+CIRCUITS_NOTE = "The tables follow Scott's paper in calling one head or one neuron a circuit."
 CONTROL_MEANINGS = {
     "floor_covered": "the recent tokens and the most frequent ones alone",
     "frequency_covered": "as many frequent tokens as the store has candidates",
@@ -162,6 +162,8 @@ def _show_table(screen: Screen, report: Report, name: str) -> None:
     row_names = _in_order_of_appearance(table.rows for table in tables)
     columns = _in_order_of_appearance(_columns_of(table) for table in tables)
 
+    count_each = _counts_differ(tables)
+
     lines = []
     for row in row_names:
         first_cell = _row_name(row)
@@ -169,31 +171,47 @@ def _show_table(screen: Screen, report: Report, name: str) -> None:
             if not table.rows.get(row):
                 continue
             names = [first_cell, label] if has_labels else [first_cell]
-            lines.append([*names, *_figures_of(table, row, columns)])
+            lines.append([*names, *_figures_of(table, row, columns, count_each)])
             first_cell = ""  # only a row's first line names it
 
     name_columns = ["", ""] if has_labels else [""]
     screen.heading(tables[0].title)
     screen.note(tables[0].note)
-    screen.table([*name_columns, *numeric(columns), ">n"], lines)
+    screen.table([*name_columns, *numeric(_figure_headers(columns, count_each))], lines)
 
 
 def _columns_of(table: ReportTable) -> list[str]:
     return _in_order_of_appearance(table.rows.values())
 
 
-def _figures_of(table: ReportTable, row: str, columns: list[str]) -> list[str]:
-    """A row's estimates, and then its n: one number, or one for each estimate where they differ."""
+def _counts_differ(tables: list[ReportTable]) -> bool:
+    """Whether any row's estimates rest on different numbers of decisions."""
+    rows = [estimates for table in tables for estimates in table.rows.values()]
+    return any(_differ(estimate.n for estimate in estimates.values()) for estimates in rows)
+
+
+def _figures_of(table: ReportTable, row: str, columns: list[str], count_each: bool) -> list[str]:
+    """A row's estimates. With `count_each`, each is followed by its n, and otherwise one n ends the row."""
     estimates = table.rows[row]
     figures = []
     for column in columns:
-        if column in estimates:
-            figures.append(estimate_text(estimates[column], share=column in table.shares))
-        else:
-            figures.append("")
-    counts = [f"{estimate.n:,}" for estimate in estimates.values()]
-    figures.append(counts[0] if len(set(counts)) == 1 else " / ".join(counts))
+        estimate = estimates.get(column)
+        figures.append("" if estimate is None else estimate_text(estimate, share=column in table.shares))
+        if count_each:
+            figures.append("" if estimate is None else f"{estimate.n:,}")
+    if not count_each:
+        first, *_ = estimates.values()
+        figures.append(f"{first.n:,}")
     return figures
+
+
+def _figure_headers(columns: list[str], count_each: bool) -> list[str]:
+    if not count_each:
+        return [*columns, "n"]
+    headers = []
+    for column in columns:
+        headers += [column, "n"]
+    return headers
 
 
 def _show_examples(screen: Screen, report: Report) -> None:
@@ -218,7 +236,10 @@ def _show_examples(screen: Screen, report: Report) -> None:
 def _show_near_misses(screen: Screen, report: Report) -> None:
     for label, part in zip(report.labels, report.surveys):
         where = f" in {label}" if label else ""
+        rows: list[list[Cell]] = []
         for route, misses in part.near_misses.items():
-            pairs = [f"{quoted(miss.token)} for {quoted(miss.store_token)} ({miss.count:,})" for miss in misses]
-            listed = ", ".join(pairs) or "none"
-            screen.say(f"Commonest {route} near misses{where}, the model's token for the store's: {listed}")
+            for miss in misses:
+                rows.append([route_text(route), quoted(miss.token), quoted(miss.store_token), f"{miss.count:,}"])
+        if rows:
+            screen.heading(f"The commonest near misses{where}")
+            screen.table(["", "the model predicts", "the store predicts", ">n"], rows)

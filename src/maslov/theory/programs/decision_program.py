@@ -11,7 +11,7 @@ from maslov.core.defaults import CONVENTIONS
 from maslov.core.errors import InputError, argument, require_at_least, require_choice
 from maslov.core.input_files import PathLike
 from maslov.core.version import __version__
-from maslov.model.model import Model
+from maslov.model.model import Model, require_loaded
 from maslov.readout.decomposition import source_names
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals
 from maslov.retrieval.starter import StoreLike, resolve_store
@@ -133,6 +133,7 @@ def export(
     Example:
         exported = maslov.export(model, "The capital of France is", "decision.dl", level="head")
     """
+    require_loaded(model)
     require_choice("convention", convention, CONVENTIONS)
     require_choice("level", level, LEVELS)
     require_at_least("candidates", candidates, 1)

@@ -41,7 +41,10 @@ def rule_sentence(decision: Decision, store: StoreInfo | None) -> str:
         listing += f" in place {decision.rule_rank}"
     if decision.evidence is None:
         return f"{listing}."
-    return f"{listing}: {evidence_sentence(decision.evidence, store)}"
+    sentence = f"{listing}: {evidence_sentence(decision.evidence, store)}"
+    if decision.rule == "induction" and decision.evidence.span == 1 and decision.route == "selected":
+        sentence += " A match of only one token makes a candidate, and never the prediction."
+    return sentence
 
 
 def contrast_sentence(decision: Decision, against: Contrast) -> str:
