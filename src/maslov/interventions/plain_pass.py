@@ -22,7 +22,6 @@ class SavedBlock:
     source: Source
     activations: Array | None  # as a tap sees them, [texts, positions, ...]; None for the embedding
     write: Array  # [texts, positions, width]
-    before: State | None = None  # from which it ran
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +30,15 @@ class SavedStage:
 
     blocks: list[SavedBlock]
     residual_before: Array  # [texts, positions, width]
-    after: State
+    states: dict[int, State]  # by step, after each of its blocks
+
+    @property
+    def after(self) -> State:
+        return self.states[self.blocks[-1].source.step]
 
     def holds(self, steps: np.ndarray | int) -> np.ndarray:
         """Whether each of these steps is in this stage."""
         return np.logical_and(self.blocks[0].source.step <= steps, steps <= self.after.step)
-
-    def state_before(self, step: int) -> State:
-        (state,) = [block.before for block in self.blocks if block.source.step == step]
-        assert state is not None, "nothing comes before the embedding"
-        return state
 
 
 def walk(
@@ -52,20 +50,21 @@ def walk(
     """
     state = kernel.embed(tokens)
     embedding = SavedBlock(EMBED, None, state.residual)
-    yield SavedStage([embedding], kernel.backend.xp.zeros_like(state.residual), state)
+    yield SavedStage([embedding], kernel.backend.xp.zeros_like(state.residual), {EMBED.step: state})
 
     seen: dict[str, Array] = {}
     tap = SiteTap((*ACTIVATION_SITES, *WRITE_SITES), lambda site, layer, value: seen.update({site: value}))
     for stage in sources.stages[1:]:
         residual_before = state.residual
         blocks = []
+        states = {}
         for source in stage:
-            before = state
-            watched = replace(before, memory=watcher or before.memory)
-            state = replace(kernel.advance(watched, source.step, tap, last_only), memory=before.memory)
-            blocks.append(SavedBlock(source, seen[activation_site(source)], seen[write_site(source)], before))
+            watched = replace(state, memory=watcher or state.memory)
+            state = replace(kernel.advance(watched, source.step, tap, last_only), memory=state.memory)
+            blocks.append(SavedBlock(source, seen[activation_site(source)], seen[write_site(source)]))
+            states[source.step] = state
         kept = len(state.positions)
-        yield SavedStage(blocks, residual_before[:, -kept:], state)
+        yield SavedStage(blocks, residual_before[:, -kept:], states)
 
 
 def recorded_blocks(recording: Recording, stage: Sequence[Source]) -> list[SavedBlock]:

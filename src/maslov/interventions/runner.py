@@ -77,16 +77,16 @@ class Runner:
     def under_each(self, edits: Sequence[Edit], watcher: Memory | None = None) -> Iterator[tuple[int, Array]]:
         """Each edit's number, and the final residuals of all the decisions under it: [decisions, width].
 
-        They come in the order of the edits' first blocks, with PLAIN last. A `watcher` sees the plain pass attend.
+        They come in the order in which they leave the plain pass. A `watcher` sees the plain pass attend.
         """
         contexts = self._contexts
         last_step = self._sources.blocks[-1].step
-        first_steps = [last_step if edit is PLAIN else edit.first_step for edit in edits]
+        branch_steps = [last_step if edit is PLAIN else int(_branch_steps(edit, edit.first_step)) for edit in edits]
 
         def branches() -> Iterator[_Branch]:
-            for stage in self._walk(contexts, edits, max(first_steps), watcher):
+            for stage in self._walk(contexts, edits, max(branch_steps), watcher):
                 for number, edit in enumerate(edits):
-                    if stage.holds(first_steps[number]):
+                    if stage.holds(branch_steps[number]):
                         yield _Branch(np.array([number]), stage, edit, None, contexts.rows, contexts.columns)
 
         for numbers, finals in self._run_branches(branches()):
@@ -111,10 +111,11 @@ class Runner:
         contexts = self._contexts.select(used)
         texts = contexts.rows[which]  # [experiments]
         columns = contexts.columns[which]
-        first_steps = experiments.first_steps
+        edit_of_all = _edit_of_all(experiments)
+        branch_steps = _branch_steps(edit_of_all, experiments.first_steps)
 
-        for stage in self._walk(contexts, [_edit_of_all(experiments)], int(first_steps.max())):
-            waiting = np.flatnonzero(stage.holds(first_steps))
+        for stage in self._walk(contexts, [edit_of_all], int(np.max(branch_steps))):
+            waiting = np.flatnonzero(stage.holds(branch_steps))
             waiting = waiting[np.argsort(-columns[waiting], kind="stable")]  # like lengths together
             while len(waiting):
                 longest = columns[waiting[0]] + 1 - stage.after.positions[0]
@@ -161,7 +162,7 @@ class Runner:
         if edit is PLAIN:
             return stage.after
         if not edit.starts_from_saved_values:
-            state = stage.state_before(edit.first_step)
+            state = stage.states[edit.first_step - 1]
             return state if branch.texts is None else state.of_texts(self._backend, branch.texts, length)
 
         texts = np.arange(len(stage.residual_before)) if branch.texts is None else branch.texts
@@ -239,6 +240,13 @@ class Runner:
             memory = SavedKeys(self._backend, deciding.keys, self._contexts.rows[decisions], columns)
         state = State(residuals[None], columns, stage[0].step - 1, memory)
         return self._kernel.advance(state, stage[-1].step, experiments.edit(chosen).tap).residual[0]
+
+
+def _branch_steps(edit: Edit, first_steps: np.ndarray | int) -> np.ndarray | int:
+    """How far the plain pass must have run: through the first edited block if its saved values serve, else up to it."""
+    if edit.touches_only_saved_values:
+        return first_steps
+    return np.maximum(first_steps - 1, 0)
 
 
 def _edit_of_all(experiments: Experiments) -> Edit:
