@@ -1,8 +1,8 @@
 # The public API. lazy-loader reads this file when maslov is imported, and type checkers read it too.
 
 from . import algebra as algebra
-from .checkpoints.load import Conversion as Conversion
-from .checkpoints.load import convert as convert
+from .checkpoints.convert import Conversion as Conversion
+from .checkpoints.convert import convert as convert
 from .checkpoints.load import load as load
 from .checkpoints.load import load_tokenizer as load_tokenizer
 from .checkpoints.verify import Verification as Verification

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from maslov.core.errors import InputError
-from maslov.text.chat import chat_settings
+from maslov.text.chat_settings import chat_settings
 from maslov.text.tokenizer import Tokenizer
 
 

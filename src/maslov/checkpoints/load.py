@@ -1,11 +1,10 @@
-"""`load` and `convert`: a model from a hub id, a folder, a bundle or a live `transformers` model."""
+"""`load`: a model from a hub id, a folder, a bundle or a live `transformers` model."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from maslov.checkpoints.bundle import BUNDLE, read_bundle, write_bundle
+from maslov.checkpoints.bundle import read_bundle
 from maslov.checkpoints.checkpoint import Checkpoint
 from maslov.checkpoints.families import layout_for
 from maslov.checkpoints.fieldrun_layout import fieldrun_layout
@@ -137,46 +136,3 @@ def _load_fieldrun_bundle(name: str, stem: str, backend: Backend) -> Model:
         weight_names=original_names(layout, bundle.tensors),
     )
     return Model(layout.spec, translate(layout, bundle.tensors), bundle.tokenizer, provenance, backend)
-
-
-@dataclass(frozen=True)
-class Conversion:
-    """What `convert` wrote.
-
-    Attributes:
-        model: The name of the model that was converted.
-        path: The bundle's folder, which `load` takes.
-        parameters: How many parameters the model has.
-        bytes: The size of the weights on disk.
-    """
-
-    model: str
-    path: Path
-    parameters: int
-    bytes: int
-
-    def to_json(self) -> dict[str, Any]:
-        """The fields as plain JSON values."""
-        return {"model": self.model, "path": str(self.path), "parameters": self.parameters, "bytes": self.bytes}
-
-
-def convert(model: Model | PathLike, out: PathLike, *, revision: str | None = None) -> Conversion:
-    """Write a model as a bundle: a folder that `load` opens at once and offline.
-
-    Args:
-        model: A loaded model, or any name that `load` takes.
-        out: The folder to write. It must be new, empty, or an older bundle, which is replaced.
-        revision: The branch, tag or commit, where `model` names a model on the hub.
-
-    Returns:
-        Where the bundle is, and how large.
-
-    Example:
-        >>> conversion = maslov.convert("EleutherAI/pythia-70m", "pythia-bundle")
-        >>> model = maslov.load(conversion.path)
-    """
-    path = Path(out)
-    BUNDLE.check_destination(path)  # before a download that may be long
-    loaded = model if isinstance(model, Model) else load(model, revision=revision)
-    write_bundle(loaded, path)
-    return Conversion(model=loaded.name, path=path, parameters=loaded.parameters, bytes=(path / BLOB).stat().st_size)

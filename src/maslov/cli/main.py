@@ -1,7 +1,6 @@
 """The `maslov` command: its list of commands, and how it ends."""
 
 import io
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -20,7 +19,7 @@ from maslov.cli.explain import explain
 from maslov.cli.export import export
 from maslov.cli.fieldrun import fieldrun
 from maslov.cli.geometry import geometry
-from maslov.cli.output import BAD_INPUT, INTERRUPTED, tell
+from maslov.cli.output import BAD_INPUT, INTERRUPTED, log_as_remarks, tell
 from maslov.cli.paths import paths
 from maslov.cli.quantize import quantize
 from maslov.cli.report import report
@@ -96,7 +95,8 @@ def maslov(
 def run(arguments: Sequence[str] | None = None) -> int:
     """Runs one command line, and returns its exit status: 2 for a fault in the input, 130 after Ctrl-C."""
     try:
-        status = typer.main.get_command(app).main(arguments, "maslov", standalone_mode=False)
+        with log_as_remarks():
+            status = typer.main.get_command(app).main(arguments, "maslov", standalone_mode=False)
     except InputError as error:
         return _refuse(str(error))
     except typer.TyperException as error:
@@ -128,10 +128,6 @@ def _usage_message(error: typer.TyperException) -> str:
 def main() -> None:
     """Sets up the process for the terminal, runs its command line, and exits."""
     _quieten_other_libraries()
-
-    log = logging.getLogger("maslov")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
 
     # A token may hold characters that the terminal's encoding lacks.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,6 +1,7 @@
 """What a command gives back: its result on stdout, remarks on stderr, and an exit status."""
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -76,6 +77,26 @@ def tell(message: str) -> None:
     from maslov.views.terminal import visible
 
     print(visible(message), file=sys.stderr)
+
+
+class _RemarkHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(record.getMessage())
+
+
+@contextmanager
+def log_as_remarks() -> Iterator[None]:
+    """Within this, the library's notes and warnings are printed as remarks, so users' text in them stays text."""
+    log = logging.getLogger("maslov")
+    handler = _RemarkHandler()
+    outer_level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(outer_level)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from tokenizers import AddedToken, processors
 from maslov.core.errors import InputError, first_line
 from maslov.core.input_files import read_text
 from maslov.core.json_files import read_object, reading_fields
-from maslov.text.chat import SPECIAL_TOKENS, chat_settings
+from maslov.text.chat_settings import SPECIAL_TOKENS, chat_settings
 from maslov.text.tokenizer import Tokenizer
 from maslov.text.tokenizer_classes import BYTE_LEVEL_CLASSES, class_of, split_as_class
 

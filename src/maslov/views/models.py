@@ -1,6 +1,6 @@
 """`convert` and `verify` in the terminal."""
 
-from maslov.checkpoints.load import Conversion
+from maslov.checkpoints.convert import Conversion
 from maslov.checkpoints.verify import NOISE_FACTOR, Verification
 from maslov.views.terminal import Screen
 
