@@ -141,6 +141,15 @@ class Tokenizer:
         leading_specials = list(takewhile(bool, encoding.special_tokens_mask))
         return tuple(encoding.ids[: len(leading_specials)])
 
+    @cached_property
+    def eos(self) -> tuple[int, ...]:
+        """The ids of the special tokens that the tokenizer puts after any text: most often nothing."""
+        if self.definition is None:
+            return ()
+        encoding = self.engine.encode("a")
+        trailing_specials = list(takewhile(bool, reversed(encoding.special_tokens_mask)))
+        return tuple(encoding.ids[len(encoding.ids) - len(trailing_specials) :])
+
     def encode(self, text: str, special_tokens: bool = False) -> list[int]:
         """Tokenise a whole text.
 
