@@ -10,6 +10,7 @@ NORMS = ("layer", "rms")
 NORM_PLACES = ("before", "after", "both")
 ACTIVATIONS = ("gelu", "gelu_tanh", "relu", "silu")
 MOST_LAYERS = 1024
+MOST_EXPERTS = 1024
 LARGEST_SIZE = 1 << 31
 LARGEST_FLOAT32 = 1e38
 
@@ -46,6 +47,39 @@ class Rope:
 
 
 @dataclass(frozen=True)
+class Mixture:
+    """The settings of a mixture of experts. An expert is a small gated MLP, and a router chooses a few of them."""
+
+    layers: tuple[int, ...]  # those whose MLP is a mixture
+    experts: int  # in one layer
+    chosen: int  # at one position
+    neurons: int  # in one expert
+    renormalised: bool  # the chosen experts' weights are made to sum to 1
+    shared_neurons: int = 0  # in the shared expert, which works at every position; 0 where there is none
+
+    @property
+    def all_neurons(self) -> int:
+        """In one layer."""
+        return self.experts * self.neurons + self.shared_neurons
+
+    @property
+    def active_neurons(self) -> int:
+        """In one layer, those that work at any one position."""
+        return self.chosen * self.neurons + self.shared_neurons
+
+    def fits(self, layer_count: int) -> bool:
+        """Whether its settings make sense, in a model of so many layers."""
+        sizes = (self.experts, self.chosen, self.neurons)
+        if not all(_is_size(size) for size in sizes) or not self.chosen <= self.experts <= MOST_EXPERTS:
+            return False
+        if type(self.shared_neurons) is not int or not 0 <= self.shared_neurons <= LARGEST_SIZE:
+            return False
+        if not self.layers or not all(type(layer) is int and 0 <= layer < layer_count for layer in self.layers):
+            return False
+        return type(self.renormalised) is bool
+
+
+@dataclass(frozen=True)
 class Spec:
     """A model's architecture, in the same words for every family."""
 
@@ -55,7 +89,7 @@ class Spec:
     heads: int  # in one layer
     key_heads: int  # fewer than `heads` where several share their keys and values
     head_width: int
-    neurons: int  # in one layer
+    neurons: int  # in one layer, unless its MLP is a mixture of experts
     vocabulary: int  # embedding rows
     context: int  # the most tokens that it reads at once
     norm: str  # "layer" or "rms"
@@ -73,6 +107,9 @@ class Spec:
     score_cap: float | None = None  # x becomes cap tanh(x / cap)
     logit_cap: float | None = None
     window_rope: Rope | None = None  # where layers with a window have their own
+    mixture: Mixture | None = None
+    write_scale: float = 1.0  # multiplies what each sublayer writes
+    logit_scale: float = 1.0  # multiplies the logits, and counts as a part of the unembedding
 
     def __post_init__(self) -> None:
         require_choice("norm", self.norm, NORMS)
@@ -101,6 +138,10 @@ class Spec:
         yield "end_ids", all(type(token) is int for token in self.end_ids)
         yield "gated", type(self.gated) is bool
         yield "parallel", type(self.parallel) is bool
+        yield "mixture", self.mixture is None or self.mixture.fits(self.layers)
+        yield "mixture", self.mixture is None or (self.gated and self.norm_place == "before")
+        yield "write_scale", _is_positive(self.write_scale)
+        yield "logit_scale", _is_positive(self.logit_scale)
 
     @property
     def query_width(self) -> int:
@@ -113,9 +154,34 @@ class Spec:
     @property
     def products(self) -> int:
         """Multiplications by weights for one token, the unembedding included."""
+        return self._weights_with(sum(self.active_neurons_in(layer) for layer in range(self.layers)))
+
+    @property
+    def matrix_weights(self) -> int:
+        """The weights in the layers' matrices and the unembedding. Unlike `products`, this counts every expert."""
+        return self._weights_with(sum(self.neurons_in(layer) for layer in range(self.layers)))
+
+    def _weights_with(self, neurons: int) -> int:
+        """`neurons` is for all the layers together."""
         attention = 2 * (self.query_width + self.key_width)  # queries and the out matrix; keys and values
-        mlp = (3 if self.gated else 2) * self.neurons
-        return self.width * (self.layers * (attention + mlp) + self.vocabulary)
+        mlps = (3 if self.gated else 2) * neurons
+        routers = 0 if self.mixture is None else len(self.mixture.layers) * self.mixture.experts
+        return self.width * (self.layers * attention + mlps + routers + self.vocabulary)
+
+    def mixture_in(self, layer: int) -> Mixture | None:
+        """None where the layer has one plain MLP."""
+        if self.mixture is not None and layer in self.mixture.layers:
+            return self.mixture
+        return None
+
+    def neurons_in(self, layer: int) -> int:
+        mixture = self.mixture_in(layer)
+        return self.neurons if mixture is None else mixture.all_neurons
+
+    def active_neurons_in(self, layer: int) -> int:
+        """How many of the layer's neurons work at any one position."""
+        mixture = self.mixture_in(layer)
+        return self.neurons if mixture is None else mixture.active_neurons
 
     @property
     def long_after(self) -> int:
@@ -141,18 +207,18 @@ class Spec:
         not go through msgspec, which would turn the one into the other; `Spec` checks every field itself.
         """
         settings = _lists_as_tuples(saved)
-        for name in ("rope", "window_rope"):
+        for name, kind in (("rope", Rope), ("window_rope", Rope), ("mixture", Mixture)):
             if settings.get(name) is not None:
-                settings[name] = Rope(**_lists_as_tuples(settings[name]))
+                settings[name] = kind(**_lists_as_tuples(settings[name]))
         return cls(**settings)
 
 
-def _fields_without_defaults(settings: "Spec | Rope") -> dict[str, Any]:
+def _fields_without_defaults(settings: "Spec | Rope | Mixture") -> dict[str, Any]:
     document = {}
     for setting in fields(settings):
         value = getattr(settings, setting.name)
         if value != setting.default:
-            document[setting.name] = _fields_without_defaults(value) if isinstance(value, Rope) else value
+            document[setting.name] = _fields_without_defaults(value) if isinstance(value, Rope | Mixture) else value
     return document
 
 

@@ -1,6 +1,6 @@
 """What a family returns, and the parts of a config that families read alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +45,12 @@ class Layout:
     tied: bool  # the embedding is also the unembedding
     origins: dict[str, Origin] = field(default_factory=dict)  # by maslov's names, without the unembedding
     unread: str | None = None  # a pattern for the start of weights that are no part of the language model
+    alternatives: dict[str, Origin] = field(default_factory=dict)  # for weights that may be saved in a second way
+
+    def origins_among(self, names: Container[str]) -> dict[str, Origin]:
+        """The origins in a checkpoint whose tensors have these names, each without its prefix."""
+        saved_otherwise = {weight: origin for weight, origin in self.alternatives.items() if origin.names[0] in names}
+        return self.origins | saved_otherwise
 
     def add(self, weight: str, *modules: str, bias: bool = False, arrange: Arrange = np.asarray) -> None:
         """Say that maslov's `weight` is made from the weights of these PyTorch modules, and its bias from theirs."""
