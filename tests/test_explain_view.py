@@ -11,7 +11,6 @@ from maslov.views.terminal import Screen, quoted
 from maslov.views.trace import show_trace
 
 SCREEN_LINES = 30
-FOOTER_LINES = 2
 NUMBER = r"([-+]?\d+\.\d\d)"
 LONG_PROMPT = "once " + "the cat sat by the dog and " * 8 + "ran"
 
@@ -73,9 +72,9 @@ def test_without_a_store_there_is_no_route(shown, model):
 
 def test_a_long_prompt_is_cut_so_that_the_answer_fits_on_a_screen(shown, model, store):
     trace = maslov.explain(model, LONG_PROMPT, store=store, generate=4, against=" dog")
+    trace = replace(trace, model="tiny", store=replace(trace.store, name="store"))  # not this test's long paths
     out = shown(trace)
-    answer, _, _ = out.rpartition("Model:")  # the footer is as long as this test's folders' names
-    assert 0 < len(answer.splitlines()) <= SCREEN_LINES - FOOTER_LINES
+    assert len(out.splitlines()) <= SCREEN_LINES
     assert out.startswith("  ...")
     assert "once" not in out.splitlines()[0]
     assert "  once the cat" in shown(trace, everything=True)
