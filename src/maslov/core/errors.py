@@ -21,6 +21,10 @@ class InputError(ValueError):
     """A fault in the user's input. The message is one line: the cause, then the remedy."""
 
 
+class NotInKernel(InputError):
+    """A sound model, with a family or a setting that the native kernel lacks. The other engine may run it."""
+
+
 @contextmanager
 def arguments_as_flags(flags: Mapping[str, str]) -> Iterator[None]:
     """Within this, `argument` spells flags. One that `flags` lacks is the argument's own name, with dashes."""
