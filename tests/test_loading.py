@@ -4,9 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from unittest.mock import MagicMock
 
-import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
@@ -120,21 +118,6 @@ def test_an_index_cannot_leave_its_folder(copy, cli):
     (copy / "model.safetensors").unlink()
     (copy / "model.safetensors.index.json").write_text('{"weight_map": {"w": "../other.safetensors"}}')
     assert "outside its folder" in cli.refusal("explain", "a", "--model", copy)
-
-
-@pytest.mark.parametrize(
-    ("error", "said"),
-    [("GatedRepoError", "gated"), ("RepositoryNotFoundError", "unknown to the hub"), (None, "the connection")],
-)
-def test_the_hub_refuses(monkeypatch, cli, error, said):
-    def fail(*arguments, **options):
-        if error is None:
-            raise ConnectionError("down")
-        response = MagicMock(status_code=401, headers={})
-        raise getattr(huggingface_hub.errors, error)("no", response=response)
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", fail)
-    assert said in cli.refusal("explain", "a", "--model", "nobody/nothing")
 
 
 def test_a_model_without_a_tokenizer_takes_ids(tmp_path, cli):

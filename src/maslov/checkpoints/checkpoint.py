@@ -1,6 +1,7 @@
 """A checkpoint's files, in a folder or on the hub, read as tensors under their own names."""
 
 import importlib.util
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,24 @@ from maslov.text.tokenizer_files import read_tokenizer
 # The weights are in one of these files, or in shards that NAME.index.json lists.
 SAFETENSORS = "model.safetensors"
 PICKLED = "pytorch_model.bin"
+ADAPTER_CONFIG = "adapter_config.json"
+
+# All that is read before the weights, in the order in which it is fetched.
+SMALL_FILES = [
+    "config.json",
+    ADAPTER_CONFIG,
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "generation_config.json",
+]
+OLDER_TOKENIZER_FILES = ["vocab.json", "merges.txt"]  # needed only where there is no tokenizer.json
+# Most checkpoints have these, and one that is read without them may give other ids or end a text elsewhere.
+USUAL_FILES = ["tokenizer.json", "tokenizer_config.json", "generation_config.json"]
+
+log = logging.getLogger("maslov")
 
 
 class ShardIndex(msgspec.Struct):
@@ -31,7 +50,7 @@ class Checkpoint:
     """A folder as transformers saves it. One from the hub fetches its weights only when they are asked for."""
 
     folder: Path
-    repo: str | None = None  # the hub id, if the folder is in the hub's cache
+    snapshot: hub.Snapshot | None = None  # if the folder is in the hub's cache
 
     @classmethod
     def find(cls, name: str, revision: str | None) -> "Checkpoint":
@@ -40,17 +59,54 @@ class Checkpoint:
         if path.is_file():
             kind = "a GGUF file, which is not supported" if path.suffix.lower() == ".gguf" else "a file"
             raise InputError(f"the model {name} is {kind}; give the folder that holds config.json")
-        checkpoint = cls(path) if path.is_dir() else cls(hub.snapshot(name, revision), repo=name)
-        if checkpoint._has("adapter_config.json"):
-            raise InputError(f"the model {name} is an adapter; merge it into its base model, and give that folder")
+        checkpoint = cls(path) if path.is_dir() else cls._from_hub(name, revision)
+        if checkpoint._has(ADAPTER_CONFIG):
+            checkpoint._pass_over_adapter(name)
         if not checkpoint._has("config.json"):
             raise InputError(f"the model {name} has no config.json; give a checkpoint or a maslov bundle")
         return checkpoint
 
+    @classmethod
+    def _from_hub(cls, repo: str, revision: str | None) -> "Checkpoint":
+        snapshot = hub.find(repo, revision)
+        checkpoint = cls(snapshot.folder, snapshot)
+        unsure_of = snapshot.fetch_optional(SMALL_FILES)
+        if "config.json" in unsure_of:
+            snapshot.fetch(SMALL_FILES)  # nothing works without it, so wait for the hub, or say why it fails
+            unsure_of = []
+        if not checkpoint._has("tokenizer.json"):
+            snapshot.fetch_optional(OLDER_TOKENIZER_FILES)
+
+        missed = [name for name in unsure_of if name in USUAL_FILES]
+        if missed:
+            log.warning(
+                "The cache of %s lacks %s, which the hub may have. Load it once while the hub can be reached.",
+                repo,
+                " and ".join(missed),
+            )
+        return checkpoint
+
+    def _pass_over_adapter(self, name: str) -> None:
+        """Merging an adapter often leaves its files beside the merged weights. One with no such weights is refused."""
+        files = self.snapshot.files() if self.snapshot else [path.name for path in self.folder.iterdir()]
+        has_whole_weights = any(file.startswith((SAFETENSORS, PICKLED)) for file in files)
+        if not has_whole_weights or not self._has("config.json"):
+            raise InputError(f"the model {name} is an adapter; merge it into its base model, and give that folder")
+        log.warning(
+            "%s has %s beside whole weights. The adapter is not applied, which is right only if it was merged.",
+            name,
+            ADAPTER_CONFIG,
+        )
+
+    @property
+    def repo(self) -> str | None:
+        """The hub id."""
+        return self.snapshot.repo if self.snapshot else None
+
     @property
     def commit(self) -> str | None:
-        """The hub's commit, after which its cache names the folder."""
-        return self.folder.name if self.repo else None
+        """The hub's commit."""
+        return self.snapshot.commit if self.snapshot else None
 
     @property
     def location(self) -> str:
@@ -101,17 +157,15 @@ class Checkpoint:
             return []
 
         shards = _shard_names(self.folder / index)
-        absent = [shard for shard in shards if not self._has(shard)]
-        if absent:
-            self._fetch(absent)
+        self._fetch(shards)
         return [self.folder / shard for shard in shards]
 
     def _has(self, name: str) -> bool:
         return (self.folder / name).is_file()
 
     def _fetch(self, names: list[str]) -> None:
-        if self.repo:  # by commit, so that the weights are never another revision's
-            hub.download(self.repo, self.commit, names)
+        if self.snapshot:
+            self.snapshot.fetch(names)
 
 
 def _shard_names(index_path: Path) -> list[str]:

@@ -17,7 +17,7 @@ def free_bytes() -> int:
     """The memory that this process can still take: the least that the machine, a container and `ulimit` allow."""
     process = psutil.Process()
     in_use = process.memory_info()
-    allowances = [psutil.virtual_memory().available + psutil.swap_memory().free]
+    allowances = [psutil.virtual_memory().available + _free_swap()]
     for path in CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # no such file, or no limit
             container_limit = int(Path(path).read_text())
@@ -27,6 +27,13 @@ def free_bytes() -> int:
         if address_space_limit != psutil.RLIM_INFINITY:
             allowances.append(address_space_limit - in_use.vms)
     return max(0, min(allowances))
+
+
+def _free_swap() -> int:
+    try:
+        return psutil.swap_memory().free
+    except (OSError, RuntimeError):  # as on Windows, where its performance counters are switched off
+        return 0
 
 
 def require_room(name: str, spec: Spec, tied: bool) -> None:

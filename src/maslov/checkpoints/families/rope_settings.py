@@ -84,6 +84,11 @@ def _default(rope: Rope, scaling: Scaling) -> Rope:
     return rope
 
 
+def _dynamic(rope: Rope, scaling: Scaling) -> Rope:
+    """The base grows only once a text is longer than the context, and maslov reads no such text."""
+    return rope
+
+
 def _linear(rope: Rope, scaling: Scaling) -> Rope:
     """Every pair is slowed in full."""
     return _slow_down(rope, np.ones(rope.width // 2), scaling.parameters["factor"])
@@ -151,6 +156,7 @@ def _longrope(rope: Rope, scaling: Scaling) -> Rope:
 
 SCALINGS = {
     "default": _default,
+    "dynamic": _dynamic,
     "linear": _linear,
     "llama3": _llama3,
     "yarn": _yarn,
