@@ -38,7 +38,7 @@ def _free_swap() -> int:
 
 def require_room(name: str, spec: Spec, tied: bool) -> None:
     """Refuse a model whose float32 weights would not fit. `tied` says that its embedding is also its unembedding."""
-    parameters = spec.products  # those of the layers' matrices and the unembedding
+    parameters = spec.matrix_weights  # those of the layers' matrices and the unembedding
     if not tied:
         parameters += spec.vocabulary * spec.width
     if spec.rope is None:  # the positions are learned

@@ -30,7 +30,7 @@ def original_names(layout: Layout, tensors: Tensors) -> dict[str, list[str]]:
     saved_names = _saved_names(layout, tensors)
     return {
         weight: [saved_names.get(bare_name, bare_name) for bare_name in origin.names]
-        for weight, origin in layout.origins.items()
+        for weight, origin in layout.origins_among(saved_names).items()
     }
 
 
@@ -75,7 +75,7 @@ def _refuse_adapters(tensors: Tensors) -> None:
 
 def _origins_with_head(layout: Layout, saved_names: dict[str, str]) -> dict[str, Origin]:
     """The layout's origins, and that of the unembedding if the checkpoint saved one."""
-    origins = dict(layout.origins)
+    origins = dict(layout.origins_among(saved_names))
     saved_heads = [name for name in layout.head_names if name in saved_names]
     if not saved_heads:
         if not layout.tied:

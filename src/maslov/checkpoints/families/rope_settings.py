@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, NotInKernel
 from maslov.model.spec import Rope
 
 # These keep a damaged config from making huge arrays. The Spec refuses a share over 1 afterwards, by name.
@@ -38,7 +38,7 @@ def rope_parameters(config: dict[str, Any]) -> dict[str, Any]:
     """The config's rope settings, with the one that transformers also takes from its top level."""
     parameters = dict(config.get("rope_scaling") or config.get("rope_parameters") or {})
     if any(isinstance(value, dict) for value in parameters.values()):
-        raise InputError(f"rope_parameters for each layer type are not supported in {config['model_type']}; use one")
+        raise NotInKernel(f"rope_parameters for each layer type are not supported in {config['model_type']}; use one")
     original_context = config.get("original_max_position_embeddings")
     if original_context:
         parameters["original_max_position_embeddings"] = original_context
@@ -62,7 +62,7 @@ def read_rope(parameters: dict[str, Any], head_width: int, context: int, base: f
 
     kind = rope_type(parameters)
     if kind not in SCALINGS:
-        raise InputError(f"rope scaling {kind!r:.40} is not supported; use one of {', '.join(SCALINGS)}")
+        raise NotInKernel(f"rope scaling {kind!r:.40} is not supported; use one of {', '.join(SCALINGS)}")
     original_context = parameters.get("original_max_position_embeddings", context)
     factor = parameters.get("factor") or context / original_context
     scaling = Scaling(parameters, original_context=original_context, factor=factor)
