@@ -1,9 +1,13 @@
 """Why the hub did not give what was asked, and what to do about it."""
 
+import errno
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from maslov.core.errors import argument, first_line
+
+# The cache's disk is full, or its folder cannot be written.
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST)
 
 
 class HubFailure(NamedTuple):
@@ -33,13 +37,14 @@ def hub_failure(error: BaseException, repo: str, revision: str) -> HubFailure:
         )
     if isinstance(error, errors.HfHubHTTPError):
         return _refusal(error, repo)
-    if isinstance(error, OSError) and error.errno:  # the HTTP client has errors of its own, so this is the disk's
+    if isinstance(error, OSError) and error.errno in DISK_FAULTS:
         return HubFailure(
             f"the model {repo} cannot be written to {constants.HF_HUB_CACHE} ({error.strerror})",
             "make room there, or set HF_HUB_CACHE to another folder",
         )
     return HubFailure(
-        f"the hub cannot be reached for {repo} ({first_line(error)})", "check the connection, or give a local folder"
+        f"the hub cannot be reached for {repo} ({first_line(error)})",
+        "check the connection, or the path if you meant a local folder",
     )
 
 

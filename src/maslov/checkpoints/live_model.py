@@ -9,10 +9,23 @@ from maslov.text.tokenizer import Tokenizer
 
 
 def live_config(model: Any) -> dict[str, Any]:
-    """The model's config as its config.json would have it, with every default written out."""
-    if not hasattr(model, "config") or not hasattr(model, "state_dict"):
-        raise InputError(f"cannot load a {type(model).__name__}; give a name, a folder or a transformers model")
-    return json.loads(model.config.to_json_string(use_diff=False))
+    """The config that the model's saved folder would give, with every default written out."""
+    unwrapped = _unwrapped(model)
+    config = json.loads(unwrapped.config.to_json_string(use_diff=False))
+    generation_config = getattr(unwrapped, "generation_config", None)
+    end_ids = getattr(generation_config, "eos_token_id", None)
+    if end_ids is not None:
+        config["eos_token_id"] = end_ids
+    return config
+
+
+def _unwrapped(model: Any) -> Any:
+    """The `transformers` model itself, inside any wrappers, such as `DataParallel` or a trainer's own module."""
+    modules = model.modules() if hasattr(model, "modules") and hasattr(model, "state_dict") else []
+    for module in modules:
+        if hasattr(module, "config") and hasattr(module, "can_generate"):
+            return module
+    raise InputError(f"cannot load a {type(model).__name__}; give a name, a folder or a transformers model")
 
 
 def live_tokenizer(tokenizer: Any, rows: int) -> Tokenizer:
@@ -24,4 +37,5 @@ def live_tokenizer(tokenizer: Any, rows: int) -> Tokenizer:
         raise InputError(f"{type(tokenizer).__name__} is not a fast tokenizer; load it with AutoTokenizer")
     config = dict(getattr(tokenizer, "special_tokens_map", {}))
     config["chat_template"] = getattr(tokenizer, "chat_template", None)
+    config["split_special_tokens"] = getattr(tokenizer, "split_special_tokens", engine.encode_special_tokens)
     return Tokenizer(engine.to_str(), rows, chat_settings(config))

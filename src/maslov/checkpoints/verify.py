@@ -13,6 +13,7 @@ import numpy as np
 
 from maslov.core.errors import InputError, argument, first_line, missing_extra
 from maslov.model.model import Model, require_loaded
+from maslov.text.chat import render_chat
 from maslov.text.prompts import PromptLike, read_prompt
 
 # The default prompt: prose, dialogue, code, and characters of several bytes.
@@ -24,6 +25,8 @@ TEXT = (
     "def mean(values):\n    total = 0\n    for value in values:\n        total += value\n"
     "    return total / len(values)\n\nCaf\u00e9, na\u00efve, \u6771\u4eac: the river that runs through it is the"
 )
+# The user's turn for the chat template, with white space at both ends, which some templates trim.
+MESSAGE = ' Is "caf\u00e9" a <b>French</b> word?\n'
 RANDOM_IDS = 128  # the default prompt's length for a model that has no tokenizer
 
 ROUNDING_ERROR = 2**-23  # of float32, as a share of the number
@@ -47,6 +50,8 @@ class Verification:
         top1_agreement: The share of positions at which both predict the same token.
         same_ids: Whether both tokenizers gave the prompt the same ids. None where no text was tokenised by both.
         ids: The token ids that both models read.
+        same_chat_ids: Whether a built-in message, put through the chat template, has the ids that
+            `apply_chat_template` gives. None where neither tokenizer can apply a template.
     """
 
     model: str
@@ -59,11 +64,12 @@ class Verification:
     top1_agreement: float
     same_ids: bool | None
     ids: list[int]
+    same_chat_ids: bool | None = None
 
     @property
     def passed(self) -> bool:
-        """Whether the error is within the tolerance, and the tokenizers did not disagree."""
-        return self.max_error <= self.tolerance and self.same_ids is not False
+        """Whether the error is within the tolerance, and neither the tokenizers nor the templates disagreed."""
+        return self.max_error <= self.tolerance and False not in (self.same_ids, self.same_chat_ids)
 
     def to_json(self) -> dict[str, Any]:
         """The fields, and `passed`, as plain JSON values."""
@@ -82,6 +88,7 @@ class _Reference:
 def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = None) -> Verification:
     """Compare maslov's logits with those of `transformers`, for every token at every position of a prompt.
 
+    The prompt's token ids are compared too, and so are those of a message in the chat template.
     This needs PyTorch and transformers, which the `verify` extra installs.
 
     Args:
@@ -123,6 +130,7 @@ def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = N
         top1_agreement=float(same_prediction.mean()),
         same_ids=_tokenizers_agree(model, peer, prompt),
         ids=ids.tolist(),
+        same_chat_ids=_templates_agree(model, peer),
     )
 
 
@@ -146,7 +154,10 @@ def _load_reference(model: Model, reference: Any) -> _Reference:
         raise InputError(
             f"this model came from no checkpoint on disk; name one to compare with, as {argument('reference')}"
         )
-    return _load_named_reference(model, model.provenance.checkpoint, revision=model.provenance.commit)
+    own = _load_named_reference(model, model.provenance.checkpoint, revision=model.provenance.commit)
+    if getattr(own.model, "peft_config", None):  # transformers also applies an adapter that lies beside whole weights
+        own.model.disable_adapters()
+    return own
 
 
 def _load_named_reference(model: Model, name: Any, revision: str | None) -> _Reference:
@@ -154,8 +165,13 @@ def _load_named_reference(model: Model, name: Any, revision: str | None) -> _Ref
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     try:
-        peer = AutoModelForCausalLM.from_pretrained(
-            name, revision=revision, dtype=torch.float32, weights_only=True, trust_remote_code=False
+        peer, loading = AutoModelForCausalLM.from_pretrained(
+            name,
+            revision=revision,
+            dtype=torch.float32,
+            weights_only=True,
+            trust_remote_code=False,
+            output_loading_info=True,
         )
         if model.spec.score_cap:
             peer.set_attn_implementation("eager")  # the default leaves the cap out
@@ -166,6 +182,11 @@ def _load_named_reference(model: Model, name: Any, revision: str | None) -> _Ref
         raise InputError(
             f"transformers cannot load {name} ({first_line(error)}); name it with {argument('reference')}"
         ) from error
+    if loading["missing_keys"]:  # it would run with random ones, and maslov would get the blame
+        raise InputError(
+            f"transformers does not find the weight {min(loading['missing_keys'])} in {name}; "
+            f"give a copy that it can load as {argument('reference')}"
+        )
     return _Reference(name=str(name), model=peer.eval(), tokenizer=tokenizer)
 
 
@@ -175,7 +196,8 @@ def _prompt_ids(model: Model, prompt: PromptLike | None) -> np.ndarray:
     if prompt is not None:
         return read_prompt(model.tokenizer, prompt, context).ids
     if model.tokenizer.definition:
-        return np.array(model.tokenizer.encode(TEXT, special_tokens=True)[:context])
+        ids = model.tokenizer.encode(TEXT, special_tokens=True)[:context]
+        return model.tokenizer.checked(ids, "the built-in text")
     return np.random.default_rng(0).integers(model.spec.vocabulary, size=min(RANDOM_IDS, context))
 
 
@@ -184,6 +206,24 @@ def _tokenizers_agree(model: Model, peer: _Reference, prompt: PromptLike | None)
     if peer.tokenizer is None or not isinstance(text, str):
         return None
     return peer.tokenizer(text)["input_ids"] == model.tokenizer.encode(text, special_tokens=True)
+
+
+def _templates_agree(model: Model, peer: _Reference) -> bool | None:
+    """A template that only one of the two can apply is a disagreement."""
+    if peer.tokenizer is None:
+        return None
+    try:
+        ours = model.tokenizer.encode(render_chat(model.tokenizer, MESSAGE))
+    except InputError:
+        ours = None
+    try:
+        messages = [{"role": "user", "content": MESSAGE}]
+        theirs = peer.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    except Exception:  # there is no template, or it fails as any program may
+        theirs = None
+    if ours is None and theirs is None:
+        return None
+    return ours == theirs
 
 
 def _logits_and_noise(peer: Any, ids: np.ndarray) -> tuple[np.ndarray, float]:

@@ -28,7 +28,8 @@ def verify(
 ) -> None:
     """Check that maslov runs a model just as transformers does.
 
-    It compares every logit in float32, on your prompt or a built-in text, and exits with 1 if they differ.
+    It compares every logit in float32, on your prompt or a built-in text, and also the token ids and the chat
+    template. It exits with 1 if any of them differ.
 
     Example: maslov verify --model EleutherAI/pythia-70m
     """

@@ -60,7 +60,7 @@ def _opening_tokens(model: Model) -> np.ndarray:
     tokenizer = model.tokenizer
     if not tokenizer.definition:
         return np.arange(model.spec.vocabulary)
-    return np.array([tokenizer.encode(word)[0] for word in OPENINGS])
+    return tokenizer.checked([tokenizer.encode(word)[0] for word in OPENINGS], "the samples' opening words")
 
 
 def _samples_at_once(model: Model, text_count: int, length: int) -> int:

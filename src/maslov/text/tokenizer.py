@@ -20,6 +20,9 @@ from maslov.text.spelling import byte_level_spelling, sentencepiece_spelling
 
 MOST_ROWS = (1 << 21) - 2  # a store packs three ids, and two markers, into 63 bits
 FINGERPRINT_DIGITS = 16
+# The setting that lists tokens which no file of the vocabulary holds, and which only a class's default or a name of
+# the model's own brought in. The fingerprint leaves them out, so that a store fits with them or without.
+IMPLIED_TOKENS = "implied_tokens"
 
 
 class TokenizerHeader(msgspec.Struct):
@@ -126,7 +129,7 @@ class Tokenizer:
         if self.definition is None:
             return f"ids-{self.rows}"
         vocabulary = self.engine.get_vocab()
-        pieces = sorted(vocabulary)
+        pieces = sorted(vocabulary.keys() - self.settings.get(IMPLIED_TOKENS, ()))
         ids = np.array([vocabulary[piece] for piece in pieces], "<u4")  # [pieces]
         digest = hashlib.sha256("\0".join(pieces).encode())
         digest.update(ids.data)
@@ -139,7 +142,7 @@ class Tokenizer:
             return ()
         encoding = self.engine.encode("a")
         leading_specials = list(takewhile(bool, encoding.special_tokens_mask))
-        return tuple(encoding.ids[: len(leading_specials)])
+        return tuple(self.checked(encoding.ids[: len(leading_specials)], "the start of every text").tolist())
 
     @cached_property
     def eos(self) -> tuple[int, ...]:
@@ -215,8 +218,7 @@ class Tokenizer:
         array = np.asarray(ids)
         out_of_range = (array < 0) | (array >= self.rows)
         if out_of_range.any():
-            first_bad = array[out_of_range.argmax()]
-            raise InputError(f"token id {first_bad} in {origin} is out of range; use ids from 0 to {self.rows - 1}")
+            raise self._out_of_range(int(array[out_of_range.argmax()]), origin)
         return array.astype(np.int64, copy=False)
 
     def spelling(self, token_id: int) -> bytes:
@@ -291,6 +293,15 @@ class Tokenizer:
             'The cat'
         """
         return "".join(self.texts(ids))
+
+    def _out_of_range(self, token_id: int, origin: object) -> InputError:
+        fault = f"token id {token_id} in {origin} is out of range"
+        if self.definition is not None and 0 <= token_id < self.engine.get_vocab_size():
+            return InputError(
+                f"{fault}: the tokenizer has {self.label(token_id)!r:.40}, but the model has only {self.rows:,} rows; "
+                "use the model's own tokenizer, or resize its embedding"
+            )
+        return InputError(f"{fault}; use ids from 0 to {self.rows - 1}")
 
     @cached_property
     def _added_ids(self) -> set[int]:

@@ -11,19 +11,47 @@ import tokenizers
 from tokenizers import decoders, normalizers, pre_tokenizers
 
 from maslov.text.spelling import SPACE_MARK
-from maslov.text.tokenizer import is_byte_level
 
 BYTE_LEVEL_CLASSES = ("GPT2", "GPTNeoX", "Qwen2")
 CLASS_OF_FAMILY = {  # for a checkpoint that names none
     "gpt2": "GPT2",
     "gpt_neox": "GPTNeoX",
     "qwen2": "Qwen2",
+    "qwen2_moe": "Qwen2",
     "qwen3": "Qwen2",
+    "qwen3_moe": "Qwen2",
+    "olmoe": "GPTNeoX",
     "gemma2": "Gemma",
     "gemma3": "Gemma",
     "gemma3_text": "Gemma",
 }
-FAMILIES_WITHOUT_A_CLASS = ("mistral", "olmo2", "phi3")  # their file is used as it is, whatever class is named
+# Their file is used as it is, whatever class is named.
+FAMILIES_WITHOUT_A_CLASS = ("granite", "granitemoe", "mistral", "mixtral", "olmo2", "phi3")
+
+END_OF_TEXT = "<|endoftext|>"
+LLAMA_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+GPT2_TOKENS = {"bos_token": END_OF_TEXT, "eos_token": END_OF_TEXT, "unk_token": END_OF_TEXT}
+DEFAULT_TOKENS = {  # what each class uses for a special token that the config leaves out
+    "GPT2": GPT2_TOKENS,
+    "GPTNeoX": GPT2_TOKENS | {"pad_token": "<|padding|>"},
+    "Qwen2": {"eos_token": END_OF_TEXT, "unk_token": END_OF_TEXT, "pad_token": END_OF_TEXT},
+    "Llama": LLAMA_TOKENS,
+    "CodeLlama": {
+        **LLAMA_TOKENS,
+        "prefix_token": f"{SPACE_MARK}<PRE>",
+        "middle_token": f"{SPACE_MARK}<MID>",
+        "suffix_token": f"{SPACE_MARK}<SUF>",
+        "eot_token": f"{SPACE_MARK}<EOT>",
+        "fill_token": "<FILL_ME>",
+    },
+    "Gemma": {
+        "bos_token": "<bos>",
+        "eos_token": "<eos>",
+        "unk_token": "<unk>",
+        "pad_token": "<pad>",
+        "mask_token": "<mask>",
+    },
+}
 
 QWEN_WORD_PATTERN = "|".join(
     [
@@ -47,14 +75,19 @@ def class_of(config: dict[str, Any], model_config: dict[str, Any]) -> str | None
     return named.removesuffix("Fast").removesuffix("Tokenizer")
 
 
+def with_default_tokens(config: dict[str, Any], class_name: str | None) -> dict[str, Any]:
+    """The config, with the class's own token for each that it leaves out. One that it sets to null stays off."""
+    return DEFAULT_TOKENS.get(class_name or "", {}) | config
+
+
 def split_as_class(engine: Any, class_name: str | None, config: dict[str, Any]) -> None:
     """Make a `tokenizers.Tokenizer` split text as the class does. A class that is not known changes nothing."""
     if not isinstance(engine.model, tokenizers.models.BPE):
         return
     if class_name in BYTE_LEVEL_CLASSES:
         _split_as_byte_level(engine, class_name, config)
-    elif class_name == "Llama" and not is_byte_level(engine):
-        _split_as_llama(engine, config)
+    elif class_name in ("Llama", "CodeLlama"):
+        _split_as_llama(engine, class_name, config)
     elif class_name == "Gemma":
         _split_as_gemma(engine)
     else:
@@ -68,6 +101,7 @@ def _split_as_byte_level(engine: Any, class_name: str, config: dict[str, Any]) -
     add_prefix_space = bool(config.get("add_prefix_space"))
     engine.normalizer = None if class_name == "GPT2" else normalizers.NFC()
     engine.decoder = decoders.ByteLevel()
+    engine.model.unk_token = None
     if class_name == "Qwen2":
         into_words = pre_tokenizers.Split(tokenizers.Regex(QWEN_WORD_PATTERN), "isolated")
         into_bytes = pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space, use_regex=False)
@@ -76,10 +110,10 @@ def _split_as_byte_level(engine: Any, class_name: str, config: dict[str, Any]) -
         engine.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space, use_regex=True)
 
 
-def _split_as_llama(engine: Any, config: dict[str, Any]) -> None:
+def _split_as_llama(engine: Any, class_name: str, config: dict[str, Any]) -> None:
     if config.get("add_prefix_space") is False:
         prepend_space = "never"
-    elif config.get("legacy"):
+    elif config.get("legacy") and class_name == "Llama":
         prepend_space = "always"  # after each special token too
     else:
         prepend_space = "first"

@@ -13,11 +13,10 @@ from tokenizers import AddedToken, processors
 from maslov.core.errors import InputError, first_line
 from maslov.core.input_files import read_text
 from maslov.core.json_files import read_object, reading_fields
-from maslov.text.chat_settings import SPECIAL_TOKENS, chat_settings
-from maslov.text.tokenizer import Tokenizer
-from maslov.text.tokenizer_classes import BYTE_LEVEL_CLASSES, class_of, split_as_class
+from maslov.text.chat_settings import SPECIAL_TOKENS, chat_settings, named_tokens, token_text
+from maslov.text.tokenizer import IMPLIED_TOKENS, Tokenizer, is_byte_level
+from maslov.text.tokenizer_classes import BYTE_LEVEL_CLASSES, class_of, split_as_class, with_default_tokens
 
-END_OF_TEXT = "<|endoftext|>"  # what the byte-level classes use for a special token that the config leaves out
 ADDED_TOKEN_FIELDS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
 
 
@@ -55,32 +54,50 @@ def _read_optional(path: Path) -> dict[str, Any]:
 
 
 def _from_tokenizer_json(folder: Path, class_name: str | None, config: dict[str, Any], rows: int) -> Tokenizer:
-    settings = chat_settings(config)
-    as_saved = Tokenizer(read_text(folder / "tokenizer.json"), rows, settings)
+    as_saved = Tokenizer(read_text(folder / "tokenizer.json"), rows)
     engine = as_saved.engine
     state_as_saved = _changeable_state(engine)
+    if class_name == "Llama" and is_byte_level(engine):  # some checkpoints name this class wrongly
+        class_name = None
 
-    split_as_class(engine, class_name, config)
-    _add_tokens(engine, folder, class_name, config)
-    if class_name == "GPTNeoX":  # this class puts no token around a text, whatever its files say
-        _surround_texts(engine, before=[], after=[])
+    settings = _apply_config(engine, folder, class_name, config)
+    # These two classes choose the tokens around a text, whatever their files say.
+    if class_name == "GPTNeoX":
+        _surround_texts(engine, settings, bos=False, eos=False)
+    if class_name == "CodeLlama":
+        _surround_texts(engine, settings, bos=True, eos=False)
 
     # Writing the definition out again is slow, so the file's own text is kept where nothing has changed.
-    if _changeable_state(engine) == state_as_saved:
-        return as_saved
-    return Tokenizer(engine.to_str(), rows, settings, parsed=engine)
+    is_unchanged = _changeable_state(engine) == state_as_saved
+    definition = as_saved.definition if is_unchanged else engine.to_str()
+    return Tokenizer(definition, rows, settings, parsed=engine)
 
 
 def _from_merges(folder: Path, class_name: str | None, config: dict[str, Any], rows: int) -> Tokenizer:
     """From vocab.json and merges.txt, which older checkpoints have instead of a tokenizer.json."""
-    settings = chat_settings(config)
     engine = _read_bpe(folder)
-    split_as_class(engine, class_name, config)
-    _add_tokens(engine, folder, class_name, config)
-    before = [settings.get("bos_token", END_OF_TEXT)] if config.get("add_bos_token") else []
-    after = [settings.get("eos_token", END_OF_TEXT)] if config.get("add_eos_token") else []
-    _surround_texts(engine, before, after)
+    settings = _apply_config(engine, folder, class_name, config)
+    _surround_texts(engine, settings, bos=bool(config.get("add_bos_token")), eos=bool(config.get("add_eos_token")))
     return Tokenizer(engine.to_str(), rows, settings, parsed=engine)
+
+
+def _apply_config(engine: Any, folder: Path, class_name: str | None, config: dict[str, Any]) -> dict[str, Any]:
+    """Give a `tokenizers.Tokenizer` its class's splitting and all its tokens, and return the `Tokenizer`'s settings."""
+    whole_config = with_default_tokens(config, class_name)
+    specials = _special_tokens(whole_config)
+    split_as_class(engine, class_name, config)
+    _add_listed_tokens(engine, folder, config, specials)
+
+    new_texts = [text for text in specials if engine.token_to_id(text) is None]
+    present = _added_tokens_by_text(engine)
+    engine.add_tokens([token for text, token in specials.items() if text not in present])
+
+    settings: dict[str, Any] = chat_settings(whole_config)
+    declared = _declared_texts(config)
+    implied = [text for text in new_texts if text not in declared]
+    if implied:
+        settings[IMPLIED_TOKENS] = implied
+    return settings
 
 
 def _read_bpe(folder: Path) -> Any:
@@ -101,18 +118,15 @@ def _changeable_state(engine: Any) -> list[object]:
     for stage in (engine.normalizer, engine.pre_tokenizer, engine.post_processor):
         state.append(None if stage is None else stage.__getstate__())
     model = engine.model
-    for option in ("dropout", "ignore_merges", "byte_fallback"):
+    for option in ("dropout", "ignore_merges", "byte_fallback", "unk_token"):
         state.append(getattr(model, option, None))
     state.append(repr(engine.get_added_tokens_decoder()))
     return state
 
 
-def _add_tokens(engine: Any, folder: Path, class_name: str | None, config: dict[str, Any]) -> None:
-    """Add the tokens that the files list. A new token takes the next free id, so the order matters."""
-    specials = _special_tokens(engine, class_name, config)
+def _add_listed_tokens(engine: Any, folder: Path, config: dict[str, Any], specials: dict[str, Any]) -> None:
+    """Add the tokens that the files list with ids. A new token takes the next free id, so the order matters."""
     present = _added_tokens_by_text(engine)
-
-    # First come the tokens that are listed with ids, in the order of those ids.
     token_of_id = {}
     if _is_older_format(config):
         for text, token_id in _read_optional(folder / "added_tokens.json").items():
@@ -124,26 +138,26 @@ def _add_tokens(engine: Any, folder: Path, class_name: str | None, config: dict[
     # Only its repr shows all of a token's options, and a token whose options differ is added again.
     engine.add_tokens([token for token in listed if repr(token) != repr(present.get(token.content))])
 
-    # Then come the special tokens that are still missing.
-    present = _added_tokens_by_text(engine)
-    engine.add_tokens([token for text, token in specials.items() if text not in present])
 
-
-def _special_tokens(engine: Any, class_name: str | None, config: dict[str, Any]) -> dict[str, Any]:
-    """The special tokens that the config names, by their texts, in the order in which they are added."""
-    named = [config.get(name) for name in SPECIAL_TOKENS]
-    extra = config.get("extra_special_tokens") or config.get("additional_special_tokens") or []
-    named.extend(extra.values() if isinstance(extra, dict) else extra)
-    if class_name in BYTE_LEVEL_CLASSES and engine.token_to_id(END_OF_TEXT) is not None:
-        named.append(END_OF_TEXT)
+def _special_tokens(config: dict[str, Any]) -> dict[str, Any]:
+    """The special tokens, by their texts, in the order in which they are added: those with names come first."""
+    unnamed = config.get("extra_special_tokens")
+    if not unnamed or isinstance(unnamed, dict):
+        unnamed = config.get("additional_special_tokens") or []
 
     specials: dict[str, Any] = {}
-    for saved in named:
+    for saved in [*named_tokens(config).values(), *unnamed]:
         if saved:
-            token = _added_token(saved, special=True)
-            # A text that is named twice keeps its first options, and takes its last place in the order.
-            specials[token.content] = specials.pop(token.content, token)
+            specials.setdefault(token_text(saved), _added_token(saved, special=True))
     return specials
+
+
+def _declared_texts(config: dict[str, Any]) -> set[str]:
+    """The special tokens that a config gives under the seven usual names, or as its extra ones."""
+    declared = [config.get(name) for name in SPECIAL_TOKENS]
+    extra = config.get("extra_special_tokens") or config.get("additional_special_tokens") or []
+    declared.extend(extra.values() if isinstance(extra, dict) else extra)
+    return {token_text(saved) for saved in declared if saved}
 
 
 def _added_token(saved: str | dict[str, Any], special: bool) -> Any:
@@ -159,8 +173,10 @@ def _added_tokens_by_text(engine: Any) -> dict[str, Any]:
     return {token.content: token for token in engine.get_added_tokens_decoder().values()}
 
 
-def _surround_texts(engine: Any, before: list[str], after: list[str]) -> None:
-    """Have the engine put just these special tokens around every text."""
+def _surround_texts(engine: Any, settings: dict[str, Any], bos: bool, eos: bool) -> None:
+    """Have the engine put a BOS before every text or not, and an EOS after it or not."""
+    before = [settings["bos_token"]] if bos and "bos_token" in settings else []
+    after = [settings["eos_token"]] if eos and "eos_token" in settings else []
     adds_tokens_already = len(engine.encode("").ids) > 0
     if not before and not after and not adds_tokens_already:
         return

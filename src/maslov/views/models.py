@@ -19,6 +19,7 @@ def show_verification(screen: Screen, result: Verification) -> None:
         ["tolerance", f"{result.tolerance:.2g} ({least_tolerance})"],
         ["top-1 agreement", f"{result.top1_agreement:.1%}"],
         ["token ids", _ids_verdict(result.same_ids)],
+        ["chat template", _ids_verdict(result.same_chat_ids)],
     ]
     verdict = "PASS" if result.passed else "FAIL: do not trust maslov's results for this model"
     screen.say(f"{result.model} on {result.device}, against transformers in float32 ({result.reference})")
