@@ -1,14 +1,18 @@
 """`convert`: a model, written in another format."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from maslov.checkpoints.bundle import BUNDLE, write_bundle
+from maslov.checkpoints.gguf.names import SUFFIX
 from maslov.checkpoints.load import load
+from maslov.core.errors import require_choice
 from maslov.core.flat_folder import BLOB
 from maslov.core.input_files import PathLike
 from maslov.model.model import Model
+
+FORMATS = ("bundle", "gguf")
 
 
 @dataclass(frozen=True)
@@ -17,38 +21,63 @@ class Conversion:
 
     Attributes:
         model: The name of the model that was converted.
-        path: The bundle's folder, which `load` takes.
+        path: The bundle's folder or the GGUF file, which `load` takes.
         parameters: How many parameters the model has.
         bytes: The size of the weights on disk.
+        format: "bundle" or "gguf".
     """
 
     model: str
     path: Path
     parameters: int
     bytes: int
+    format: str = "bundle"
 
     def to_json(self) -> dict[str, Any]:
         """The fields as plain JSON values."""
-        return {"model": self.model, "path": str(self.path), "parameters": self.parameters, "bytes": self.bytes}
+        return asdict(self) | {"path": str(self.path)}
 
 
-def convert(model: Model | PathLike, out: PathLike, *, revision: str | None = None) -> Conversion:
-    """Write a model as a bundle: a folder that `load` opens at once and offline.
+def convert(
+    model: Model | PathLike, out: PathLike, *, revision: str | None = None, format: str | None = None
+) -> Conversion:
+    """Write a model as a bundle, which `load` opens at once and offline, or as a GGUF file, which llama.cpp runs.
 
     Args:
         model: A loaded model, or any name that `load` takes.
-        out: The folder to write. It must be new, empty, or an older bundle, which is replaced.
+        out: The folder or file to write. It must be new, empty, or an older one of its format, which is replaced.
         revision: The branch, tag or commit, where `model` names a model on the hub.
+        format: "bundle" or "gguf". By default it is "gguf" just if `out` ends in .gguf. A GGUF file is float16.
 
     Returns:
-        Where the bundle is, and how large.
+        Where the model now is, and how large.
 
     Example:
         >>> conversion = maslov.convert("EleutherAI/pythia-70m", "pythia-bundle")
         >>> model = maslov.load(conversion.path)
     """
     path = Path(out)
+    if format is None:
+        format = "gguf" if path.suffix.lower() == SUFFIX else "bundle"
+    require_choice("format", format, FORMATS)
+    if format == "gguf":
+        return _convert_to_gguf(model, path, revision)
+
     BUNDLE.check_destination(path)  # before a download that may be long
-    loaded = model if isinstance(model, Model) else load(model, revision=revision)
+    loaded = _loaded(model, revision)
     write_bundle(loaded, path)
     return Conversion(model=loaded.name, path=path, parameters=loaded.parameters, bytes=(path / BLOB).stat().st_size)
+
+
+def _convert_to_gguf(model: Model | PathLike, path: Path, revision: str | None) -> Conversion:
+    from maslov.checkpoints.gguf.writer import check_destination, write_gguf
+
+    check_destination(path)
+    loaded = _loaded(model, revision)
+    write_gguf(loaded, path)
+    size = path.stat().st_size
+    return Conversion(model=loaded.name, path=path, parameters=loaded.parameters, bytes=size, format="gguf")
+
+
+def _loaded(model: Model | PathLike, revision: str | None) -> Model:
+    return model if isinstance(model, Model) else load(model, revision=revision)

@@ -11,18 +11,28 @@ from maslov.cli.output import present
 
 
 def convert(
-    model: Annotated[str, Argument(metavar="MODEL", help="A hub id or a checkpoint folder.", show_default=False)],
-    out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle's folder. An older bundle there is replaced.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A hub id, a folder or a GGUF file.", show_default=False)],
+    out: Annotated[Path, Option(metavar="PATH", help="Where to write it. An older one of its format is replaced.")],
+    format: Annotated[
+        str | None,
+        Option(
+            "--format",
+            metavar="FORMAT",
+            help="bundle or gguf. By default, gguf just if --out ends in .gguf.",
+            autocompletion=options.completion_from("bundle", "gguf"),
+        ),
+    ] = None,
     revision: options.Revision = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a model as a bundle that opens at once, offline.
+    """Write a model as a bundle that opens at once, or as a GGUF file.
 
-    A bundle is a flat folder whose weights are memory-mapped. Any command takes it as --model.
+    A bundle is a flat folder whose weights are memory-mapped. A GGUF file is float16, and llama.cpp runs it.
+    Any command takes either as --model.
 
     Example: maslov convert EleutherAI/pythia-70m --out pythia-70m.bundle
     """
     from maslov.views.models import show_conversion
 
-    conversion = maslov.convert(model, out, revision=revision)
+    conversion = maslov.convert(model, out, revision=revision, format=format)
     present(conversion, show_conversion, as_json=as_json)

@@ -1,0 +1,172 @@
+"""A model as a GGUF file that llama.cpp runs. One tensor at a time is in memory."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf import GGMLQuantizationType as TensorType
+
+from maslov.checkpoints.gguf import architectures
+from maslov.checkpoints.gguf.architectures import Architecture
+from maslov.checkpoints.gguf.names import is_gguf_file
+from maslov.checkpoints.gguf.placement import Place, placement
+from maslov.checkpoints.gguf.spec_writing import describe, inexpressible
+from maslov.checkpoints.gguf.vocabulary_writing import describe_vocabulary
+from maslov.core.atomic_files import check_replaceable, new_file
+from maslov.core.errors import InputError
+from maslov.core.progress import progress_bar
+from maslov.model.model import Model
+
+FLOAT32_MATRICES = ("position_embd.weight",)  # small, and never quantised by llama.cpp
+
+
+@dataclass(frozen=True)
+class Run:
+    """Some rows of one of maslov's weights, and their place in a tensor."""
+
+    weight: str
+    first_row: int  # within the weight
+    place: Place
+
+
+@dataclass(frozen=True)
+class PlannedTensor:
+    """A tensor that the file will have."""
+
+    name: str
+    shape: tuple[int, ...]
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def is_quantisable(self) -> bool:
+        """Norms, biases and the like stay float32."""
+        return len(self.shape) > 1 and not self.name.endswith(FLOAT32_MATRICES)
+
+    def values(self, model: Model) -> np.ndarray:
+        """float32, with the rows in the file's order. A bias that llama.cpp needs and the model lacks is zero."""
+        values = np.zeros(self.shape, np.float32)
+        rows = values.reshape(-1, self.shape[-1]) if len(self.shape) > 1 else values
+        for run in self.runs:
+            weight = model.arrays[run.weight][run.first_row : run.first_row + run.place.rows]
+            rows[run.place.tensor_rows(np.arange(run.place.rows))] = weight
+        return values
+
+
+# Rounds a tensor's float32 values to a type, and gives an array of its bytes.
+Pack = Callable[[PlannedTensor, np.ndarray, TensorType], np.ndarray]
+
+
+def check_destination(path: Path) -> None:
+    """An older GGUF file may be replaced, and nothing else."""
+    check_replaceable(path, "GGUF file", lambda: is_gguf_file(path))
+
+
+def round_to_nearest(tensor: PlannedTensor, values: np.ndarray, tensor_type: TensorType) -> np.ndarray:
+    if tensor_type == TensorType.F16 and max(values.max(), -values.min()) > np.finfo(np.float16).max:
+        raise InputError(f"{tensor.name} has a weight too large for float16; write a bundle instead")
+    return gguf.quantize(values, tensor_type)
+
+
+def write_gguf(
+    model: Model, path: Path, types: Mapping[str, TensorType] | None = None, pack: Pack = round_to_nearest
+) -> None:
+    """Write the model at `path`, whole or not at all.
+
+    `types` gives the type of any of the tensors that `plan_tensors` lists. By default a tensor is float16 if it is
+    quantisable, and otherwise float32.
+    """
+    check_destination(path)
+    architecture = _architecture_of(model)
+    description = describe(architecture, model.spec)
+    tensors = plan_tensors(model)
+    all_types = {name: TensorType.F16 if tensor.is_quantisable else TensorType.F32 for name, tensor in tensors.items()}
+    all_types.update(types or {})
+
+    settings: dict[str, Any] = {
+        "general.type": "model",
+        "general.file_type": int(_file_type(tensors, all_types)),
+        "general.quantization_version": gguf.GGML_QUANT_VERSION,
+    }
+    settings |= {f"{architecture.name}.{key}": value for key, value in description.settings.items()}
+    settings |= describe_vocabulary(model.tokenizer, model.spec.end_ids, name=Path(model.name).name or "model")
+
+    writer = gguf.GGUFWriter(None, architecture.name)
+    for key, value in settings.items():
+        _add_setting(writer, key, value)
+    for name, table in description.rope_tables.items():
+        writer.add_tensor_info(name, table.shape, table.dtype, table.nbytes)
+    for name, tensor in tensors.items():
+        size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, all_types[name]))
+        writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, raw_dtype=all_types[name])
+
+    with new_file(path) as draft, progress_bar("Writing", len(tensors), "tensors") as bar:
+        try:
+            writer.write_header_to_file(Path(draft.name))
+            writer.write_kv_data_to_file()
+            writer.write_ti_data_to_file()
+            for table in description.rope_tables.values():
+                writer.write_tensor_data(table)
+            for name, tensor in tensors.items():
+                writer.write_tensor_data(pack(tensor, tensor.values(model), all_types[name]))
+                bar.update()
+        finally:
+            writer.close()
+
+
+def plan_tensors(model: Model) -> dict[str, PlannedTensor]:
+    """The tensors that the model's file will have, in order, and the weights that each is made of."""
+    architecture = _architecture_of(model)
+    places = placement(architecture, model.spec)
+    for weight in model.arrays:
+        if weight not in places or (weight == "unembed" and architecture.must_be_tied):
+            raise inexpressible(f"a {architecture.name} that has the weight {weight}")
+
+    tensors: dict[str, PlannedTensor] = {}
+    for weight, its_places in places.items():
+        if weight in model.arrays:
+            source = weight
+        elif weight == "unembed" and architecture.needs_unembedding:
+            source = "embed"
+        elif weight.endswith(".bias") and architecture.needs_biases:
+            source = None
+        else:
+            continue
+        first_row = 0
+        for place in its_places:
+            tensor = tensors.setdefault(place.tensor, PlannedTensor(place.tensor, place.shape))
+            if source is not None:
+                tensor.runs.append(Run(source, first_row, place))
+            first_row += place.rows
+    return tensors
+
+
+def _architecture_of(model: Model) -> Architecture:
+    family = model.spec.family
+    if family not in architectures.BY_FAMILY:
+        raise InputError(
+            f"a {family} cannot be written as a GGUF file; the families that can are "
+            f"{', '.join(sorted(architectures.BY_FAMILY))}"
+        )
+    return architectures.BY_FAMILY[family]
+
+
+def _file_type(tensors: Mapping[str, PlannedTensor], types: Mapping[str, TensorType]) -> gguf.LlamaFileType:
+    """The label that llama.cpp shows for the file, after the type of most of its weights. It decides nothing."""
+    weights = dict.fromkeys(types.values(), 0)
+    for name, tensor in tensors.items():
+        weights[types[name]] += math.prod(tensor.shape)
+    commonest = max(weights, key=weights.__getitem__)
+    labels = [label for label in gguf.LlamaFileType if f"_{commonest.name}" in label.name]
+    return labels[0] if labels else gguf.LlamaFileType.GUESSED
+
+
+def _add_setting(writer: gguf.GGUFWriter, key: str, value: Any) -> None:
+    """llama.cpp wants a lone whole number to be unsigned, and those in a list to be signed."""
+    if type(value) is int:
+        writer.add_uint32(key, value)
+    else:
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
