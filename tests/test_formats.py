@@ -13,7 +13,7 @@ from maslov.readout.columns import Row
 from maslov.theory.claims.folder import Settings, open_folder, read_figures
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("formats/*/")), ids=lambda folder: folder.name)
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("formats/[0-9]*/")), ids=lambda folder: folder.name)
 def saved(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "saved"))
     return maslov.load("bundle")
@@ -23,6 +23,12 @@ def test_bundle(saved):
     reference = json.loads(Path("transformers.json").read_text())
     assert saved.logits(reference["ids"])[-1] == pytest.approx(reference["logits"], abs=1e-4)
     assert saved.tokenizer.encode("the cat sat") == reference["ids"]
+
+
+def test_a_bundle_of_experts():
+    folder = Path(__file__).parent / "formats/experts"
+    reference = json.loads((folder / "transformers.json").read_text())
+    assert maslov.load(folder / "bundle").logits(reference["ids"])[-1] == pytest.approx(reference["logits"], abs=1e-4)
 
 
 def test_store(saved):

@@ -46,6 +46,25 @@ FAMILIES = {
     "phi3": ROTARY | {"num_key_value_heads": 2, "partial_rotary_factor": 0.5, "sliding_window": 9, "pad_token_id": 0},
     "olmo2": ROTARY | {"num_key_value_heads": 2, "attention_bias": True},
 }
+EXPERTS = ROTARY | {"num_key_value_heads": 2, "num_experts_per_tok": 3}
+QWEN_EXPERTS = EXPERTS | {"moe_intermediate_size": 12, "use_sliding_window": True, "sliding_window": 5}
+MIXTURES = {
+    "granitemoe": EXPERTS
+    | {
+        "intermediate_size": 12,
+        "num_local_experts": 6,
+        "attention_bias": True,
+        "tie_word_embeddings": True,
+        "embedding_multiplier": 0.8,
+        "attention_multiplier": 0.3,
+        "residual_multiplier": 0.7,
+        "logits_scaling": 1.5,
+    },
+    "mixtral": EXPERTS | {"intermediate_size": 12, "num_local_experts": 6, "sliding_window": 7},
+    "olmoe": EXPERTS | {"intermediate_size": 12, "num_experts": 6, "attention_bias": True},
+    "qwen2_moe": QWEN_EXPERTS | {"num_experts": 6, "shared_expert_intermediate_size": 20, "mlp_only_layers": [1]},
+    "qwen3_moe": QWEN_EXPERTS | {"num_experts": 6, "norm_topk_prob": True, "head_dim": 16},
+}
 WORDS = "the a of and to in cat dog door river tower looked sat ran built iron child said it was , . café".split()  # noqa: SIM905
 
 
@@ -77,7 +96,7 @@ def tokenizer(bos=False, seed=0):
 
 def live(family, seed=0, **changes):
     """Every weight is random, gains and biases too, so that leaving one out shows."""
-    config = transformers.AutoConfig.for_model(family, **deepcopy(FAMILIES[family] | changes))
+    config = transformers.AutoConfig.for_model(family, **deepcopy((FAMILIES | MIXTURES)[family] | changes))
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
     generator = torch.Generator().manual_seed(seed)
     for name, weight in model.requires_grad_(False).named_parameters():

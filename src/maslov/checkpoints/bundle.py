@@ -13,7 +13,7 @@ from maslov.model.model import Model, Provenance
 from maslov.model.spec import Spec
 from maslov.text.tokenizer import Tokenizer
 
-BUNDLE = FlatFormat("bundle", version=1)
+BUNDLE = FlatFormat("bundle", version=2)
 
 
 class BundleHeader(msgspec.Struct):

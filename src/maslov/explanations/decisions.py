@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maslov.explanations.details import RIVALS_KEPT
+from maslov.explanations.experts import active_experts
 from maslov.explanations.trace import Circuit, Contrast, Decision, Rival
 from maslov.model.model import Model
 from maslov.model.recording import Recording
@@ -31,6 +32,7 @@ def decisions_of(
         columns |= proposals.route(columns["token_id"])
     values = {name: column.tolist() for name, column in columns.items()}
     rivals = _rivals(model, anatomy, proposals)
+    experts = active_experts(recording, anatomy)
 
     for index in range(len(recording)):
         row = {name: column[index] for name, column in values.items()}
@@ -56,6 +58,7 @@ def decisions_of(
             circuits=_circuits(model, anatomy.top, index),
             rivals=rivals[index],
             evidence=None if proposals is None else _evidence(proposals, index, row["token_id"], text.bos_length),
+            experts=experts[index],
         )
 
 

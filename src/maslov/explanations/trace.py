@@ -1,7 +1,7 @@
 """What `explain` returns."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, overload
 
 from maslov.core.result_page import ResultWithPage
@@ -21,6 +21,16 @@ class Circuit:
     pivotality: float  # what it adds to the margin
     own_argmax: int  # the token that it would pick on its own
     own_token: str
+
+
+@dataclass(frozen=True)
+class ActiveExpert:
+    """An expert that worked on a decision: one that its router chose, or a shared one."""
+
+    name: str  # such as L3.E5 or L3.shared
+    weight: float  # the router's, by which all that it writes is multiplied
+    attribution: float  # what it adds to the token's logit
+    pivotality: float  # what it adds to the margin
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,7 @@ class Decision(Row):
     circuits: list[Circuit]  # the top heads and neurons, the largest attribution first
     rivals: list[Rival]  # the highest logits, the model's own token first
     evidence: Evidence | None  # the passage behind the rule that proposes the token
+    experts: list[ActiveExpert] = field(default_factory=list)  # in a mixture, the largest attribution first
 
 
 @dataclass(frozen=True)

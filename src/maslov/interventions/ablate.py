@@ -14,9 +14,9 @@ from maslov.interventions.outcomes import Ablation, Outcome, Standing, outcome_o
 from maslov.interventions.runner import DecidingPositions, Runner
 from maslov.model.model import Model, require_loaded
 from maslov.model.recorder import positions_at_once, record
-from maslov.model.recording import Recording
+from maslov.model.recording import MixtureRecord, Recording
 from maslov.model.source import EMBED, Source
-from maslov.model.taps import SCALE_SITES, Tap, require_layers, sites_of
+from maslov.model.taps import ROUTER_SITES, SCALE_SITES, SiteTap, Tap, require_layers, sites_of
 from maslov.text.contexts import Contexts
 from maslov.text.files import Files, list_files
 from maslov.text.prompts import PromptLike, read_prompt, read_target
@@ -42,7 +42,7 @@ def ablate(
     field: str = "text",
     progress: bool = True,
 ) -> Ablation:
-    """Rerun a prompt's last decision without some heads, neurons or blocks.
+    """Rerun a prompt's last decision without some heads, neurons, experts or blocks.
 
     Say what to edit in one of three ways: `sources`, `each` or `tap`.
 
@@ -50,8 +50,8 @@ def ablate(
         model: From `maslov.load`.
         prompt: Text, or token ids.
         sources: One intervention for each, such as "L3.H2", "L3.N117", "L3.mlp" or "embed". "L3.H2+L4.mlp" is one
-            intervention on both.
-        each: "head" or "block", to try every one in turn.
+            intervention on both. A mixture of experts has "L3.E5" and "L3.E5.N117".
+        each: "head", "block" or "expert", to try every one in turn.
         tap: Your own edit. See `SiteTap`.
         scope: "all" edits every position of the prompt, and "position" the last alone.
         mode: What takes a source's place: "zero", or its "mean" over the prompt.
@@ -152,10 +152,19 @@ def _checked_mode(mode: str, files: Files | None, patch: PromptLike | None, tap:
 def _require_tap_fits(model: Model, tap: Tap | None) -> None:
     """A tap that is never called would look like an edit that changes nothing."""
     require_layers(tap, model.spec.layers)
-    has_scale_sites = model.spec.norm_place != "before"
+    spec = model.spec
+    layers = range(spec.layers) if not isinstance(tap, SiteTap) or tap.layers is None else tap.layers
+    lacking: set[str] = set()
+    if spec.norm_place == "before":
+        lacking.update(SCALE_SITES)
+    if not any(spec.mixture_in(layer) for layer in layers):
+        lacking.update(ROUTER_SITES)
     sites = set(sites_of(tap))
-    if sites and sites <= set(SCALE_SITES) and not has_scale_sites:
-        raise InputError(f"this model has no site {min(sites)}, so the tap would never be called; choose another")
+    if sites and sites <= lacking:
+        where = " in those layers" if spec.mixture and min(sites) in ROUTER_SITES else ""
+        raise InputError(
+            f"this model has no site {min(sites)}{where}, so the tap would never be called; choose another"
+        )
 
 
 def _source_sets(model: Model, sources: SourceNames | None, each: str | None, tap: Tap | None) -> list[list[Source]]:
@@ -167,7 +176,9 @@ def _source_sets(model: Model, sources: SourceNames | None, each: str | None, ta
             f"say what to ablate in one way: {argument('sources', 'NAME')}, or {argument('each', 'head')} or block"
         )
     if each is not None:
-        require_choice(argument("each"), each, ("head", "block"))
+        require_choice(argument("each"), each, ("head", "block", "expert"))
+        if each == "expert" and model.spec.mixture is None:
+            raise InputError(f"this model has no experts; use {argument('each', 'head')} or block")
         return [[source] for source in model.sources.every(each)]
     sets = []
     for name in names:
@@ -217,13 +228,15 @@ def _static(recording: Recording, ablations: Ablations) -> Array:
     changes = backend.put(np.zeros((len(ablations), recording.final.shape[1]), np.float32))
     for block in ablations.blocks:
         touching = ablations.touching(block)
+        selected = ablations.select(touching)
         copies = backend.put(np.zeros(len(touching), np.int64))  # of the one decision
         if block == EMBED:
-            write = ablations.select(touching).ablated(block, recording.embedding[copies, None])[:, 0]
+            write = selected.ablated(block, recording.embedding[copies, None])[:, 0]
         else:
             sublayer = recording.sublayer(block)
-            activations = ablations.select(touching).ablated(block, sublayer.activations[copies, None])
-            write = sublayer.write_of(activations[:, 0])
+            experts = sublayer.chosen[copies, None] if isinstance(sublayer, MixtureRecord) else None
+            activations = selected.ablated(block, sublayer.activations[copies, None], experts)
+            write = selected.filled(block, sublayer.write_of(activations[:, 0])[:, None])[:, 0]
         changes[backend.put(touching)] += write - recording.write(block)
     return recording.final + recording.final_norm.apply(changes)
 

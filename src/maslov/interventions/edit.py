@@ -21,6 +21,7 @@ class Edit:
     tap: Tap | None = None
     weights: Weights | None = None  # in place of the model's own
     needs_every_position: bool = False  # the tap must see them all, in the last layer too
+    keeps_experts: bool = False  # at the site `experts` the tap only looks
 
     @property
     def first_step(self) -> int:
@@ -29,7 +30,10 @@ class Edit:
     @property
     def touches_only_saved_values(self) -> bool:
         """Whether it changes nothing but activations and writes, which the plain pass saves."""
-        return self.weights is None and set(sites_of(self.tap)) <= {*ACTIVATION_SITES, *WRITE_SITES}
+        changed_sites = set(sites_of(self.tap))
+        if self.keeps_experts:
+            changed_sites.discard("experts")
+        return self.weights is None and changed_sites <= {*ACTIVATION_SITES, *WRITE_SITES}
 
     @property
     def starts_from_saved_values(self) -> bool:

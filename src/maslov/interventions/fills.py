@@ -9,6 +9,7 @@ from maslov.core.backend import Array, row_slices
 from maslov.core.errors import InputError
 from maslov.core.progress import progress_bar
 from maslov.interventions.ablations import ABLATED_SITES, Fills
+from maslov.model.experts import MixtureBlock
 from maslov.model.model import Model
 from maslov.model.source import Source
 from maslov.model.taps import SiteTap, block_at
@@ -57,13 +58,23 @@ def chunks_of_files(model: Model, files: Files, field: str, progress: bool) -> I
 def _reduced_activations(
     model: Model, ids: np.ndarray, blocks: Collection[Source], reduce: Callable[[Array], Array]
 ) -> dict[Source, Array]:
-    """For each of `blocks`, `reduce` of its [positions, activations] on one text."""
+    """For each of `blocks`, `reduce` of its [positions, activations] on one text. A mixture's are all its neurons."""
     found: dict[Source, Array] = {}
+    experts: dict[Source, Array] = {}
 
     def keep(site: str, layer: int, value: Array) -> None:
         block = block_at(site, layer)
-        if block in blocks:
-            found[block] = reduce(value.reshape(len(ids), -1))
+        if block not in blocks:
+            return
+        by_position = value.reshape(len(ids), -1)
+        if site == "experts":
+            experts[block] = by_position
+            return
+        if block in experts:
+            weights = model.kernel.weights.block(block)
+            assert isinstance(weights, MixtureBlock)
+            by_position = weights.spread(by_position, experts[block])
+        found[block] = reduce(by_position)
 
     tap = SiteTap(ABLATED_SITES, keep)
     last_step = max(block.step for block in blocks)

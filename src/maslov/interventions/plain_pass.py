@@ -11,7 +11,7 @@ import numpy as np
 from maslov.core.backend import Array
 from maslov.model.attention import Memory
 from maslov.model.kernel import Kernel
-from maslov.model.recording import Recording
+from maslov.model.recording import MixtureRecord, Recording
 from maslov.model.source import EMBED, Source, SourceIndex
 from maslov.model.state import State
 from maslov.model.taps import ACTIVATION_SITES, WRITE_SITES, SiteTap, activation_site, write_site
@@ -22,6 +22,7 @@ class SavedBlock:
     source: Source
     activations: Array | None  # as a tap sees them, [texts, positions, ...]; None for the embedding
     write: Array  # [texts, positions, width]
+    chosen: Array | None = None  # [texts, positions, chosen], in a mixture of experts
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ def walk(
     yield SavedStage([embedding], kernel.backend.xp.zeros_like(state.residual), {EMBED.step: state})
 
     seen: dict[str, Array] = {}
-    tap = SiteTap((*ACTIVATION_SITES, *WRITE_SITES), lambda site, layer, value: seen.update({site: value}))
+    tap = SiteTap((*ACTIVATION_SITES, *WRITE_SITES, "experts"), lambda site, layer, value: seen.update({site: value}))
     for stage in sources.stages[1:]:
         residual_before = state.residual
         blocks = []
@@ -61,7 +62,8 @@ def walk(
         for source in stage:
             watched = replace(state, memory=watcher or state.memory)
             state = replace(kernel.advance(watched, source.step, tap, last_only), memory=state.memory)
-            blocks.append(SavedBlock(source, seen[activation_site(source)], seen[write_site(source)]))
+            chosen = seen.pop("experts", None)
+            blocks.append(SavedBlock(source, seen[activation_site(source)], seen[write_site(source)], chosen))
             states[source.step] = state
         kept = len(state.positions)
         yield SavedStage(blocks, residual_before[:, -kept:], states)
@@ -72,9 +74,13 @@ def recorded_blocks(recording: Recording, stage: Sequence[Source]) -> list[Saved
     blocks = []
     for source in stage:
         activations = None
+        chosen = None
         if source != EMBED:
-            activations = recording.sublayer(source).activations[:, None]
+            sublayer = recording.sublayer(source)
+            activations = sublayer.activations[:, None]
+            if isinstance(sublayer, MixtureRecord):
+                chosen = sublayer.chosen[:, None]
             if source.is_attention:  # a recording keeps the heads side by side, and a tap expects them apart
                 activations = activations.reshape(len(recording), 1, recording.sources.units_in(source), -1)
-        blocks.append(SavedBlock(source, activations, recording.write(source)[:, None]))
+        blocks.append(SavedBlock(source, activations, recording.write(source)[:, None], chosen))
     return blocks

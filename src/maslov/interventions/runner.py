@@ -179,8 +179,11 @@ class Runner:
         if source not in edit.blocks:
             return block.write[places]
         if block.activations is not None and watches(edit.tap, activation_site(source), source.layer):
+            chosen = None
+            if block.chosen is not None:
+                chosen = apply_tap(edit.tap, "experts", source.layer, block.chosen[places])
             activations = apply_tap(edit.tap, activation_site(source), source.layer, block.activations[places])
-            write = self._kernel.write(self._kernel.weights.block(source), activations)
+            write = self._kernel.write(self._kernel.weights.block(source), activations, chosen=chosen)
         else:
             write = block.write[places]
         return apply_tap(edit.tap, write_site(source), source.layer, write)

@@ -6,6 +6,8 @@
                   x = x + W_out neurons(norm(x))
     readout:  logits = U norm(x)
 
+In a mixture of experts, the neurons are those of the experts that a router chooses. See experts.py.
+
 Recording and every intervention are taps on this pass. Its two savings are explained in state.py.
 """
 
@@ -14,7 +16,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maslov.core.backend import Array, Backend
+from maslov.core.errors import InputError
 from maslov.model.attention import Attention, KeyValueCache, Memory
+from maslov.model.experts import MixtureBlock
 from maslov.model.matrix import Linear
 from maslov.model.rope import Rotations
 from maslov.model.spec import Spec
@@ -62,13 +66,16 @@ class Kernel:
             in_last_layer = source.layer == self.spec.layers - 1
             kept = LAST_POSITION if last_only and in_last_layer else ALL_POSITIONS
 
-            if source.is_attention:
+            chosen = None
+            if isinstance(block, MixtureBlock):
+                activations, chosen = self._experts(block, state.next_input.at(kept), tap)
+            elif source.is_attention:
                 activations = self._heads(block, state, kept, rotations, tap)
             else:
                 activations = self._neurons(block, state.next_input.at(kept))
             activations = apply_tap(tap, activation_site(source), source.layer, activations)
 
-            write = self.write(block, activations, tap)
+            write = self.write(block, activations, tap, chosen)
             write = apply_tap(tap, write_site(source), source.layer, write)
             state = state.plus(write, kept, shares_input=self.spec.parallel and source.is_attention)
         return state
@@ -114,8 +121,26 @@ class Kernel:
 
         return x.once_a_token(self.backend, compute)
 
-    def write(self, block: Block, activations: Array, tap: Tap | None = None) -> Array:
-        """From a block's heads or neurons, [batch, positions, ...], to its write: [batch, positions, width]."""
+    def _experts(self, block: MixtureBlock, x: BlockInput, tap: Tap | None) -> tuple[Array, Array]:
+        """The active neurons, [batch, positions, active neurons], and whose they are: [batch, positions, chosen]."""
+        layer = block.source.layer
+        normed = block.norm(x.residual)
+        logits = apply_tap(tap, "router", layer, block.router(normed))
+        chosen = apply_tap(tap, "experts", layer, block.choose(logits))
+        if watches(tap, "experts", layer):
+            _require_experts(self.backend.get(chosen), block)
+        weights = apply_tap(tap, "expert_weights", layer, block.weigh(normed, logits, chosen))
+        return block.neurons(normed, chosen, weights, self.spec.activation), chosen
+
+    def write(
+        self, block: Block | MixtureBlock, activations: Array, tap: Tap | None = None, chosen: Array | None = None
+    ) -> Array:
+        """From a block's heads or neurons, [batch, positions, ...], to its write: [batch, positions, width].
+
+        A mixture needs to know which experts were `chosen`.
+        """
+        if isinstance(block, MixtureBlock):
+            return block.write(activations, chosen)
         batch, positions = activations.shape[:2]
         write = block.out(activations.reshape(batch, positions, -1))
         if block.post_norm is not None:
@@ -172,3 +197,10 @@ class Kernel:
 
 def _normed(block: Block, residual: Array) -> Array:
     return residual if block.norm is None else block.norm(residual)
+
+
+def _require_experts(chosen: np.ndarray, block: MixtureBlock) -> None:
+    """A tap may have chosen them."""
+    last = block.mixture.experts - 1
+    if chosen.min() < 0 or chosen.max() > last:
+        raise InputError(f"a tap chose an expert that layer {block.source.layer} lacks; use 0 to {last}")

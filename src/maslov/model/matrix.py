@@ -1,6 +1,7 @@
 """A weight matrix, whatever form its numbers are kept in."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +77,50 @@ class DenseMatrix(Matrix):
 
     def to_numpy(self) -> np.ndarray:
         return self.on_host
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledMatrix(Matrix):
+    """A saved matrix times a constant of the architecture. The saved one is never changed, and may be shared."""
+
+    backend: Backend
+    saved: Matrix
+    factor: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.saved.shape
+
+    def rows(self, which: Selection) -> Array:
+        return self.saved.rows(which) * self.factor
+
+    def outputs(self, part: slice) -> "ScaledMatrix":
+        return ScaledMatrix(self.backend, self.saved.outputs(part), self.factor)
+
+    def apply(self, x: Array, inputs: slice = ALL) -> Array:
+        return self.saved.apply(x * self.factor, inputs)
+
+    def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
+        return self.saved.pull_back(directions * self.factor, inputs)
+
+    def columns(self, which: Selection) -> Array:
+        return self.saved.columns(which) * self.factor
+
+
+def with_scale(matrix: Matrix, factor: float) -> Matrix:
+    return matrix if factor == 1 else ScaledMatrix(matrix.backend, matrix, factor)
+
+
+def without_scale(matrix: Matrix) -> Matrix:
+    """The matrix as the checkpoint has it."""
+    return matrix.saved if isinstance(matrix, ScaledMatrix) else matrix
+
+
+def change_as_saved(matrix: Matrix, change: Callable[[Matrix], Matrix]) -> Matrix:
+    """Make a change to the matrix as the checkpoint has it. Any constant that multiplies it stays."""
+    if isinstance(matrix, ScaledMatrix):
+        return with_scale(change(matrix.saved), matrix.factor)
+    return change(matrix)
 
 
 @dataclass(frozen=True, eq=False)

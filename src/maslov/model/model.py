@@ -88,7 +88,7 @@ class Model:
         """How many weights it has."""
         return sum(array.size for array in self.arrays.values())
 
-    @property
+    @cached_property
     def host_unembedding(self) -> np.ndarray:
         """The unembedding as a NumPy array: [vocabulary, width]."""
         return self.kernel.weights.unembed.to_numpy()

@@ -7,9 +7,10 @@ import numpy as np
 
 from maslov.core.backend import Array, batch_bytes, row_slices
 from maslov.model.attention import KeyValueCache
+from maslov.model.experts import MixtureBlock
 from maslov.model.model import Model
 from maslov.model.norm import FrozenNorm
-from maslov.model.recording import Recording, SublayerRecord
+from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
 from maslov.model.spec import Spec
 from maslov.model.taps import ACTIVATION_SITES, SCALE_SITES, SiteTap, activation_site, scale_site, write_site
 from maslov.model.weights import Block
@@ -19,15 +20,16 @@ FLOAT_BYTES = 4
 FEWEST_POSITIONS = 272  # so that a chunk of the default length always fits, with its BOS
 MOST_POSITIONS = 8192
 
-RECORDED_SITES = (*ACTIVATION_SITES, *SCALE_SITES, "attn", "mlp")
+RECORDED_SITES = (*ACTIVATION_SITES, *SCALE_SITES, "attn", "mlp", "experts", "expert_weights")
 
 TappedValues = dict[tuple[str, int], Array]  # by site and layer
 
 
 def positions_at_once(spec: Spec, device: str) -> int:
     """How many positions, each of them a decision, fit in the device's budget for a batch."""
-    recorded = spec.layers * (spec.query_width + spec.neurons + 2 * spec.width)
-    attributions = spec.layers * (spec.heads + spec.neurons)
+    neurons = sum(spec.active_neurons_in(layer) for layer in range(spec.layers))
+    recorded = neurons + spec.layers * (spec.query_width + 2 * spec.width)
+    attributions = neurons + spec.layers * spec.heads
     floats = recorded + attributions + spec.vocabulary
     return int(np.clip(batch_bytes(device) // (FLOAT_BYTES * floats), FEWEST_POSITIONS, MOST_POSITIONS))
 
@@ -92,8 +94,17 @@ def _record_span(
     )
 
 
-def _sublayer_record(block: Block, tapped: TappedValues) -> SublayerRecord:
+def _sublayer_record(block: Block | MixtureBlock, tapped: TappedValues) -> SublayerRecord | MixtureRecord:
     source = block.source
+    if isinstance(block, MixtureBlock):
+        return MixtureRecord(
+            source=source,
+            activations=tapped["neurons", source.layer],
+            chosen=tapped["experts", source.layer],
+            weights=tapped["expert_weights", source.layer],
+            block=block,
+            write=tapped["mlp", source.layer],
+        )
     post_norm = None
     if block.post_norm is not None:
         post_norm = FrozenNorm(block.post_norm, tapped[scale_site(source), source.layer])

@@ -6,11 +6,18 @@ A recording holds all that the readout needs, and nothing about how the model wa
     write = post_norm(out(activations))
 
 with each norm's scale frozen at its real value. Any engine that can fill it in gets every measure.
+
+In a mixture of experts, only the active neurons are recorded. So arrays over a decision's heads and neurons are indexed
+by *places*, which `Recording.circuits_at` turns into the sources' numbers. Without a mixture the two are the same.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from maslov.core.backend import Array, Backend
+from maslov.model.experts import MixtureBlock, units_at
 from maslov.model.matrix import Linear
 from maslov.model.norm import FrozenNorm
 from maslov.model.source import EMBED, Source, SourceIndex
@@ -18,7 +25,7 @@ from maslov.model.source import EMBED, Source, SourceIndex
 
 @dataclass(frozen=True, eq=False)
 class SublayerRecord:
-    """One attention block or MLP, at each decision."""
+    """One attention block or plain MLP, at each decision."""
 
     source: Source
     activations: Array  # [decisions, heads * head_width] or [decisions, neurons]
@@ -54,12 +61,30 @@ class SublayerRecord:
 
 
 @dataclass(frozen=True, eq=False)
+class MixtureRecord:
+    """One mixture of experts, at each decision."""
+
+    source: Source
+    activations: Array  # [decisions, active neurons], each times its expert's weight
+    chosen: Array  # [decisions, chosen], the experts whose neurons those are
+    weights: Array  # [decisions, chosen], and one more column for a shared expert
+    block: MixtureBlock
+    write: Array  # [decisions, width]
+    post_norm: None = None  # no mixture has one
+
+    def write_of(self, activations: Array) -> Array:
+        """As for `SublayerRecord`, with the same experts chosen."""
+        chosen = self.block.backend.xp.broadcast_to(self.chosen, (len(activations), self.chosen.shape[1]))
+        return self.block.write(activations, chosen)
+
+
+@dataclass(frozen=True, eq=False)
 class Recording:
     backend: Backend
     sources: SourceIndex
     decisions: slice  # which of the batch's decisions these are
     embedding: Array  # [decisions, width]
-    sublayers: list[SublayerRecord]  # every block but `embed`, in the order in which they ran
+    sublayers: list[SublayerRecord | MixtureRecord]  # every block but `embed`, in the order in which they ran
     final_norm: FrozenNorm
     final: Array  # [decisions, width], the residual after the final norm
 
@@ -75,5 +100,42 @@ class Recording:
         """[decisions, width]."""
         return self.embedding if block == EMBED else self.sublayer(block).write
 
-    def sublayer(self, block: Source) -> SublayerRecord:
+    def sublayer(self, block: Source) -> SublayerRecord | MixtureRecord:
         return self.sublayers[block.step - 1]  # step 0 is the embedding
+
+    @property
+    def mixtures(self) -> list[MixtureRecord]:
+        return [sublayer for sublayer in self.sublayers if isinstance(sublayer, MixtureRecord)]
+
+    @cached_property
+    def places(self) -> dict[Source, slice]:
+        """For each sublayer, the run of places that its recorded heads or neurons have. The heads come first."""
+        runs = {}
+        start = 0
+        for sublayer in sorted(self.sublayers, key=lambda sublayer: not sublayer.source.is_attention):
+            if isinstance(sublayer, MixtureRecord):
+                count = sublayer.activations.shape[1]
+            else:
+                count = self.sources.units_in(sublayer.source)
+            runs[sublayer.source] = slice(start, start + count)
+            start += count
+        return runs
+
+    @property
+    def place_count(self) -> int:
+        return max(run.stop for run in self.places.values())
+
+    def circuits_at(self, places: np.ndarray) -> np.ndarray:
+        """The numbers of the heads and neurons at each decision's own places. Both are [decisions, some]."""
+        if not self.mixtures:
+            return places
+        numbers = np.empty_like(places)
+        for sublayer in self.sublayers:
+            run = self.places[sublayer.source]
+            decisions, ranks = np.nonzero((places >= run.start) & (places < run.stop))
+            units = places[decisions, ranks] - run.start
+            if isinstance(sublayer, MixtureRecord):
+                chosen = self.backend.get(sublayer.chosen)[decisions]
+                units = units_at(sublayer.block.mixture, chosen, units[:, None])[:, 0]
+            numbers[decisions, ranks] = self.sources.circuits_of(sublayer.source).start + units
+        return numbers

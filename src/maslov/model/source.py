@@ -3,21 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Final, Literal
 
 import numpy as np
 
 from maslov.core.errors import InputError, require_choice
-from maslov.model.spec import Spec
+from maslov.model.spec import Mixture, Spec
 
 SUBLAYER_KINDS = ("attn", "mlp")  # in the order in which a layer runs them
 CIRCUIT_KINDS = {"attn": "head", "mlp": "neuron"}
-BLOCK_KINDS = {"head": "attn", "neuron": "mlp", "attn.bias": "attn", "mlp.bias": "mlp"}
+BLOCK_KINDS = {"head": "attn", "neuron": "mlp", "expert": "mlp", "attn.bias": "attn", "mlp.bias": "mlp"}
 LETTERS = {"head": "H", "neuron": "N"}
 KINDS = {"embed", "bias", *SUBLAYER_KINDS, *BLOCK_KINDS}
 
 BLOCK_NAME = re.compile(r"l(\d{1,9})\.((?:attn|mlp)(?:\.bias)?)", re.ASCII)
 CIRCUIT_NAME = re.compile(r"l(\d{1,9})\.([hn])(\d{1,9})", re.ASCII)
+EXPERT_NAME = re.compile(r"l(\d{1,9})\.(?:e(\d{1,9})|shared)(?:\.n(\d{1,9}))?", re.ASCII)
 
+SHARED: Final = "shared"  # stands for the shared expert, in place of a number
 WHOLE_BLOCK = -1  # what `SourceIndex.locate` gives as the unit of a block
 
 
@@ -32,6 +35,9 @@ class Source:
     | `L3.mlp`       | mlp       | a block: all that layer 3's MLP writes          |
     | `L3.H2`        | head      | one head                                        |
     | `L3.N117`      | neuron    | one neuron                                      |
+    | `L3.E5`        | expert    | one expert of a mixture, with its router weight |
+    | `L3.shared`    | expert    | the expert that works at every position         |
+    | `L3.E5.N117`   | neuron    | one neuron of an expert                         |
     | `L3.attn.bias` | attn.bias | the bias of that block's output matrix          |
     | `L3.mlp.bias`  | mlp.bias  | the same for the MLP                            |
     | `bias`         | bias      | the final norm's bias, which is in no block     |
@@ -39,18 +45,22 @@ class Source:
     Attributes:
         kind: See the table.
         layer: Counted from 0. It is 0 for `embed` and `bias`, which belong to no layer.
-        unit: Which head or neuron of its layer it is, counted from 0. None for every other kind.
+        unit: Which head or neuron of its layer or its expert it is, counted from 0. None for every other kind.
+        expert: For an expert and its neurons, the expert's number or "shared". None for every other source.
     """
 
     kind: str
     layer: int = 0
     unit: int | None = None
+    expert: int | Literal["shared"] | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise InputError(f"{self.kind!r:.60} is no kind of source; to read a name, use Source.parse")
         if self.is_circuit != (self.unit is not None):
             raise InputError("a head or a neuron has a unit, and no other source has; use Source.parse")
+        if self.kind != "neuron" and (self.kind == "expert") != (self.expert is not None):
+            raise InputError("only an expert and its neurons have an expert's number; use Source.parse")
 
     @classmethod
     def parse(cls, name: str) -> "Source":
@@ -73,15 +83,22 @@ class Source:
         if circuit := CIRCUIT_NAME.fullmatch(text):
             kind = "head" if circuit[2] == "h" else "neuron"
             return cls(kind=kind, layer=int(circuit[1]), unit=int(circuit[3]))
+        if of_expert := EXPERT_NAME.fullmatch(text):
+            layer, number, unit = of_expert.groups()
+            expert = cls("expert", int(layer), expert=SHARED if number is None else int(number))
+            return expert if unit is None else expert.circuit(int(unit))
         raise InputError(f"unknown source {name!r:.60}; write it like L3.H2, L3.N117, L3.attn, L3.mlp or embed")
 
     @property
     def name(self) -> str:
         if self.kind in ("embed", "bias"):
             return self.kind
+        owner = f"L{self.layer}"
+        if self.expert is not None:
+            owner += f".{SHARED}" if self.expert == SHARED else f".E{self.expert}"
         if self.is_circuit:
-            return f"L{self.layer}.{LETTERS[self.kind]}{self.unit}"
-        return f"L{self.layer}.{self.kind}"
+            return f"{owner}.{LETTERS[self.kind]}{self.unit}"
+        return owner if self.kind == "expert" else f"{owner}.{self.kind}"
 
     def __str__(self) -> str:
         return self.name
@@ -120,17 +137,19 @@ class Source:
         return 1 + len(SUBLAYER_KINDS) * self.layer + SUBLAYER_KINDS.index(self.block.kind)
 
     def circuit(self, unit: int) -> "Source":
-        """One head or neuron of this block.
+        """One head or neuron of this block or expert.
 
         Args:
             unit: Which one, counted from 0.
 
         Returns:
-            A head if this is an attention block, and a neuron if it is an MLP.
+            A head if this is an attention block, and a neuron if it is an MLP or an expert.
 
         Example:
             maslov.Source.parse("L3.mlp").circuit(117).name  # "L3.N117"
         """
+        if self.kind == "expert":
+            return Source("neuron", self.layer, unit, self.expert)
         self._require_sublayer()
         return Source(CIRCUIT_KINDS[self.kind], self.layer, unit)
 
@@ -149,11 +168,18 @@ EMBED = Source("embed")
 FINAL_BIAS = Source("bias")
 
 
+def mixture_of(spec: Spec, block: Source) -> Mixture | None:
+    """None unless the block is an MLP that is a mixture of experts."""
+    return spec.mixture_in(block.layer) if block.kind == "mlp" else None
+
+
 class SourceIndex:
     """All the blocks, heads and neurons of one model, each with a number so that arrays can hold them.
 
     Heads come first, layer by layer. Then come the neurons, and last the blocks. So an array over all the
     circuits, which is the paper's word for heads and neurons together, is indexed by these numbers.
+
+    A mixture's neurons come expert by expert, and the shared expert's last. An expert has no number of its own.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -177,11 +203,39 @@ class SourceIndex:
         """How many heads or neurons a block has. The embedding is one whole."""
         if block == EMBED:
             return 1
-        return self._spec.heads if block.is_attention else self._spec.neurons
+        return self._spec.heads if block.is_attention else self._spec.neurons_in(block.layer)
 
-    def circuits_of(self, block: Source) -> slice:
-        """The numbers of one sublayer's heads or neurons."""
-        return self._runs[block]
+    def circuits_of(self, whole: Source) -> slice:
+        """The numbers of the heads or neurons of one sublayer or expert, or of the one that a circuit is in."""
+        run = self._runs[whole.block]
+        mixture = mixture_of(self._spec, whole.block)
+        if whole.expert is None or mixture is None:
+            return run
+        if whole.expert == SHARED:
+            return slice(run.stop - mixture.shared_neurons, run.stop)
+        start = run.start + whole.expert * mixture.neurons
+        return slice(start, start + mixture.neurons)
+
+    def circuit_in(self, block: Source, unit: int) -> Source:
+        """One of a sublayer's heads or neurons. In a mixture, `unit` counts through all the experts."""
+        mixture = mixture_of(self._spec, block)
+        if mixture is None:
+            return block.circuit(unit)
+        expert = min(unit // mixture.neurons, mixture.experts)
+        return self.experts_in(block, [expert])[0].circuit(unit - expert * mixture.neurons)
+
+    def experts_in(self, block: Source, numbers: Sequence[int] | None = None) -> list[Source]:
+        """A block's experts, or those with these numbers. The shared expert's number follows the others'."""
+        mixture = mixture_of(self._spec, block)
+        if mixture is None:
+            return []
+        if numbers is None:
+            numbers = range(mixture.experts + bool(mixture.shared_neurons))
+        return [Source("expert", block.layer, expert=n if n < mixture.experts else SHARED) for n in numbers]
+
+    @property
+    def experts(self) -> list[Source]:
+        return [expert for block in self.sublayers for expert in self.experts_in(block)]
 
     @property
     def heads(self) -> list[Source]:
@@ -189,8 +243,10 @@ class SourceIndex:
         return [block.circuit(unit) for block in attention for unit in range(self.units_in(block))]
 
     def every(self, kind: str) -> list[Source]:
-        """Every "head", or every "block"."""
-        require_choice("kind of source", kind, ("head", "block"))
+        """Every "head", every "block", or every "expert"."""
+        require_choice("kind of source", kind, ("head", "block", "expert"))
+        if kind == "expert":
+            return self.experts
         return self.heads if kind == "head" else list(self.blocks)
 
     @property
@@ -201,30 +257,60 @@ class SourceIndex:
         return [(EMBED,), *(self.sublayers[start : start + size] for start in starts)]
 
     def find(self, name: "str | Source") -> Source:
-        """The block, head or neuron of this name, which the model must have."""
+        """The block, expert, head or neuron of this name, which the model must have."""
         try:
             source = Source.parse(str(name))
         except InputError:
             raise self._unknown(str(name)) from None
-        if source.block not in self.blocks or not (source.is_block or source.is_circuit):
-            raise self._unknown(str(name))
-        if source.unit is not None and source.unit >= self.units_in(source.block):
+        if not self._has(source):
             raise self._unknown(str(name))
         return source
+
+    def _has(self, source: Source) -> bool:
+        if source.block not in self.blocks:
+            return False
+        if source.kind == "expert":
+            return source in self.experts_in(source.block)
+        if source.unit is None:
+            return source.is_block
+        # A circuit is a part of an expert in a mixture, and otherwise of its block.
+        wholes = self.experts_in(source.block) or [source.block]
+        if source.expert not in [whole.expert for whole in wholes]:
+            return False
+        run = self.circuits_of(source)
+        return source.unit < run.stop - run.start
 
     def _unknown(self, name: str) -> InputError:
         last_layer = self._spec.layers - 1
         last_head = Source("head", last_layer, self._spec.heads - 1)
-        last_neuron = Source("neuron", last_layer, self._spec.neurons - 1)
+        first_neuron = self.circuit_in(Source("mlp", 0), 0)
+        last_neuron = self.circuit_in(self.blocks[-1], self.units_in(self.blocks[-1]) - 1)
+        kinds = [f"a head (L0.H0 to {last_head})", f"a neuron ({first_neuron} to {last_neuron})"]
+        if experts := self.experts:
+            routed = [expert for expert in experts if expert.expert != SHARED]
+            shared = f", or {experts[-1]}" if experts[-1].expert == SHARED else ""
+            kinds.append(f"an expert ({routed[0]} to {routed[-1]}{shared})")
         return InputError(
-            f"unknown source {name!r:.60}; use a head (L0.H0 to {last_head}), a neuron (L0.N0 to {last_neuron}) "
-            f"or a block (embed, L0.attn to {self.blocks[-1]})"
+            f"unknown source {name!r:.60}; use {', '.join(kinds)} or a block (embed, L0.attn to {self.blocks[-1]})"
         )
 
     def number(self, source: Source) -> int:
+        """Of a block, a head or a neuron."""
+        assert source.kind != "expert", "an expert is a run of numbers"
         if source.unit is None:
             return self.circuit_count + source.step
-        return self._runs[source.block].start + source.unit
+        return self.circuits_of(source).start + source.unit
+
+    def numbers(self, sources: Sequence[Source]) -> list[int]:
+        """Of several sources together. An expert gives those of all its neurons."""
+        numbers: list[int] = []
+        for source in sources:
+            if source.kind == "expert":
+                run = self.circuits_of(source)
+                numbers += range(run.start, run.stop)
+            else:
+                numbers.append(self.number(source))
+        return numbers
 
     def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The step of each numbered source, and its unit or WHOLE_BLOCK. Both have the shape of `numbers`."""
@@ -240,7 +326,7 @@ class SourceIndex:
         sources = []
         for step, unit in zip(steps.tolist(), units.tolist()):
             block = self.blocks[step]
-            sources.append(block if unit == WHOLE_BLOCK else block.circuit(unit))
+            sources.append(block if unit == WHOLE_BLOCK else self.circuit_in(block, unit))
         return sources
 
     def names(self, numbers: np.ndarray) -> list[str]:

@@ -16,6 +16,14 @@ another of the same shape. Returning None keeps the value.
 | `mlp`        | the MLP's write                             | [batch, positions, width]             |
 
 Only families with a norm after each sublayer have the two scales, and there a write comes after that norm.
+
+In a mixture of experts, `neurons` holds only the active neurons, as experts.py explains. Three sites come before it:
+
+| Site             | Value                                                  | Shape                              |
+|------------------|--------------------------------------------------------|------------------------------------|
+| `router`         | the router's logits                                    | [batch, positions, experts]        |
+| `experts`        | the chosen experts' numbers, the lowest first          | [batch, positions, chosen]         |
+| `expert_weights` | their weights, and last that of any shared expert      | [batch, positions, chosen (+ 1)]   |
 """
 
 from collections.abc import Callable, Collection
@@ -25,11 +33,12 @@ from maslov.core.backend import Array
 from maslov.core.errors import InputError, require_choice
 from maslov.model.source import EMBED, Source
 
-SITES = ("embed", "scores", "pattern", "heads", "attn", "neurons", "mlp", "attn_scale", "mlp_scale")
+ROUTER_SITES = ("router", "experts", "expert_weights")
+SITES = ("embed", "scores", "pattern", "heads", "attn", "neurons", "mlp", "attn_scale", "mlp_scale", *ROUTER_SITES)
 ACTIVATION_SITES = ("heads", "neurons")
 SCALE_SITES = ("attn_scale", "mlp_scale")
 WRITE_SITES = ("embed", "attn", "mlp")
-MLP_SITES = ("neurons", "mlp_scale", "mlp")
+MLP_SITES = (*ROUTER_SITES, "neurons", "mlp_scale", "mlp")
 
 Tap = Callable[[str, int, Array], Array | None]
 
@@ -42,7 +51,8 @@ class SiteTap:
     spares that, unless they include `scores` or `pattern`.
 
     Args:
-        sites: Some of embed, scores, pattern, heads, attn_scale, attn, neurons, mlp_scale and mlp.
+        sites: Some of embed, scores, pattern, heads, attn_scale, attn, neurons, mlp_scale and mlp. A mixture
+            of experts has router, experts and expert_weights too.
         tap: A function `(site, layer, value)` that returns a new value, or None to keep it.
         layers: The layers at which it is called. By default, all of them.
 

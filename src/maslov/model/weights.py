@@ -11,17 +11,18 @@ import numpy as np
 
 from maslov.core.backend import Array, Backend
 from maslov.core.errors import InputError
-from maslov.model.matrix import DenseMatrix, Linear, Matrix
+from maslov.model.experts import Expert, MixtureBlock
+from maslov.model.matrix import DenseMatrix, Linear, Matrix, change_as_saved, with_scale, without_scale
 from maslov.model.norm import Norm
-from maslov.model.source import Source, SourceIndex
-from maslov.model.spec import Spec
+from maslov.model.source import Source, SourceIndex, mixture_of
+from maslov.model.spec import Mixture, Spec
 
 Shapes = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The weights of one sublayer: an attention block or an MLP."""
+    """The weights of one sublayer: an attention block or a plain MLP."""
 
     source: Source
     norm: Norm | None  # of what it reads
@@ -34,15 +35,16 @@ class Block:
 
     @property
     def matrices(self) -> dict[str, Matrix]:
-        """By the names of their arrays."""
+        """As they were saved, by the names of their arrays."""
         linears = {"in": self.into, "gate": self.gate, "out": self.out}
-        return {f"{self.source}.{part}": linear.matrix for part, linear in linears.items() if linear is not None}
+        present = {part: linear.matrix for part, linear in linears.items() if linear is not None}
+        return {f"{self.source}.{part}": without_scale(matrix) for part, matrix in present.items()}
 
     def with_matrices(self, change: Callable[[Matrix], Matrix]) -> "Block":
         """A copy with `change` made to each matrix. Norms and biases stay as they are."""
 
         def changed(linear: Linear) -> Linear:
-            return Linear(change(linear.matrix), linear.bias)
+            return Linear(change_as_saved(linear.matrix, change), linear.bias)
 
         gate = None if self.gate is None else changed(self.gate)
         return replace(self, into=changed(self.into), gate=gate, out=changed(self.out))
@@ -52,7 +54,7 @@ class Block:
 class Weights:
     embed: Matrix  # [vocabulary, width]
     positions: Matrix | None  # [context, width], where positions are learned
-    blocks: tuple[Block, ...]  # the sublayers, in the order in which they run
+    blocks: tuple[Block | MixtureBlock, ...]  # the sublayers, in the order in which they run
     norm: Norm  # the final one
     unembed: Matrix  # [vocabulary, width]
 
@@ -61,17 +63,24 @@ class Weights:
         """Put the arrays on the backend's device."""
         parts = _Parts(spec, arrays, backend)
         embed = parts.matrix("embed")
+        unembed = parts.matrix("unembed") if "unembed" in arrays else embed
         return cls(
             embed=embed,
             positions=parts.matrix("positions") if "positions" in arrays else None,
             blocks=tuple(parts.block(source) for source in SourceIndex(spec).sublayers),
             norm=parts.norm("norm"),
-            unembed=parts.matrix("unembed") if "unembed" in arrays else embed,
+            unembed=with_scale(unembed, spec.logit_scale),
         )
 
-    def block(self, source: Source) -> Block:
+    def block(self, source: Source) -> Block | MixtureBlock:
         """The weights of the sublayer that `source` is, or is a part of."""
         return self.blocks[source.step - 1]  # step 0 is the embedding
+
+    def plain_block(self, source: Source) -> Block:
+        """The same, for a sublayer that is known not to be a mixture of experts."""
+        block = self.block(source)
+        assert isinstance(block, Block)
+        return block
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,16 +89,41 @@ class _Parts:
     arrays: Mapping[str, np.ndarray]
     backend: Backend
 
-    def block(self, source: Source) -> Block:
+    def block(self, source: Source) -> Block | MixtureBlock:
+        mixture = mixture_of(self.spec, source)
+        if mixture is not None:
+            return self._mixture_block(source, mixture)
         return Block(
             source=source,
             norm=self._optional_norm(f"{source}.norm"),
             into=self._linear(f"{source}.in"),
             gate=self._linear(f"{source}.gate") if f"{source}.gate" in self.arrays else None,
-            out=self._linear(f"{source}.out"),
+            out=self._linear(f"{source}.out", self.spec.write_scale),
             post_norm=self._optional_norm(f"{source}.post_norm"),
             query_norm=self._optional_norm(f"{source}.query_norm"),
             key_norm=self._optional_norm(f"{source}.key_norm"),
+        )
+
+    def _mixture_block(self, source: Source, mixture: Mixture) -> MixtureBlock:
+        shared = None
+        shared_router = None
+        if mixture.shared_neurons:
+            shared = Expert(
+                gate=self.matrix(f"{source}.shared.gate"),
+                into=self.matrix(f"{source}.shared.in"),
+                out=with_scale(self.matrix(f"{source}.shared.out"), self.spec.write_scale),
+            )
+            shared_router = self._linear(f"{source}.shared.router")
+        return MixtureBlock(
+            source=source,
+            backend=self.backend,
+            mixture=mixture,
+            norm=self.norm(f"{source}.norm"),
+            router=self._linear(f"{source}.router"),
+            all_into=self.matrix(f"{source}.experts.in"),
+            all_out=with_scale(self.matrix(f"{source}.experts.out"), self.spec.write_scale),
+            shared=shared,
+            shared_router=shared_router,
         )
 
     def matrix(self, name: str) -> Matrix:
@@ -107,8 +141,11 @@ class _Parts:
     def _optional_norm(self, name: str) -> Norm | None:
         return self.norm(name) if name in self.arrays else None
 
-    def _linear(self, name: str) -> Linear:
-        return Linear(self.matrix(name), self._bias(name))
+    def _linear(self, name: str, scale: float = 1.0) -> Linear:
+        bias = self._bias(name)
+        if bias is not None and scale != 1:
+            bias = bias * scale
+        return Linear(with_scale(self.matrix(name), scale), bias)
 
     def _bias(self, name: str) -> Array | None:
         bias = self.arrays.get(f"{name}.bias")
@@ -117,21 +154,26 @@ class _Parts:
 
 def check_arrays(spec: Spec, arrays: Mapping[str, np.ndarray]) -> None:
     """Refuse weights that do not fit the spec. Biases are optional, and so is a tied unembedding."""
-    with_optional_bias = _shapes_that_may_have_a_bias(spec)
-    required = _shapes_without_bias(spec) | with_optional_bias
-    optional = {f"{name}.bias": shape[:1] for name, shape in with_optional_bias.items()}
-    optional["unembed"] = required["embed"]
-
-    for name in required:
+    for name in _shapes_without_bias(spec) | _shapes_that_may_have_a_bias(spec):
         if name not in arrays:
             raise InputError(f"the model lacks the weight {name}; fetch or convert it again")
+    shapes = weight_shapes(spec)
     for name, array in arrays.items():
-        shape = required.get(name) or optional.get(name)
+        shape = shapes.get(name)
         if array.shape != shape or array.dtype != np.float32:
             raise InputError(
                 f"the weight {name} is {array.dtype} {array.shape}, but the config implies float32 {shape}; "
                 "check that config and weights belong together"
             )
+
+
+def weight_shapes(spec: Spec) -> Shapes:
+    """Every weight that a model of this spec may have, the optional ones too."""
+    with_optional_bias = _shapes_that_may_have_a_bias(spec)
+    shapes = _shapes_without_bias(spec) | with_optional_bias
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in with_optional_bias.items()}
+    shapes["unembed"] = shapes["embed"]
+    return shapes
 
 
 def _shapes_without_bias(spec: Spec) -> Shapes:
@@ -145,6 +187,22 @@ def _shapes_without_bias(spec: Spec) -> Shapes:
             over_all_heads = spec.query_norm == "all"
             shapes[f"{block}.query_norm"] = (spec.query_width if over_all_heads else spec.head_width,)
             shapes[f"{block}.key_norm"] = (spec.key_width if over_all_heads else spec.head_width,)
+        if mixture := mixture_of(spec, block):
+            shapes |= _mixture_shapes(block, mixture, spec.width)
+    return shapes
+
+
+def _mixture_shapes(block: Source, mixture: Mixture, width: int) -> Shapes:
+    shapes: Shapes = {
+        f"{block}.router": (mixture.experts, width),
+        f"{block}.experts.in": (mixture.experts * 2 * mixture.neurons, width),
+        f"{block}.experts.out": (mixture.experts * width, mixture.neurons),
+    }
+    if mixture.shared_neurons:
+        shapes[f"{block}.shared.router"] = (1, width)
+        shapes[f"{block}.shared.gate"] = (mixture.shared_neurons, width)
+        shapes[f"{block}.shared.in"] = (mixture.shared_neurons, width)
+        shapes[f"{block}.shared.out"] = (width, mixture.shared_neurons)
     return shapes
 
 
@@ -156,7 +214,7 @@ def _shapes_that_may_have_a_bias(spec: Spec) -> Shapes:
         if block.is_attention:
             shapes[f"{block}.in"] = (spec.query_width + 2 * spec.key_width, spec.width)
             shapes[f"{block}.out"] = (spec.width, spec.query_width)
-        else:
+        elif mixture_of(spec, block) is None:
             shapes[f"{block}.in"] = (spec.neurons, spec.width)
             shapes[f"{block}.out"] = (spec.width, spec.neurons)
             if spec.gated:

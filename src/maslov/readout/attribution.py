@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array
-from maslov.model.recording import Recording, SublayerRecord
+from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,30 +35,48 @@ def block_attributions(recording: Recording, directions: Array) -> np.ndarray:
 
 
 def unscaled_circuit_attributions(recording: Recording, directions: Array, which: Array) -> Array:
-    """Every head and neuron, for decision i along directions[which[i]]: [decisions, circuits].
+    """Every head and neuron, for decision i along directions[which[i]]: [decisions, places].
 
     Decisions share tokens, so each distinct direction, [distinct, width], is pulled back only once. The final
     norm's scale is left out. It is one positive factor for each decision, so it changes no rank and no ratio.
     """
     backend = recording.backend
     pulled = recording.final_norm.norm.pull_back_unscaled(directions)
-    attributions = backend.empty(len(recording), recording.sources.circuit_count)
+    attributions = backend.empty(len(recording), recording.place_count)
     for sublayer in recording.sublayers:
-        worth = sublayer.pull_back(pulled)[which]  # [decisions, activations], of one unit of each
-        circuits = recording.sources.circuits_of(sublayer.source)
-        if sublayer.source.is_attention:
-            attributions[:, circuits] = _summed_by_head(recording, sublayer, worth)
+        places = recording.places[sublayer.source]
+        # `worth` is [decisions, activations]: what one unit of each adds.
+        if isinstance(sublayer, MixtureRecord):
+            worth = sublayer.block.pull_back(pulled, which, sublayer.chosen)
+            backend.xp.multiply(worth, sublayer.activations, out=attributions[:, places])
+        elif sublayer.source.is_attention:
+            worth = sublayer.pull_back(pulled)[which]
+            attributions[:, places] = _summed_by_head(recording, sublayer, worth)
         else:
-            backend.xp.multiply(worth, sublayer.scaled_activations, out=attributions[:, circuits])
+            worth = sublayer.pull_back(pulled)[which]
+            backend.xp.multiply(worth, sublayer.scaled_activations, out=attributions[:, places])
     return attributions
+
+
+def expert_attributions(recording: Recording, sublayer: MixtureRecord, directions: Array) -> np.ndarray:
+    """Along each decision's own direction, [decisions, width]. The result has the shape of the experts' weights."""
+    backend = recording.backend
+    mixture = sublayer.block.mixture
+    pulled = recording.final_norm.pull_back(directions)
+    worth = sublayer.block.pull_back(pulled, backend.put(np.arange(len(recording))), sublayer.chosen)
+    by_neuron = backend.get(worth * sublayer.activations).astype(np.float64)  # [decisions, active neurons]
+    first_neurons = mixture.neurons * np.arange(sublayer.weights.shape[1])
+    return np.add.reduceat(by_neuron, first_neurons, axis=1)
 
 
 def head_attributions(recording: Recording, directions: Array) -> np.ndarray:
     """Along each decision's own direction, [decisions, width]. The result is [decisions, layers, heads]."""
     backend = recording.backend
     pulled = recording.final_norm.pull_back(directions)
-    attention = [sublayer for sublayer in recording.sublayers if sublayer.source.is_attention]
-    layers = [_summed_by_head(recording, sublayer, sublayer.pull_back(pulled)) for sublayer in attention]
+    layers = []
+    for sublayer in recording.sublayers:
+        if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
+            layers.append(_summed_by_head(recording, sublayer, sublayer.pull_back(pulled)))
     return backend.get(backend.xp.stack(layers, 1))
 
 
@@ -68,9 +86,10 @@ def _summed_by_head(recording: Recording, sublayer: SublayerRecord, worth: Array
     return recording.backend.dots(worth.reshape(by_head), sublayer.scaled_activations.reshape(by_head))
 
 
-def circuit_writes(recording: Recording, circuits: np.ndarray) -> CircuitWrites:
-    """The vectors of a few circuits of each decision, given by their numbers: [decisions, k]."""
+def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
+    """The vectors of a few circuits of each decision, given by their places in the recording: [decisions, k]."""
     backend = recording.backend
+    circuits = recording.circuits_at(places)
     count, k = circuits.shape
 
     # One entry for each pair of a decision and a circuit, so that a block serves all its entries at once.
@@ -81,8 +100,8 @@ def circuit_writes(recording: Recording, circuits: np.ndarray) -> CircuitWrites:
     for step in np.unique(steps).tolist():
         sublayer = recording.sublayer(recording.sources.blocks[step])
         entries = np.flatnonzero(steps == step)
-        activations = sublayer.scaled_activations
-        if sublayer.source.is_attention:
+        if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
+            activations = sublayer.scaled_activations
             head_width = activations.shape[1] // recording.sources.units_in(sublayer.source)
             for head in np.unique(units[entries]).tolist():
                 of_head = entries[units[entries] == head]
@@ -90,9 +109,15 @@ def circuit_writes(recording: Recording, circuits: np.ndarray) -> CircuitWrites:
                 outputs = activations[backend.put(decisions[of_head]), inputs]
                 writes[backend.put(of_head)] = sublayer.with_gain(sublayer.out.matrix.apply(outputs, inputs))
         else:
-            strength = activations[backend.put(decisions[entries]), backend.put(units[entries])]
             neurons, which = np.unique(units[entries], return_inverse=True)
-            columns = sublayer.with_gain(sublayer.out.matrix.columns(backend.put(neurons)))
+            if isinstance(sublayer, MixtureRecord):
+                activations = sublayer.activations
+                columns = sublayer.block.columns(neurons)
+            else:
+                activations = sublayer.scaled_activations
+                columns = sublayer.with_gain(sublayer.out.matrix.columns(backend.put(neurons)))
+            own_places = places.ravel()[entries] - recording.places[sublayer.source].start
+            strength = activations[backend.put(decisions[entries]), backend.put(own_places)]
             writes[backend.put(entries)] = columns[backend.put(which)] * strength[:, None]
             strengths[backend.put(entries)] = strength
 

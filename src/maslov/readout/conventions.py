@@ -1,7 +1,8 @@
 """The two conventions: which heads and neurons are scored, which of them are top, and how widely the logit is spread.
 
 `centred` scores them all, and takes the 12 of largest attribution. `paper` does what produced the paper's tables: it
-scores only the loudest, and takes the 6 best heads and the 6 best neurons among those.
+scores only the loudest, and takes the 6 best heads and the 6 best neurons among those. In a mixture of experts, both
+score only the neurons of the chosen experts.
 """
 
 from dataclasses import dataclass
@@ -19,13 +20,13 @@ PAPER_NEURONS = 16  # in each layer
 
 @dataclass(frozen=True, eq=False)
 class CircuitScores:
-    top: np.ndarray  # [decisions, at most 12], circuits' numbers, the largest attribution first
+    top: np.ndarray  # [decisions, at most 12], circuits' places in the recording, the largest attribution first
     pr: np.ndarray  # [decisions]
     pr_signed: np.ndarray  # [decisions]
 
 
 def score_circuits(recording: Recording, attributions: Array, convention: str) -> CircuitScores:
-    """`attributions` is [decisions, circuits]."""
+    """`attributions` is [decisions, places]."""
     backend = recording.backend
     if convention == "centred":
         scored = attributions
@@ -48,7 +49,7 @@ def _best_among(backend: Backend, attributions: Array, circuits: Array, count: i
 
 
 def _loudest_heads(recording: Recording) -> Array:
-    """The heads whose outputs have the largest norm: [decisions, at most 64]. Heads have the first numbers."""
+    """The heads whose outputs have the largest norm: [decisions, at most 64]. Heads have the first places."""
     backend = recording.backend
     squared_norms = []
     for sublayer in recording.sublayers:
@@ -65,7 +66,7 @@ def _loudest_neurons(recording: Recording) -> Array:
     for sublayer in recording.sublayers:
         if not sublayer.source.is_attention:
             units = backend.top(abs(sublayer.activations), PAPER_NEURONS)
-            neurons.append(units + recording.sources.circuits_of(sublayer.source).start)
+            neurons.append(units + recording.places[sublayer.source].start)
     return backend.xp.concatenate(neurons, 1)
 
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from maslov.core.backend import row_slices
+from maslov.model.experts import MixtureBlock, active_units
 from maslov.model.model import Model
 from maslov.model.recorder import record
-from maslov.model.recording import Recording, SublayerRecord
+from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
 from maslov.model.source import EMBED, FINAL_BIAS, Source
 from maslov.model.unembedding import require_finite
 from maslov.text.contexts import Contexts
@@ -27,24 +28,40 @@ def last_decision(model: Model, ids: np.ndarray) -> tuple[Recording, np.ndarray]
     return recording, logits
 
 
-def sources_at_level(model: Model, level: str) -> list[Source]:
-    """The sources, in the order of `source_vectors`. A bias that the model lacks is no source."""
+def sources_at_level(model: Model, level: str, recording: Recording | None = None) -> list[Source]:
+    """The sources, in the order of `source_vectors`. A bias that the model lacks is no source.
+
+    A mixture's neurons are those that are active at the `recording`'s first decision. Without one, the first experts
+    stand in for the chosen ones, which is enough for counting the sources.
+    """
     weights = model.kernel.weights
     sources = [EMBED]
-    for block in model.sources.sublayers:
-        if block.kind not in SPLIT_KINDS[level]:
-            sources.append(block)
-            continue
-        sources += [block.circuit(unit) for unit in range(model.sources.units_in(block))]
-        if weights.block(block).out.bias is not None:
-            sources.append(block.output_bias)
+    for block in weights.blocks:
+        source = block.source
+        if source.kind not in SPLIT_KINDS[level]:
+            sources.append(source)
+        elif isinstance(block, MixtureBlock):
+            sources += [model.sources.circuit_in(source, unit) for unit in _active_units(block, recording)]
+        else:
+            sources += [source.circuit(unit) for unit in range(model.sources.units_in(source))]
+            if block.out.bias is not None:
+                sources.append(source.output_bias)
     if weights.norm.bias is not None:
         sources.append(FINAL_BIAS)
     return sources
 
 
-def source_names(model: Model, level: str) -> list[str]:
-    return [source.name for source in sources_at_level(model, level)]
+def _active_units(block: MixtureBlock, recording: Recording | None) -> list[int]:
+    chosen = np.arange(block.mixture.chosen)[None]
+    if recording is not None:
+        sublayer = recording.sublayer(block.source)
+        assert isinstance(sublayer, MixtureRecord)
+        chosen = recording.backend.get(sublayer.chosen[:1])
+    return active_units(block.mixture, chosen)[0].tolist()
+
+
+def source_names(model: Model, level: str, recording: Recording | None = None) -> list[str]:
+    return [source.name for source in sources_at_level(model, level, recording)]
 
 
 def source_vectors(model: Model, recording: Recording, level: str) -> Iterator[np.ndarray]:
@@ -68,11 +85,27 @@ def _writes(recording: Recording, part: slice, level: str) -> Iterator[np.ndarra
     """What the sources add to the residual at some decisions, a few sources at a time: [decisions, some, width]."""
     yield recording.backend.get(recording.embedding[part]).astype(np.float64)[:, None]
     for sublayer in recording.sublayers:
+        if isinstance(sublayer, MixtureRecord):
+            yield _mixture_writes(recording, sublayer, part, level)
+            continue
         for writes in _before_post_norm(recording, sublayer, part, level):
             if sublayer.post_norm is None:
                 yield writes
             else:
                 yield sublayer.post_norm.on_host(np.float64).at(part).apply(writes)
+
+
+def _mixture_writes(recording: Recording, sublayer: MixtureRecord, part: slice, level: str) -> np.ndarray:
+    get = recording.backend.get
+    activations = get(sublayer.activations[part]).astype(np.float64)  # [decisions, active neurons]
+    units = active_units(sublayer.block.mixture, get(sublayer.chosen[part]))  # the same shape
+    met, which = np.unique(units, return_inverse=True)
+    columns = get(sublayer.block.columns(met)).astype(np.float64)  # [met, width]
+    if sublayer.source.kind in SPLIT_KINDS[level]:
+        return activations[:, :, None] * columns[which]
+    of_met = np.zeros((len(activations), len(met)))
+    np.put_along_axis(of_met, which, activations, axis=1)
+    return (of_met @ columns)[:, None]
 
 
 def _before_post_norm(recording: Recording, sublayer: SublayerRecord, part: slice, level: str) -> Iterator[np.ndarray]:

@@ -46,6 +46,8 @@ class Anatomy:
     competition: Competition
     blocks: BlockParts
     top: TopCircuits
+    towards_token: Array  # [decisions, width], the direction of attributions
+    along_margin: Array  # [decisions, width], that of pivotalities
 
 
 class Reader:
@@ -74,7 +76,7 @@ class Reader:
         top = self._top_circuits(recording, competition, along_margin, own_argmaxes)
         columns = competition.columns | blocks.columns | top.columns
         columns["coherence"] = self._cosines(towards_token, towards_runner_up)
-        return Anatomy(columns, competition, blocks, top)
+        return Anatomy(columns, competition, blocks, top, towards_token, along_margin)
 
     def _blocks(
         self, recording: Recording, competition: Competition, towards_token: Array, along_margin: Array
@@ -100,7 +102,7 @@ class Reader:
         backend = self._backend
         distinct_tokens, which = np.unique(competition.tokens, return_inverse=True)
         directions = self._unembedding.directions(backend.put(distinct_tokens), self._centred)
-        unscaled = unscaled_circuit_attributions(recording, directions, backend.put(which))  # [decisions, circuits]
+        unscaled = unscaled_circuit_attributions(recording, directions, backend.put(which))  # [decisions, places]
         scores = score_circuits(recording, unscaled, self._convention)
         scaled = backend.take(unscaled, backend.put(scores.top)) * recording.final_norm.scale
         attributions = backend.get(scaled).astype(np.float64)
@@ -119,13 +121,13 @@ class Reader:
             "pr": scores.pr,
             "pr_signed": scores.pr_signed,
             "mu": supports.sum(1),
-            "top_source": np.array(recording.sources.names(scores.top[:, 0]), object),
+            "top_source": np.array(recording.sources.names(top.circuits[:, 0]), object),
             "top_dla": attributions[:, 0],
             "top_pivotality": pivotalities[:, 0],
             "top_supports": supports[:, 0],
         }
         return TopCircuits(
-            numbers=scores.top,
+            numbers=top.circuits,
             attributions=attributions,
             pivotalities=pivotalities,
             writes=top.writes,

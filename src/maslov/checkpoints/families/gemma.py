@@ -8,7 +8,7 @@ import numpy as np
 from maslov.checkpoints.families import llama, olmo2
 from maslov.checkpoints.families.layout import Layout, layer_count
 from maslov.checkpoints.families.rope_settings import read_rope
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, NotInKernel
 from maslov.model.spec import Rope, Spec
 
 SHARED_DEFAULTS: dict[str, Any] = llama.DEFAULTS | {
@@ -82,7 +82,7 @@ def _gemma3_rope(config: dict[str, Any], parameters: dict[str, Any], base: float
     head_width = llama.head_width_of(config)
     rope = read_rope(parameters, head_width, context=config["max_position_embeddings"], base=base)
     if rope.long_after or rope.width != head_width:
-        raise InputError("longrope and partial rope are not supported for Gemma 3; use its own rope")
+        raise NotInKernel("longrope and partial rope are not supported for Gemma 3; use its own rope")
     return rope
 
 

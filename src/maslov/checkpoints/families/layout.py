@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, NotInKernel
 from maslov.model.spec import MOST_LAYERS, Spec
 
 # maslov's name for each of transformers' activations
@@ -71,7 +71,7 @@ def layer_count(value: Any) -> int:
 def activation(name: str) -> str:
     """maslov's name for a config's activation."""
     if name not in ACTIVATION_NAMES:
-        raise InputError(f"the activation {name!r} is not supported; use one of {', '.join(ACTIVATION_NAMES)}")
+        raise NotInKernel(f"the activation {name!r} is not supported; use one of {', '.join(ACTIVATION_NAMES)}")
     return ACTIVATION_NAMES[name]
 
 

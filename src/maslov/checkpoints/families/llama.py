@@ -5,7 +5,7 @@ from typing import Any
 
 from maslov.checkpoints.families.layout import Layout, activation, end_ids, layer_count
 from maslov.checkpoints.families.rope_settings import read_rope, rope_parameters
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, NotInKernel
 from maslov.model.spec import Rope, Spec
 
 Windows = tuple[int | None, ...]  # [layers], how many keys a query sees; None for all
@@ -63,7 +63,7 @@ def windows_of(config: dict[str, Any], window: int | None, sliding_layers: Conta
 
     for layer_type in layer_types:
         if layer_type not in ("full_attention", "sliding_attention"):
-            raise InputError(f"the layer type {layer_type!r} is not supported; use full or sliding attention")
+            raise NotInKernel(f"the layer type {layer_type!r} is not supported; use full or sliding attention")
     if window is None and "sliding_attention" in layer_types:
         raise InputError("layer_types has sliding attention but no window; set use_sliding_window and sliding_window")
     return tuple(window if layer_type == "sliding_attention" else None for layer_type in layer_types)
@@ -91,7 +91,7 @@ def spec_of(config: dict[str, Any], windows: Windows | None = None, rope: Rope |
     if rope is None:
         rope = rope_of(config, rope_parameters(config))
         if rope.width != head_width:
-            raise InputError(f"partial_rotary_factor is not supported for {config['model_type']}; use full rope")
+            raise NotInKernel(f"partial_rotary_factor is not supported for {config['model_type']}; use full rope")
     return Spec(
         family=config["model_type"],
         layers=layers,
@@ -136,7 +136,8 @@ def layout_of(
         attention = f"{theirs}.self_attn"
         layout.add(f"{ours}.attn.in", f"{attention}.q_proj", f"{attention}.k_proj", f"{attention}.v_proj", bias=in_bias)
         layout.add(f"{ours}.attn.out", f"{attention}.o_proj", bias=out_bias)
-        layout.add(f"{ours}.mlp.gate", f"{theirs}.mlp.gate_proj", bias=mlp_bias)
-        layout.add(f"{ours}.mlp.in", f"{theirs}.mlp.up_proj", bias=mlp_bias)
-        layout.add(f"{ours}.mlp.out", f"{theirs}.mlp.down_proj", bias=mlp_bias)
+        if spec.mixture_in(layer) is None:
+            layout.add(f"{ours}.mlp.gate", f"{theirs}.mlp.gate_proj", bias=mlp_bias)
+            layout.add(f"{ours}.mlp.in", f"{theirs}.mlp.up_proj", bias=mlp_bias)
+            layout.add(f"{ours}.mlp.out", f"{theirs}.mlp.down_proj", bias=mlp_bias)
     return layout

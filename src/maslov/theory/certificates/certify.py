@@ -89,11 +89,11 @@ def certify(
     require_within("controls", controls, 0, MOST_CONTROLS)
     if out is not None:
         check_destination(Path(out))
-    names = source_names(model, level)
-    kept = None if keep is None else _places_of(keep, names, level)
     ids = read_prompt(model.tokenizer, prompt, model.spec.context, chat).ids
 
     recording, logits = last_decision(model, ids)
+    names = source_names(model, level, recording)
+    kept = None if keep is None else _places_of(keep, names, level)
     token, runner_up = np.argsort(-logits, kind="stable")[:2].tolist()
     vectors = next(source_vectors(model, recording, level))  # [sources, width]
     contest = Contest.of_vectors(vectors, model.host_unembedding, token)

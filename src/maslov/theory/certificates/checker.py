@@ -110,7 +110,7 @@ def _verdict(model: Model, certificate: Certificate, time_limit: float, progress
         require_token(model, certificate.token_id)
         require(_is_near_top(certificate.token_id, fresh.logits), "its token is not the model's")
 
-        sources = rebuild_sources(model, claimed, certificate.level)
+        sources = rebuild_sources(model, claimed, fresh.experts, certificate.level)
         require(sources.names == certificate.sources, "its sources are not those of this model")
         claims = ClaimChecker(model, certificate, sources)
         claims.check(time_limit, progress)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array
+from maslov.model.experts import MixtureBlock
 from maslov.model.model import Model
 from maslov.model.source import EMBED, FINAL_BIAS, Source
 from maslov.model.taps import (
@@ -60,6 +61,7 @@ class Activity:
 class Replay:
     activity: Activity
     logits: np.ndarray  # [vocabulary]
+    experts: dict[Source, list[int]]  # those that each mixture chose; a certificate's activations must be theirs
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +86,13 @@ def replay(model: Model, ids: list[int]) -> Replay:
 
     activations = []
     write_scales = []
+    experts = {}
     for block in model.sources.sublayers:
         activations.append(seen[activation_site(block), block.layer])
-        if weights.block(block).post_norm is not None:
+        block_weights = weights.block(block)
+        if isinstance(block_weights, MixtureBlock):
+            experts[block] = seen["experts", block.layer].astype(int).tolist()
+        elif block_weights.post_norm is not None:
             write_scales.append(seen[scale_site(block), block.layer].item())
 
     writes = [seen[write_site(block), block.layer] for block in model.sources.blocks]
@@ -102,7 +108,7 @@ def replay(model: Model, ids: list[int]) -> Replay:
         write_scales=write_scales,
         final_scale=final_scale,
     )
-    return Replay(activity, logits=model.host_unembedding @ final.astype(np.float32))
+    return Replay(activity, logits=model.host_unembedding @ final.astype(np.float32), experts=experts)
 
 
 def _values_at_last_position(model: Model, ids: list[int]) -> dict[tuple[str, int], np.ndarray]:
@@ -112,7 +118,7 @@ def _values_at_last_position(model: Model, ids: list[int]) -> dict[tuple[str, in
     def keep(site: str, layer: int, value: Array) -> None:
         seen[site, layer] = model.backend.get(value[0, -1]).astype(np.float64).ravel()
 
-    tap = SiteTap(WRITE_SITES + ACTIVATION_SITES + SCALE_SITES, keep)
+    tap = SiteTap((*WRITE_SITES, *ACTIVATION_SITES, *SCALE_SITES, "experts"), keep)
     with model.backend.computing():
         state = model.kernel.embed(np.array([ids]), tap)
         model.kernel.advance(state, tap=tap, last_only=True)
@@ -132,17 +138,19 @@ def drift_between(fresh: Activity, claimed: Activity) -> float:
     return float(np.max(drifts))  # unlike Python's max, this never passes over a NaN
 
 
-def rebuild_sources(model: Model, activity: Activity, level: Level) -> SourceVectors:
-    """Every source at this level, from the activity and the weights."""
+def rebuild_sources(model: Model, activity: Activity, experts: dict[Source, list[int]], level: Level) -> SourceVectors:
+    """Every source at this level, from the activity, the chosen experts and the weights."""
     sources = []
     vectors = []
-    for part in _sources_by_block(model, activity, level):
+    for part in _sources_by_block(model, activity, experts, level):
         sources += part.sources
         vectors.append(part.vectors)
     return SourceVectors(sources, np.concatenate(vectors))
 
 
-def _sources_by_block(model: Model, activity: Activity, level: Level) -> Iterator[SourceVectors]:
+def _sources_by_block(
+    model: Model, activity: Activity, experts: dict[Source, list[int]], level: Level
+) -> Iterator[SourceVectors]:
     """With their scales frozen, the norms only centre a write and multiply it by their gains and scales."""
     weights = model.host_weights
     final_gain = activity.final_scale * weights.norm.gain.astype(np.float64)  # [width]
@@ -150,12 +158,15 @@ def _sources_by_block(model: Model, activity: Activity, level: Level) -> Iterato
 
     write_scales = dict(zip(model.sources.sublayers, activity.write_scales))
     for block, activations in zip(weights.blocks, activity.activations):
-        sources, writes = _parts_of(model, block, activations)
+        if isinstance(block, MixtureBlock):
+            sources, writes = _neurons_of(model, block, activations, experts[block.source])
+        else:
+            sources, writes = _parts_of(model, block, activations)
         if block.source.kind not in SPLIT_KINDS[level]:
             sources = [block.source]
             writes = writes.sum(axis=0, keepdims=True)
         gain = final_gain
-        if block.post_norm is not None:
+        if isinstance(block, Block) and block.post_norm is not None:
             gain = final_gain * block.post_norm.gain * write_scales[block.source]
         yield SourceVectors(sources, _centred(model, writes) * gain)
 
@@ -177,6 +188,24 @@ def _parts_of(model: Model, block: Block, activations: np.ndarray) -> tuple[list
         sources.append(block.source.output_bias)
         writes = np.vstack([writes, block.out.bias])
     return sources, writes
+
+
+def _neurons_of(
+    model: Model, block: MixtureBlock, activations: np.ndarray, chosen: list[int]
+) -> tuple[list[Source], np.ndarray]:
+    """A mixture's active neurons, with what each writes: [active neurons, width]."""
+    names = model.sources.experts_in(block.source)
+    experts = {names[number]: block.expert(number) for number in chosen}
+    if block.shared is not None:
+        experts[names[-1]] = block.shared
+
+    sources = []
+    columns = []
+    for name, expert in experts.items():
+        own_columns = expert.out.to_numpy().T  # [neurons, width]
+        sources += [name.circuit(unit) for unit in range(len(own_columns))]
+        columns.append(own_columns)
+    return sources, np.concatenate(columns) * activations[:, None]
 
 
 def _centred(model: Model, x: np.ndarray) -> np.ndarray:

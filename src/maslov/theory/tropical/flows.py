@@ -10,7 +10,7 @@ import numpy as np
 
 from maslov.model.source import EMBED
 from maslov.theory.tropical.frozen_pass import FrozenPass
-from maslov.theory.tropical.frozen_sublayers import FrozenAttention, FrozenMlp
+from maslov.theory.tropical.frozen_sublayers import FrozenAttention
 
 LEAST_INFLOW = 1e-38  # keeps 0 / 0 out of a node into which nothing flows
 
@@ -41,7 +41,7 @@ class Flows:
             self._directions[sublayer.input_step] += at_input
 
             self._bias_flows[step] = np.vecdot(at_write, sublayer.bias_writes())
-            if isinstance(sublayer, FrozenMlp):
+            if not isinstance(sublayer, FrozenAttention):
                 self._mlp_flows[step] = np.vecdot(at_input, frozen.residuals[sublayer.input_step])
 
     @property

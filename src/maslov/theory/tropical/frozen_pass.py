@@ -15,13 +15,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array
+from maslov.model.experts import MixtureBlock
 from maslov.model.model import Model
 from maslov.model.norm import FrozenNorm
 from maslov.model.source import EMBED, Source
 from maslov.model.taps import SCALE_SITES, SiteTap, block_at
 from maslov.model.unembedding import require_finite
+from maslov.theory.tropical.frozen_mixture import FrozenMixture
 from maslov.theory.tropical.frozen_sublayers import FrozenAttention, FrozenMlp, NormedResidual
 from maslov.theory.tropical.link import Link, Links
+
+Frozen = FrozenAttention | FrozenMlp | FrozenMixture
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +50,14 @@ class FrozenPass:
         self.logits = self._unembed.apply(self._final.normed[-1:])[0]  # [vocabulary], at the last position
         require_finite(self.logits)
 
-        self.sublayers: list[FrozenAttention | FrozenMlp] = []  # in the order in which they run
+        self.sublayers: list[Frozen] = []  # in the order in which they run
         for stage in model.sources.stages[1:]:
             input_step = stage[0].step - 1  # the blocks of a stage all read the residual from before it
             for source in stage:
                 self.sublayers.append(_freeze(model, source, input_step, seen))
         self._by_step = {sublayer.step: sublayer for sublayer in self.sublayers}
 
-    def sublayer_at(self, step: int) -> FrozenAttention | FrozenMlp:
+    def sublayer_at(self, step: int) -> Frozen:
         """The sublayer that writes at this step."""
         return self._by_step[step]
 
@@ -86,17 +90,20 @@ class _SeenValues:
     residuals: list[np.ndarray]  # for each step, [positions, width]
     patterns: dict[Source, np.ndarray]  # for each attention block, [heads, queries, keys]
     post_norm_scales: dict[Source, np.ndarray]  # for each block that has a post-norm, [positions, 1]
+    experts: dict[Source, np.ndarray]  # for each mixture, the chosen ones: [positions, chosen]
+    expert_weights: dict[Source, np.ndarray]  # for each mixture, [positions, active experts]
 
 
 def _watch_pass(model: Model, ids: np.ndarray) -> _SeenValues:
     to_host = model.backend.get
-    seen = _SeenValues(residuals=[], patterns={}, post_norm_scales={})
+    seen = _SeenValues(residuals=[], patterns={}, post_norm_scales={}, experts={}, expert_weights={})
+    by_site = {"pattern": seen.patterns, "experts": seen.experts, "expert_weights": seen.expert_weights}
+    by_site |= dict.fromkeys(SCALE_SITES, seen.post_norm_scales)
 
     def keep(site: str, layer: int, value: Array) -> None:
-        kept = seen.patterns if site == "pattern" else seen.post_norm_scales
-        kept[block_at(site, layer)] = to_host(value[0])
+        by_site[site][block_at(site, layer)] = to_host(value[0])
 
-    tap = SiteTap(("pattern", *SCALE_SITES), keep)
+    tap = SiteTap(tuple(by_site), keep)
     with model.backend.computing():
         state = model.kernel.embed(ids[None])
         seen.residuals.append(to_host(state.residual[0]))
@@ -106,9 +113,12 @@ def _watch_pass(model: Model, ids: np.ndarray) -> _SeenValues:
     return seen
 
 
-def _freeze(model: Model, source: Source, input_step: int, seen: _SeenValues) -> FrozenAttention | FrozenMlp:
+def _freeze(model: Model, source: Source, input_step: int, seen: _SeenValues) -> Frozen:
     block = model.host_weights.block(source)
     residual = seen.residuals[input_step]
+    if isinstance(block, MixtureBlock):
+        chosen = seen.experts[source]
+        return FrozenMixture(model.spec, block, residual, input_step, chosen, seen.expert_weights[source])
     post_norm = None
     if block.post_norm is not None:
         post_norm = FrozenNorm(block.post_norm, seen.post_norm_scales[source])

@@ -146,7 +146,7 @@ class HeadWatcher(Memory):
     def _squared_writes(self, block: Source, unit: int, outputs: np.ndarray) -> np.ndarray:
         """The squared length of what a head writes for each of [..., head_width]."""
         head_width = self._model.spec.head_width
-        out_matrix = self._model.host_weights.block(block).out.matrix
+        out_matrix = self._model.host_weights.plain_block(block).out.matrix
         columns = out_matrix.columns(slice(unit * head_width, (unit + 1) * head_width))  # [head_width, width]
         gram = columns @ columns.T  # [head_width, head_width], which spares making each write at its full width
         return np.vecdot(outputs @ gram, outputs)

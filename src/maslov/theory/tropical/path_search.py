@@ -19,6 +19,7 @@ from maslov.algebra.tropical import tropical_product
 from maslov.model.matrix import ALL
 from maslov.model.source import EMBED
 from maslov.theory.tropical.flows import Flows
+from maslov.theory.tropical.frozen_mixture import FrozenMixture
 from maslov.theory.tropical.frozen_pass import FrozenPass
 from maslov.theory.tropical.frozen_sublayers import FrozenAttention, FrozenMlp
 from maslov.theory.tropical.link import Link, Links
@@ -100,7 +101,7 @@ def _one_edge_longer(
         )
 
     longer = [ending._replace(step=ending.step - 1, weight=ending.weight + weights.skips.item())]
-    if isinstance(sublayer, FrozenMlp):
+    if isinstance(sublayer, FrozenMlp | FrozenMixture):
         link = Link.of(layer, head=None, source=position, target=position)
         longer.append(along(link, weights.links.item()))
         return longer
@@ -134,7 +135,7 @@ def beam_paths(frozen: FrozenPass, direction: np.ndarray, width: int) -> list[Li
         beam = _Beam(_greatest_flows(waiting.pop(sublayer.step), width))
         before = sublayer.step - 1
         waiting[before] += beam.along_skip(frozen.residuals[before])
-        if isinstance(sublayer, FrozenMlp):
+        if isinstance(sublayer, FrozenMlp | FrozenMixture):
             waiting[sublayer.input_step] += beam.through_mlp(sublayer, frozen.residuals[sublayer.input_step])
         else:
             waiting[sublayer.input_step] += beam.through_heads(sublayer, width)
@@ -161,7 +162,7 @@ class _Beam:
             for ending, flow in zip(self._endings, flows)
         ]
 
-    def through_mlp(self, mlp: FrozenMlp, residual: np.ndarray) -> list[_BeamEnding]:
+    def through_mlp(self, mlp: FrozenMlp | FrozenMixture, residual: np.ndarray) -> list[_BeamEnding]:
         """`residual`, [positions, width], is the one that the MLP reads."""
         directions = mlp.pull_back(self._directions, self._positions)  # [endings, width]
         flows = np.vecdot(directions, residual[self._positions])  # [endings]

@@ -22,6 +22,7 @@ from maslov.views.trace.sentences import contrast_sentence, route_sentence, rule
 # Long arrays travel as whole numbers, which are shorter to write.
 UNITS_PER_LOGIT = 1000
 UNITS_PER_REACH = 100  # the section's drawing runs from -100 to 100
+EXPERTS_KEPT = 12  # of each decision
 
 
 class PassageRecord(NamedTuple):
@@ -52,6 +53,13 @@ class CircuitRecord(NamedTuple):
     agrees: int  # 1 if its own token is the model's, and else 0
 
 
+class ExpertRecord(NamedTuple):
+    name: str
+    weight: float
+    to_logit: float
+    to_margin: float
+
+
 class CellRecord(NamedTuple):
     token: str
     corners: list[int]  # x, y, x, y and so on, in UNITS_PER_REACH
@@ -74,6 +82,7 @@ class DecisionRecord(NamedTuple):
     rivals: list[RivalRecord]  # the model's own token first
     proposals: list[ProposalRecord]  # the store's prediction first
     circuits: list[CircuitRecord]
+    experts: list[ExpertRecord]  # the top ones; empty unless the model is a mixture
     block_leads: list[list[int]]  # [rivals after the first][blocks], in UNITS_PER_LOGIT
     leads: list[float]  # [rivals after the first], in logits: the sums of `block_leads` before rounding
     head_leads: list[list[int]]  # [layers][heads], over the runner-up, in UNITS_PER_LOGIT
@@ -88,6 +97,7 @@ FIELD_NAMES = {
     "rival": RivalRecord._fields,
     "proposal": ProposalRecord._fields,
     "circuit": CircuitRecord._fields,
+    "expert": ExpertRecord._fields,
     "cell": CellRecord._fields,
 }
 
@@ -114,6 +124,7 @@ def explorer(trace: Trace) -> str:
         convention=trace.convention,
         store=visible(str(trace.store)) if trace.store else None,
         routes=ROUTE_MEANINGS,
+        active_experts=len(last.experts),
         data=data,
     )
 
@@ -141,6 +152,7 @@ def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> Decisi
         rivals=_rival_records(decision),
         proposals=_proposal_records(detail),
         circuits=_circuit_records(decision),
+        experts=_expert_records(decision),
         block_leads=_in_units(detail.leads),
         leads=[round(sum(by_block), 4) for by_block in detail.leads],
         head_leads=_in_units(detail.heads),
@@ -187,6 +199,18 @@ def _circuit_records(decision: Decision) -> list[CircuitRecord]:
             agrees=int(circuit.own_argmax == decision.token_id),
         )
         for circuit in decision.circuits
+    ]
+
+
+def _expert_records(decision: Decision) -> list[ExpertRecord]:
+    return [
+        ExpertRecord(
+            name=expert.name,
+            weight=round(expert.weight, 3),
+            to_logit=round(expert.attribution, 3),
+            to_margin=round(expert.pivotality, 3),
+        )
+        for expert in decision.experts[:EXPERTS_KEPT]
     ]
 
 

@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from maslov.explanations.trace import Contrast, Decision, Trace
-from maslov.model.source import Source
+from maslov.model.source import SHARED, Source
 from maslov.views.stores import passage_text
-from maslov.views.terminal import Screen, quoted, route_text
+from maslov.views.terminal import Screen, counted, quoted, route_text
 from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
 from maslov.views.trace.sentences import contrast_sentence, probability, route_sentence, rule_sentence
 from maslov.views.trace.text import show_ending
@@ -20,7 +20,9 @@ SOURCE_MEANINGS = {
     "mlp": "layer {layer}'s MLP",
     "head": "head {unit} of layer {layer}",
     "neuron": "neuron {unit} of layer {layer}",
+    "expert": "{expert} of layer {layer}",
 }
+EXPERT_NEURON_MEANING = "neuron {unit} of {expert} in layer {layer}"
 
 
 def show_answer(screen: Screen, trace: Trace) -> None:
@@ -59,10 +61,15 @@ def _say_what_carried_it(screen: Screen, last: Decision, convention: str) -> Non
     else:
         origin = "a sum over the model's parts"
     circuits = {circuit.name: circuit.attribution for circuit in last.circuits}
+    experts = {expert.name: expert.attribution for expert in last.experts}
+    of_experts = ""
+    if experts:
+        of_experts = f"Among the {counted(len(experts), 'expert')} at work, they are {_largest_in_words(experts)}. "
     screen.say(
         Text("What carried it. ", "bold"),
         f"Its logit (its score) of {last.logit:.2f} is {origin}. ",
         f"The largest are {_largest_in_words(blocks)}. ",
+        of_experts,
         f"Among single heads and neurons, they are {_largest_in_words(circuits)}.",
     )
 
@@ -100,4 +107,7 @@ def _largest_in_words(parts: dict[str, float]) -> str:
 
 def _meaning_of(name: str) -> str:
     source = Source.parse(name)
-    return SOURCE_MEANINGS[source.kind].format(layer=source.layer, unit=source.unit)
+    is_expert_neuron = source.is_circuit and source.expert is not None
+    meaning = EXPERT_NEURON_MEANING if is_expert_neuron else SOURCE_MEANINGS[source.kind]
+    expert = "the shared expert" if source.expert == SHARED else f"expert {source.expert}"
+    return meaning.format(layer=source.layer, unit=source.unit, expert=expert)

@@ -6,6 +6,7 @@ from maslov.views.trace.parts import gap_parts, logit_parts, margin_parts, mean_
 from maslov.views.trace.text import show_whole_text
 
 BLOCKS_SHOWN = 8
+EXPERTS_SHOWN = 12
 BAR_WIDTH = 20
 
 
@@ -15,6 +16,8 @@ def show_tables(screen: Screen, trace: Trace) -> None:
     _show_decisions(screen, trace)
     _show_rivals(screen, last)
     _show_blocks(screen, last, trace.convention)
+    if last.experts:
+        _show_experts(screen, last)
     _show_circuits(screen, last, trace.against)
     if trace.against and trace.against.token_id != last.token_id:
         _show_contrast(screen, last, trace.against)
@@ -86,6 +89,20 @@ def _show_blocks(screen: Screen, last: Decision, convention: str) -> None:
         screen.note(f"  Taking {counted(last.blocks_to_flip, 'block')} out of this sum would flip the token (static).")
 
 
+def _show_experts(screen: Screen, last: Decision) -> None:
+    rows = []
+    for expert in last.experts[:EXPERTS_SHOWN]:
+        rows.append([expert.name, f"{expert.weight:.2f}", f"{expert.attribution:+.2f}", f"{expert.pivotality:+.2f}"])
+    if others := last.experts[EXPERTS_SHOWN:]:
+        to_logit = sum(expert.attribution for expert in others)
+        to_margin = sum(expert.pivotality for expert in others)
+        rows.append([counted(len(others), "other"), "", f"{to_logit:+.2f}", f"{to_margin:+.2f}"])
+
+    screen.heading("Top experts")
+    screen.table(["expert", ">router weight", ">to logit", ">to margin"], rows)
+    screen.note("  L3.E5 is expert 5 of layer 3. An expert that its router did not choose adds nothing.")
+
+
 def _show_circuits(screen: Screen, last: Decision, against: Contrast | None) -> None:
     header = ["head or neuron", ">to logit", ">to margin"]
     if against:
@@ -104,7 +121,8 @@ def _show_circuits(screen: Screen, last: Decision, against: Contrast | None) -> 
 
     screen.heading("Top heads and neurons")
     screen.table(header, rows)
-    screen.note("  L3.H2 is head 2 of layer 3, and L3.N117 is neuron 117 of its MLP.")
+    neuron = "L3.E5.N117 is neuron 117 of its expert 5" if last.experts else "L3.N117 is neuron 117 of its MLP"
+    screen.note(f"  L3.H2 is head 2 of layer 3, and {neuron}.")
     screen.note(f"  The logit is spread over about {last.pr:,.0f} heads and neurons (the participation ratio).")
 
 

@@ -19,6 +19,7 @@ function readDecision(values) {
   decision.rivals = decision.rivals.map((rival) => record("rival", rival));
   decision.proposals = decision.proposals.map((proposal) => record("proposal", proposal));
   decision.circuits = decision.circuits.map((circuit) => record("circuit", circuit));
+  decision.experts = decision.experts.map((expert) => record("expert", expert));
   decision.cells = decision.cells.map((cell) => record("cell", cell));
   decision.block_leads = inLogits(decision.block_leads);
   decision.head_leads = inLogits(decision.head_leads);

@@ -17,6 +17,7 @@ function select(position) {
   drawRivals(decision);
   drawWaterfall(decision);
   drawHeads(decision);
+  drawExperts(decision);
   drawSection(decision);
   revealDecision(selected);
 }

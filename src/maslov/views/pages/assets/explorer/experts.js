@@ -1,0 +1,11 @@
+// In a mixture of experts, those that add most to the token's logit.
+
+function drawExperts(decision) {
+  const rows = decision.experts.map((expert) => [
+    expert.name,
+    expert.weight.toFixed(2),
+    signed(expert.to_logit),
+    signed(expert.to_margin),
+  ]);
+  putTable("experts", ["expert", ">router weight", ">to logit", ">to margin"], rows);
+}
