@@ -8,6 +8,7 @@ from maslov.checkpoints.bundle import read_bundle
 from maslov.checkpoints.checkpoint import Checkpoint
 from maslov.checkpoints.families import layout_for
 from maslov.checkpoints.fieldrun_layout import fieldrun_layout
+from maslov.checkpoints.gguf.names import names_gguf
 from maslov.checkpoints.live_model import live_config, live_tokenizer
 from maslov.checkpoints.memory import require_room
 from maslov.checkpoints.tensors import torch_tensors
@@ -52,6 +53,10 @@ def load(
     if _is_bundle(name):
         bundle = read_bundle(name)
         return Model(bundle.spec, bundle.arrays, bundle.tokenizer, bundle.provenance, backend)
+    if names_gguf(name):
+        from maslov.checkpoints.gguf.reader import load_gguf
+
+        return load_gguf(name, revision, backend)
     fieldrun_stem = stem_of(name)
     if fieldrun_stem:
         return _load_fieldrun_bundle(name, fieldrun_stem, backend)
@@ -76,6 +81,10 @@ def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = N
     _check_name(name, revision)
     if _is_bundle(name):
         return read_bundle(name).tokenizer
+    if names_gguf(name):
+        from maslov.checkpoints.gguf.reader import load_gguf_tokenizer
+
+        return load_gguf_tokenizer(name, revision)
     fieldrun_stem = stem_of(name)
     if fieldrun_stem:
         return read_fieldrun_bundle(fieldrun_stem).tokenizer
