@@ -62,6 +62,8 @@ def torch_tensors(state: dict[str, Any]) -> Tensors:
 
 
 def _copy_torch_tensor(name: str, tensor: Any) -> np.ndarray:
+    if not hasattr(tensor, "is_floating_point"):
+        raise InputError(f"the weight {name} is a {type(tensor).__name__}, not a tensor; save a plain state dict")
     if not tensor.is_floating_point() or tensor.is_meta:
         raise InputError(f"the weight {name} is quantised or not in memory; load the plain model whole")
     return tensor.detach().cpu().float().numpy().copy()

@@ -1,22 +1,22 @@
 """From a checkpoint's tensors to maslov's weights, by a family's layout.
 
-A weight has up to three names here. Its saved name is the checkpoint's, such as `model.layers.0.mlp.up_proj.weight`.
-Its bare name lacks the prefixes that vary from one checkpoint to the next, and is what a layout lists:
-`layers.0.mlp.up_proj.weight`. And maslov's own name for it is `L0.mlp.in`.
+A layout says which tensors, by their bare names, make each of maslov's weights, such as `L0.mlp.in`. A tensor that is
+at fault is blamed by its saved name, since that is the one that the user can look up.
 """
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
 
 import numpy as np
 
-from maslov.checkpoints.families.layout import Layout, Origin
+from maslov.checkpoints.families.layout import Arrange, Layout, Origin
 from maslov.checkpoints.tensors import Tensors
+from maslov.checkpoints.weight_names import saved_names_by_bare_name
 from maslov.core.errors import InputError
+from maslov.model.spec import Spec
+from maslov.model.weights import weight_shapes
 
-# Prefixes that compiled and distributed training leave.
-TRAINING_PREFIXES = r"(_orig_mod\.|module\.)*"
 # Masks and tables that old checkpoints saved. The leading dot spares `c_attn.bias`, which is a real weight.
 BUFFER = re.compile(r"\.(attn|attention)\.(masked_)?bias$|rotary_emb\.(original_)?inv_freq$")
 # The prefix of a head that reinforcement learning leaves, and that no logit reads.
@@ -27,7 +27,7 @@ READER_THREADS = 2
 
 def original_names(layout: Layout, tensors: Tensors) -> dict[str, list[str]]:
     """For each of maslov's weights, the names that this checkpoint saved its parts under."""
-    saved_names = _saved_names(layout, tensors)
+    saved_names = saved_names_by_bare_name(layout, tensors)
     return {
         weight: [saved_names.get(bare_name, bare_name) for bare_name in origin.names]
         for weight, origin in layout.origins_among(saved_names).items()
@@ -37,34 +37,31 @@ def original_names(layout: Layout, tensors: Tensors) -> dict[str, list[str]]:
 def translate(layout: Layout, tensors: Tensors) -> dict[str, np.ndarray]:
     """Read all of maslov's weights, by name. A checkpoint with any weight too few or too many is refused."""
     _refuse_adapters(tensors)
-    saved_names = _saved_names(layout, tensors)
+    saved_names = saved_names_by_bare_name(layout, tensors)
     origins = _origins_with_head(layout, saved_names)
     _check_names(origins, saved_names)
-    read = partial(_read_weight, tensors, saved_names)
+    shapes = weight_shapes(layout.spec)
+
+    def read(weight: str) -> np.ndarray:
+        origin = origins[weight]
+        part_shapes = _part_shapes(layout.spec, weight, shapes[weight], len(origin.names))
+        parts = []
+        for bare_name, shape in zip(origin.names, part_shapes):
+            parts.append(_read_part(tensors, saved_names[bare_name], origin.arrange, shape))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)  # concatenating would copy a lone part
 
     # The two largest come first, so that their copies are gone before memory fills.
-    arrays = {"embed": read(origins.pop("embed"))}
+    arrays = {"embed": read("embed")}
     if "unembed" in origins:
-        arrays["unembed"] = read(origins.pop("unembed"))
+        arrays["unembed"] = read("unembed")
         # A tied model needs no second copy. But a saved head that differs is kept, as it is by transformers.
         if layout.tied and np.array_equal(arrays["unembed"], arrays["embed"]):
             del arrays["unembed"]
 
+    others = [weight for weight in origins if weight not in ("embed", "unembed")]
     with ThreadPoolExecutor(READER_THREADS) as pool:
-        arrays.update(zip(origins, pool.map(read, origins.values())))
+        arrays.update(zip(others, pool.map(read, others)))
     return arrays
-
-
-def _saved_names(layout: Layout, tensors: Tensors) -> dict[str, str]:
-    """The saved name for each bare name, of the weights that belong to the language model."""
-    prefixes = re.compile(f"^{TRAINING_PREFIXES}({layout.prefix})?")
-    saved_names = {}
-    for saved_name in tensors:
-        if layout.unread and re.match(layout.unread, saved_name):
-            continue
-        bare_name = prefixes.sub("", saved_name)
-        saved_names[bare_name] = saved_name
-    return saved_names
 
 
 def _refuse_adapters(tensors: Tensors) -> None:
@@ -77,13 +74,13 @@ def _origins_with_head(layout: Layout, saved_names: dict[str, str]) -> dict[str,
     """The layout's origins, and that of the unembedding if the checkpoint saved one."""
     origins = dict(layout.origins_among(saved_names))
     saved_heads = [name for name in layout.head_names if name in saved_names]
+    has_embedding = origins["embed"].names[0] in saved_names
     if not saved_heads:
-        if not layout.tied:
+        if has_embedding and not layout.tied:  # without the embedding too, the fault is not the head's
             raise InputError(f"the checkpoint lacks {layout.head_names[0]}; use one saved as a language model")
         return origins
 
     head = Origin((saved_heads[0],))
-    has_embedding = origins["embed"].names[0] in saved_names
     if layout.tied and not has_embedding:  # a tied pair may be saved under either of its names
         origins["embed"] = head
     else:
@@ -97,9 +94,14 @@ def _check_names(origins: dict[str, Origin], saved_names: dict[str, str]) -> Non
         wanted.update(origin.names)
 
     missing = wanted - saved_names.keys()
+    unexpected = [saved_names[name] for name in saved_names.keys() - wanted if not _is_harmless(name)]
+    if missing and unexpected:  # most likely one was renamed
+        raise InputError(
+            f"the checkpoint lacks the weight {min(missing)}, and has an unknown one, {min(unexpected)}; "
+            "save it as a plain causal language model"
+        )
     if missing:
         raise InputError(f"the checkpoint lacks the weight {min(missing)}; check that it is whole and unadapted")
-    unexpected = [name for name in saved_names.keys() - wanted if not _is_harmless(name)]
     if unexpected:
         raise InputError(
             f"the checkpoint has a weight, {min(unexpected)}, that its config does not call for; "
@@ -112,15 +114,26 @@ def _is_harmless(bare_name: str) -> bool:
     return BUFFER.search(bare_name) is not None or bare_name.startswith(VALUE_HEAD)
 
 
-def _read_weight(tensors: Tensors, saved_names: dict[str, str], origin: Origin) -> np.ndarray:
-    parts = [_read_finite(tensors, saved_names[bare_name]) for bare_name in origin.names]
-    try:
-        parts = [origin.arrange(part) for part in parts]
-        if len(parts) == 1:  # concatenating would copy it
-            return parts[0]
-        return np.concatenate(parts)
-    except ValueError as error:
-        raise InputError(f"the weight {origin.names[0]} does not fit the config; check both") from error
+def _part_shapes(spec: Spec, weight: str, shape: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
+    """The shapes of the `count` arranged tensors whose rows are stacked into a weight of this `shape`."""
+    rows = [shape[0] // count] * count
+    if ".attn.in" in weight and count == 3:  # queries, keys and values
+        rows = [spec.query_width, spec.key_width, spec.key_width]
+    return [(part_rows, *shape[1:]) for part_rows in rows]
+
+
+def _read_part(tensors: Tensors, name: str, arrange: Arrange, shape: tuple[int, ...]) -> np.ndarray:
+    """One tensor, arranged, which must then have this `shape`."""
+    saved = _read_finite(tensors, name)
+    with suppress(IndexError, ValueError):  # a tensor of the wrong shape may not even be arranged
+        arranged = arrange(saved)
+        if arranged.shape == shape:
+            return arranged
+    implied = shape if arrange is np.asarray else "another"
+    raise InputError(
+        f"the weight {name} has the shape {saved.shape}, but the config implies {implied}; "
+        "check that config and weights belong together"
+    )
 
 
 def _read_finite(tensors: Tensors, name: str) -> np.ndarray:
