@@ -34,6 +34,7 @@ class MockHub:
         self.requests = []  # the method and path of each
         self.refusal = None  # a status and its headers, to give to every request
         self.file_refusal = None  # the same, for files alone, as with a gated model
+        self.most_downloads = None  # after so many, it breaks off
         self.connection = "good"  # or "dropped", or "silent"
         self.closing = threading.Event()
 
@@ -80,6 +81,8 @@ class MockHub:
             return 200, {}, json.dumps(tree).encode()
         if self.file_refusal:
             return *self.file_refusal, b""
+        if self.most_downloads is not None and len(self.downloads) > self.most_downloads:
+            return 403, {"X-Error-Message": "it broke off"}, b""
         if name not in files:
             return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}, b""
         return 200, {"X-Repo-Commit": commit, "ETag": f'"{digest(files[name])}"'}, files[name]

@@ -7,12 +7,11 @@ import subprocess
 import sys
 from unittest.mock import Mock
 
-import huggingface_hub
 import pytest
 
 import maslov
+import mock_hub
 import tiny
-from maslov.checkpoints import hub
 
 
 def capped(*arguments):
@@ -52,81 +51,61 @@ def test_deep_json(cli, tmp_path):
     ("files", "said"),
     [
         ({"adapter_config.json": {}}, "adapter"),
-        ({"config.json": {"model_type": "qwen2_moe", "num_experts": 60}}, "mixture of experts"),
+        ({"model-Q8_0.gguf": {}}, "some/model/model-Q8_0.gguf"),
+        ({"config.json": {"model_type": "llama", "num_experts": 60}}, "mixture of experts"),
         ({"config.json": {"model_type": "bert", "architectures": ["BertForMaskedLM"]}}, "encoder"),
         ({"config.json": {"model_type": "llama", "auto_map": {"AutoModel": "m.OtherModel"}}}, "remote code"),
         ({"config.json": {"model_type": "llama", "quantization_config": {"bits": 4}}}, "quantised"),
-        ({"config.json": {"model_type": "llama", "rope_scaling": {"type": "dynamic"}}}, "dynamic"),
+        ({"config.json": {"model_type": "llama", "rope_scaling": {"type": "made-up"}}}, "made-up"),
         ({"config.json": {"model_type": "llama", "num_hidden_layers": 1000, "hidden_size": 1 << 16}}, "GB"),
     ],
 )
-def test_refusals_come_before_the_weights_are_fetched(files, said, mirror, cli):
-    for file in mirror.source.glob("*.json"):
-        file.unlink()
-    for name, content in files.items():
-        (mirror.source / name).write_text(json.dumps(content))
+def test_refusals_come_before_the_weights_are_fetched(files, said, hub, cli):
+    contents = {name: json.dumps(content).encode() for name, content in files.items()}
+    hub.push("some/model", contents | {"model.safetensors": b"weights"})
     assert said in cli.refusal("explain", "a", "--model", "some/model")
-    assert "model.safetensors" not in mirror.fetched
-
-
-class Mirror:
-    """Stands in for the hub, over a cache in its layout. It can break off after so many files."""
-
-    def __init__(self, source, cache):
-        self.source = source
-        self.cache = cache
-        self.fetched = []
-        self.left = 99
-
-    def download(self, repo, revision, allow_patterns):
-        commit = "a" * 40 if revision in (None, "a" * 40) else "b" * 40
-        home = self.cache / f"models--{repo.replace('/', '--')}"
-        snapshot = home / "snapshots" / commit
-        for folder in (home / "refs", snapshot):
-            folder.mkdir(parents=True, exist_ok=True)
-        (home / "refs" / (revision or "main")).write_text(commit)
-        for name in allow_patterns:
-            if not self.left:
-                raise ConnectionError("it broke off")
-            if (self.source / name).exists() and not (snapshot / name).exists():
-                shutil.copy(self.source / name, snapshot)
-                self.fetched.append(name)
-                self.left -= 1
-        return snapshot
+    assert not [name for name in hub.downloads if name.endswith((".safetensors", ".gguf"))]
 
 
 @pytest.fixture
-def mirror(checkpoint, tmp_path, monkeypatch):
-    made = Mirror(shutil.copytree(checkpoint, tmp_path / "source"), tmp_path / "cache")
-    (made.source / "chat_template.jinja").write_text("the {{ messages[0].content }}")
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", made.download)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(made.cache))
-    return made
+def hub(tmp_path):
+    with mock_hub.serving(tmp_path) as served:
+        yield served
+
+
+@pytest.fixture
+def source(checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint, tmp_path / "source")
+    (folder / "chat_template.jinja").write_text("the {{ messages[0].content }}")
+    return folder
 
 
 @pytest.mark.parametrize("files", range(6))
-def test_a_download_that_breaks_off_goes_on(mirror, files, cli):
-    arguments = ("explain", "cat", "--chat", "--model", "some/model", "--store", "none")
-    mirror.left = files
-    assert "broke off" in cli.refusal(*arguments)
-    mirror.left = 99
-    whole = cli.json(*arguments)
-    mirror.left = 0
-    assert cli.json(*arguments) == whole
+def test_a_download_that_breaks_off_goes_on(hub, source, files, cli):
+    hub.push("some/model", source)
+    arguments = ("explain", "cat", "--chat", "--store", "none", "--model")
+    hub.most_downloads = files
+    assert "broke off" in cli.refusal(*arguments, "some/model")
+    hub.most_downloads = None
+    whole = cli.json(*arguments, "some/model")
+    assert whole["decisions"] == cli.json(*arguments, source)["decisions"]
+    hub.connection = "dropped"
+    assert cli.json(*arguments, "some/model") == whole
 
 
-def test_a_revision_has_its_own_weights(mirror):
+def test_a_revision_has_its_own_weights(hub, source):
     import torch
 
+    hub.push("some/model", source)
     first = maslov.load("some/model")
     other = tiny.live("llama", seed=1)
-    (mirror.source / "model.safetensors").unlink()
-    torch.save(other.state_dict(), mirror.source / "pytorch_model.bin")
+    (source / "model.safetensors").unlink()
+    torch.save(other.state_dict(), source / "pytorch_model.bin")
+    hub.push("some/model", source, branch="step1")
     step = maslov.load("some/model", revision="step1")
-    mirror.left = 0
+    hub.connection = "dropped"
     assert step.fingerprint == maslov.load("some/model", revision="step1").fingerprint != first.fingerprint
     assert step.logits([1, 2]) == pytest.approx(tiny.logits(other, [1, 2]), abs=1e-4)
-    assert hub.LAST_FILE in mirror.fetched
 
 
 def test_two_first_runs_at_once(checkpoint, tmp_path, monkeypatch):

@@ -94,6 +94,15 @@ def test_a_cache_that_only_a_tokenizer_filled_is_completed(hub, copy):
     assert maslov.load(REPO).spec.end_ids == (0, 7)
 
 
+def test_a_template_for_tools_is_kept(hub, copy):
+    theirs = transformers.AutoTokenizer.from_pretrained(copy)
+    theirs.chat_template = {"default": "plain", "tool_use": "with tools"}
+    theirs.save_pretrained(copy)
+    hub.push(REPO, copy)
+    for ours in (maslov.load_tokenizer(REPO), maslov.load(tiny.live("llama"), theirs).tokenizer):
+        assert (ours.settings["chat_template"], ours.settings["tool_use_template"]) == ("plain", "with tools")
+
+
 def test_a_cache_that_may_lack_a_file_is_used_with_a_warning(hub, monkeypatch, caplog, tmp_path):
     maslov.load(REPO)
     next(tmp_path.rglob("snapshots/*/generation_config.json")).unlink()

@@ -92,7 +92,7 @@ def test_missing_extras_are_named(copy, book, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"model_type": "mixtral"}, "mixtral"),
+        ({"model_type": "no_such_family"}, "no_such_family"),
         ({"rope_parameters": {"rope_type": "made-up"}}, "made-up"),
         ({"hidden_act": "mish"}, "mish"),
         ({"quantization_config": {"bits": 4}}, "quantization_config"),

@@ -2,7 +2,6 @@
 
 import importlib.util
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from maslov.checkpoints.tensors import Tensors, read_pickled, read_safetensors
 from maslov.core.errors import InputError, missing_extra
 from maslov.core.json_files import read_object, typed
 from maslov.text.tokenizer import Tokenizer
-from maslov.text.tokenizer_files import read_tokenizer
+from maslov.text.tokenizer_files import TEMPLATE_FILES, read_tokenizer
 
 # The weights are in one of these files, or in shards that NAME.index.json lists.
 SAFETENSORS = "model.safetensors"
@@ -27,7 +26,7 @@ SMALL_FILES = [
     ADAPTER_CONFIG,
     "added_tokens.json",
     "special_tokens_map.json",
-    "chat_template.jinja",
+    *TEMPLATE_FILES.values(),
     "tokenizer.json",
     "tokenizer_config.json",
     "generation_config.json",
@@ -57,12 +56,16 @@ class Checkpoint:
         """The checkpoint in the folder `name`, or else the one with that id on the hub."""
         path = Path(name).expanduser()
         if path.is_file():
-            kind = "a GGUF file, which is not supported" if path.suffix.lower() == ".gguf" else "a file"
-            raise InputError(f"the model {name} is {kind}; give the folder that holds config.json")
+            raise InputError(f"the model {name} is a file; give the folder that holds config.json")
         checkpoint = cls(path) if path.is_dir() else cls._from_hub(name, revision)
         if checkpoint._has(ADAPTER_CONFIG):
             checkpoint._pass_over_adapter(name)
         if not checkpoint._has("config.json"):
+            gguf_files = [file for file in checkpoint._file_names() if file.lower().endswith(".gguf")]
+            if gguf_files:
+                raise InputError(
+                    f"the model {name} has no config.json; name one of its GGUF files, such as {name}/{min(gguf_files)}"
+                )
             raise InputError(f"the model {name} has no config.json; give a checkpoint or a maslov bundle")
         return checkpoint
 
@@ -88,8 +91,7 @@ class Checkpoint:
 
     def _pass_over_adapter(self, name: str) -> None:
         """Merging an adapter often leaves its files beside the merged weights. One with no such weights is refused."""
-        files = self.snapshot.files() if self.snapshot else [path.name for path in self.folder.iterdir()]
-        has_whole_weights = any(file.startswith((SAFETENSORS, PICKLED)) for file in files)
+        has_whole_weights = any(file.startswith((SAFETENSORS, PICKLED)) for file in self._file_names())
         if not has_whole_weights or not self._has("config.json"):
             raise InputError(f"the model {name} is an adapter; merge it into its base model, and give that folder")
         log.warning(
@@ -127,7 +129,14 @@ class Checkpoint:
         return read_tokenizer(self.folder, self.config(), rows)
 
     def tensors(self) -> Tensors:
-        """The weights, from safetensors where there are any, and otherwise from PyTorch's pickles."""
+        """The weights, under their saved names."""
+        tensors: Tensors = {}
+        for file in self.weight_files():
+            tensors.update(read_safetensors(file) if file.suffix == ".safetensors" else read_pickled(file))
+        return tensors
+
+    def weight_files(self) -> list[Path]:
+        """The safetensors files where there are any, and otherwise PyTorch's pickles. They are fetched if need be."""
         has_torch = importlib.util.find_spec("torch") is not None
         has_safetensors = any(self.folder.glob(f"{SAFETENSORS}*"))
         has_pickles = any(self.folder.glob(f"{PICKLED}*"))
@@ -135,18 +144,18 @@ class Checkpoint:
         # Pickles that are here and can be read need no network, so the hub is not asked for safetensors.
         pickles_will_do = has_pickles and has_torch
         if has_safetensors or not pickles_will_do:
-            files = self._weight_files(SAFETENSORS)
+            files = self._file_or_shards(SAFETENSORS)
             if files:
-                return _read_all(files, read_safetensors)
+                return files
 
         if not has_torch and (self.repo or has_pickles):
             raise missing_extra(f"this model has no {SAFETENSORS}, and reading {PICKLED}", "PyTorch", "torch")
-        files = self._weight_files(PICKLED)
+        files = self._file_or_shards(PICKLED)
         if not files:
             raise InputError(f"{self.repo or self.folder} has no {SAFETENSORS} or {PICKLED}; add the weights")
-        return _read_all(files, read_pickled)
+        return files
 
-    def _weight_files(self, single_file: str) -> list[Path]:
+    def _file_or_shards(self, single_file: str) -> list[Path]:
         """The file of that name, or else its shards, fetched if need be. Empty where the checkpoint has neither."""
         index = f"{single_file}.index.json"
         if not self._has(single_file) and not self._has(index):
@@ -159,6 +168,10 @@ class Checkpoint:
         shards = _shard_names(self.folder / index)
         self._fetch(shards)
         return [self.folder / shard for shard in shards]
+
+    def _file_names(self) -> list[str]:
+        """On the hub, also those that have not been fetched."""
+        return self.snapshot.files() if self.snapshot else [path.name for path in self.folder.iterdir()]
 
     def _has(self, name: str) -> bool:
         return (self.folder / name).is_file()
@@ -175,10 +188,3 @@ def _shard_names(index_path: Path) -> list[str]:
         if Path(shard).name != shard or shard == "..":
             raise InputError(f"{index_path} names {shard!r}, which is outside its folder; mend the index")
     return shards
-
-
-def _read_all(files: list[Path], read: Callable[[Path], Tensors]) -> Tensors:
-    tensors: Tensors = {}
-    for file in files:
-        tensors.update(read(file))
-    return tensors

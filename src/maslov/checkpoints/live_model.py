@@ -10,16 +10,16 @@ from maslov.text.tokenizer import Tokenizer
 
 def live_config(model: Any) -> dict[str, Any]:
     """The config that the model's saved folder would give, with every default written out."""
-    unwrapped = _unwrapped(model)
-    config = json.loads(unwrapped.config.to_json_string(use_diff=False))
-    generation_config = getattr(unwrapped, "generation_config", None)
+    inner = unwrapped(model)
+    config = json.loads(inner.config.to_json_string(use_diff=False))
+    generation_config = getattr(inner, "generation_config", None)
     end_ids = getattr(generation_config, "eos_token_id", None)
     if end_ids is not None:
         config["eos_token_id"] = end_ids
     return config
 
 
-def _unwrapped(model: Any) -> Any:
+def unwrapped(model: Any) -> Any:
     """The `transformers` model itself, inside any wrappers, such as `DataParallel` or a trainer's own module."""
     modules = model.modules() if hasattr(model, "modules") and hasattr(model, "state_dict") else []
     for module in modules:

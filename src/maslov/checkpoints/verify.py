@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from maslov.checkpoints.gguf.names import names_gguf
 from maslov.core.errors import InputError, argument, first_line, missing_extra
 from maslov.model.model import Model, require_loaded
 from maslov.text.chat import render_chat
@@ -153,6 +154,10 @@ def _load_reference(model: Model, reference: Any) -> _Reference:
     if model.provenance.checkpoint is None:
         raise InputError(
             f"this model came from no checkpoint on disk; name one to compare with, as {argument('reference')}"
+        )
+    if names_gguf(model.provenance.checkpoint):
+        raise InputError(
+            f"a GGUF file is no checkpoint for transformers; give the one it was made from as {argument('reference')}"
         )
     own = _load_named_reference(model, model.provenance.checkpoint, revision=model.provenance.commit)
     if getattr(own.model, "peft_config", None):  # transformers also applies an adapter that lies beside whole weights

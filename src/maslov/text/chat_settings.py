@@ -27,21 +27,23 @@ def token_text(token: str | dict[str, Any]) -> str:
 
 
 def chat_settings(config: dict[str, Any]) -> dict[str, str]:
-    """What a `Tokenizer` keeps of a tokenizer_config.json: the special tokens' texts, and the chat template.
+    """What a `Tokenizer` keeps of a tokenizer_config.json: the special tokens' texts, and the chat templates.
 
     A setting that is absent or off is left out.
     """
-    settings = {name: token_text(token) for name, token in named_tokens(config).items()}
-    settings["chat_template"] = _default_template(config.get("chat_template"))
+    settings: dict[str, Any] = {name: token_text(token) for name, token in named_tokens(config).items()}
+    templates = _templates_by_name(config.get("chat_template"))
+    settings["chat_template"] = templates.get("default")
+    settings["tool_use_template"] = templates.get("tool_use")  # for a conversation that has tools
     if config.get("split_special_tokens"):
         settings["split_special_tokens"] = config["split_special_tokens"]
     return {name: str(value) for name, value in settings.items() if value is not None}
 
 
-def _default_template(saved: Any) -> Any:
+def _templates_by_name(saved: Any) -> dict[str, Any]:
     """A config holds one template, or several with names, as a list or as an object."""
     if isinstance(saved, list):
-        saved = {entry["name"]: entry["template"] for entry in saved}
+        return {entry["name"]: entry["template"] for entry in saved}
     if isinstance(saved, dict):
-        return saved.get("default")
-    return saved
+        return saved
+    return {"default": saved}

@@ -17,6 +17,7 @@ from maslov.text.chat_settings import SPECIAL_TOKENS, chat_settings, named_token
 from maslov.text.tokenizer import IMPLIED_TOKENS, Tokenizer, is_byte_level
 from maslov.text.tokenizer_classes import BYTE_LEVEL_CLASSES, class_of, split_as_class, with_default_tokens
 
+TEMPLATE_FILES = {"default": "chat_template.jinja", "tool_use": "additional_chat_templates/tool_use.jinja"}
 ADDED_TOKEN_FIELDS = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
 
 
@@ -38,9 +39,9 @@ def _read_config(folder: Path) -> dict[str, Any]:
     config = _read_optional(folder / "tokenizer_config.json")
     if _is_older_format(config):
         config |= _read_optional(folder / "special_tokens_map.json")
-    template = folder / "chat_template.jinja"
-    if template.is_file():
-        config["chat_template"] = read_text(template)
+    templates = {name: read_text(folder / file) for name, file in TEMPLATE_FILES.items() if (folder / file).is_file()}
+    if templates:
+        config["chat_template"] = templates
     return config
 
 

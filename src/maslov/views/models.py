@@ -8,7 +8,10 @@ from maslov.views.terminal import Screen
 def show_conversion(screen: Screen, conversion: Conversion) -> None:
     size = f"{conversion.parameters:,} parameters, {conversion.bytes / 1e6:,.0f} MB"
     screen.say(f"Wrote {conversion.model} to {conversion.path}: {size}.")
-    screen.note("Give that folder as --model; it needs no network.")
+    if conversion.format == "gguf":
+        screen.note("Give that file to llama.cpp, or to maslov as --model.")
+    else:
+        screen.note("Give that folder as --model; it needs no network.")
 
 
 def show_verification(screen: Screen, result: Verification) -> None:
