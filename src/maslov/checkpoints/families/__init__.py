@@ -4,9 +4,9 @@ import logging
 import re
 from typing import Any
 
-from maslov.checkpoints.families import gemma, gpt2, gpt_neox, llama, olmo2, phi3, qwen
+from maslov.checkpoints.families import gemma, gpt2, gpt_neox, llama, mixtures, olmo2, phi3, qwen
 from maslov.checkpoints.families.layout import Layout
-from maslov.core.errors import InputError, first_line
+from maslov.core.errors import InputError, NotInKernel, first_line
 
 # For each model_type, the function that reads its config.
 FAMILIES = {
@@ -15,23 +15,26 @@ FAMILIES = {
     "gemma3_text": gemma.gemma3_text_layout,
     "gpt2": gpt2.gpt2_layout,
     "gpt_neox": gpt_neox.gpt_neox_layout,
+    "granitemoe": mixtures.granite_layout,
     "llama": llama.llama_layout,
     "mistral": llama.mistral_layout,
+    "mixtral": mixtures.mixtral_layout,
     "olmo2": olmo2.olmo2_layout,
+    "olmoe": mixtures.olmoe_layout,
     "phi3": phi3.phi3_layout,
     "qwen2": qwen.qwen2_layout,
+    "qwen2_moe": mixtures.qwen2_layout,
     "qwen3": qwen.qwen3_layout,
+    "qwen3_moe": mixtures.qwen3_layout,
 }
+MIXTURE_FAMILIES = ("granitemoe", "mixtral", "olmoe", "qwen2_moe", "qwen3_moe")
+EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")  # the settings that show a mixture
 # Settings that the kernel does not implement, and what each means. None of them may be ignored.
 REFUSED_SETTINGS = {
     "quantization_config": "quantised weights",
     "quantization": "quantised weights",
-    "num_local_experts": "a mixture of experts",
-    "num_experts": "a mixture of experts",
-    "n_routed_experts": "a mixture of experts",
     "add_cross_attention": "cross-attention",
     "is_encoder_decoder": "an encoder",
-    "per_layer_config": "layers of different shapes",
     "transformers_weights": "a weight file of another name",
 }
 # How transformers' classes end when they do not predict the next token.
@@ -56,16 +59,25 @@ def _check_supported(family: str, config: dict[str, Any]) -> None:
     """The checks that can say what the model is come before the one that can only say that it is unknown."""
     for setting, meaning in REFUSED_SETTINGS.items():
         if config.get(setting):
-            raise InputError(f"{family:.40} with {setting} ({meaning}) is not supported; use a plain, dense checkpoint")
+            raise InputError(f"{family:.40} with {setting} ({meaning}) is not supported; use a plain checkpoint")
+    if family not in MIXTURE_FAMILIES and any(config.get(setting) for setting in EXPERT_COUNTS):
+        raise NotInKernel(
+            f"{family:.40} as a mixture of experts is not supported; use one of {', '.join(MIXTURE_FAMILIES)}"
+        )
     for name in config.get("architectures") or ():
         if OTHER_TASKS.search(name):
             raise InputError(f"{family:.40} as {name:.60} is an encoder or a classifier; use a causal language model")
 
     own_classes = _own_classes(config)
     if not all(_is_copy_of_built_in(name, family) for name in own_classes):
-        raise InputError(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
+        refusal = InputError if family in FAMILIES else NotInKernel  # transformers may have a class of its own
+        raise refusal(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
     if family not in FAMILIES:
-        raise InputError(f"model_type {family!r:.40} is not supported; use one of {', '.join(FAMILIES)}")
+        raise NotInKernel(f"model_type {family!r:.40} is not supported; use one of {', '.join(FAMILIES)}")
+    if config.get("per_layer_config"):
+        raise NotInKernel(
+            f"{family} with per_layer_config (layers of different shapes) is not supported; use a plain checkpoint"
+        )
     if config.get("is_causal") is False:
         raise InputError("is_causal=false is not supported; use a model that reads from left to right")
     if own_classes:
