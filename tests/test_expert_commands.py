@@ -12,6 +12,7 @@ from browsing import chromium, opened
 from brute import Hooked
 from brute_experts import Plain
 from maslov.readout.decomposition import last_decision, source_names, source_vectors
+from maslov.theory.claims import probe_setup
 from test_attention import kl, sharpened
 from test_pages import cells, number
 
@@ -131,6 +132,19 @@ def test_paths_equal_enumeration_and_sum_to_the_margin(live, mixture):
     test_paths.test_the_best_paths_equal_enumeration((live, mixture))
     test_paths.test_long_prompts_still_sum_to_the_margin((live, mixture))
     assert maslov.paths(mixture, IDS[:6], top=1, validate=True, random_paths=2).beam
+
+
+@pytest.mark.slow
+def test_reproduce(saved, tmp_path, monkeypatch):
+    for probe in probe_setup.SIZES:
+        least = 2 if probe == "paths" else 128
+        monkeypatch.setitem(probe_setup.SIZES, probe, probe_setup.ProbeSize(usual=0, least=least))
+    for seed, name in enumerate(["train.txt", "book.txt"]):
+        (tmp_path / name).write_text(tiny.prose(1500, seed), encoding="utf-8")
+    texts = {"train": tmp_path / "train.txt", "holdout": tmp_path / "book.txt"}
+    result = maslov.reproduce([saved], out=tmp_path / "out", quick=True, progress=False, **texts)
+    verdicts = {found.name: found.verdict for found in result.claims}
+    assert verdicts["dequantization"] == verdicts["faithful"] == "holds"
 
 
 def test_geometry_equals_brute_force(live, mixture):
