@@ -33,6 +33,8 @@ CANNOT_RUN = {
     "--device cuda": "it needs a GPU",
     "--scheduler": "it needs the reader's own cluster",
     "--model EleutherAI/pythia-1b": "it is the findings' run on five models, which takes hours",
+    "ibm-granite/": "it needs a model of 5.3 GB",
+    "benchmarks/experts.py": "it is a benchmark",
     "benchmarks/run.py": "it is the benchmarks",
 }
 # A block that names one of these works on the reader's own large texts. It runs on tiny ones, with a tiny model.
