@@ -15,7 +15,7 @@ from typing import IO, Annotated, Any
 import msgspec
 import numpy as np
 
-from maslov.core.atomic_files import is_vacant, new_folder, write_json
+from maslov.core.atomic_files import contents, is_vacant, new_folder, write_json
 from maslov.core.errors import InputError
 from maslov.core.json_files import check_format, read_object, reading_fields, typed
 from maslov.core.version import __version__
@@ -148,7 +148,7 @@ class FlatFormat:
 
 
 def _has_other_files(folder: Path) -> bool:
-    return any(file.name not in (MANIFEST, BLOB, TOKENIZER) for file in folder.iterdir())
+    return any(file.name not in (MANIFEST, BLOB, TOKENIZER) for file in contents(folder))
 
 
 def _view(blob: np.ndarray, entry: ArrayEntry) -> np.ndarray:

@@ -20,13 +20,14 @@ def progress_bar(label: str, total: int | None, unit: str, show: bool = True, do
     from tqdm import tqdm
 
     in_notebook = "ipykernel" in sys.modules
-    interactive = sys.stderr.isatty() or in_notebook
+    has_stderr = sys.stderr is not None  # a Windows program without a console has none
+    interactive = in_notebook or (has_stderr and sys.stderr.isatty())
     return tqdm(
         desc=label,
         total=total,
         initial=done,
         unit=f" {unit}",
-        disable=not show,
+        disable=not (show and has_stderr),
         delay=INTERACTIVE_DELAY if interactive else LOG_DELAY,
         mininterval=INTERACTIVE_INTERVAL if interactive else LOG_INTERVAL,
         smoothing=RATE_SMOOTHING,

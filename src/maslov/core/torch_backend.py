@@ -1,9 +1,11 @@
 """`Backend` on PyTorch. Imported only when such a device is asked for."""
 
+import threading
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -83,17 +85,57 @@ class TorchBackend(Backend):
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        # TF32 keeps ten bits of mantissa, which moves margins. The caller's choice is put back.
-        matmuls = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
-        earlier_precisions = [matmul.fp32_precision for matmul in matmuls]
-        for matmul in matmuls:
-            matmul.fp32_precision = "ieee"
         try:
-            yield
+            with _full_precision, torch.autocast(self._device.type, enabled=False):
+                yield
         except RuntimeError as error:
             if any(phrase in str(error) for phrase in OUT_OF_MEMORY):
                 raise MemoryError(first_line(error)) from None
             raise
-        finally:
-            for matmul, precision in zip(matmuls, earlier_precisions):
-                matmul.fp32_precision = precision
+
+
+class _FullPrecision:
+    """Within this, products are not rounded to TF32 or bfloat16, which would move margins.
+
+    PyTorch has these settings once for all threads. So the first caller to enter changes them, and the last to leave
+    puts the user's back.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._restore = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._callers == 0:
+                self._turn_on()
+            self._callers += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                self._restore.close()
+
+    def _turn_on(self) -> None:
+        matmuls = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
+        for matmul in matmuls:
+            self._restore.callback(_restore_precision, matmul, matmul.fp32_precision)
+
+        # PyTorch also has an older setting, and raises when it reads that one and the two disagree.
+        with suppress(RuntimeError):
+            self._restore.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        for matmul in matmuls:
+            matmul.fp32_precision = "ieee"
+
+
+def _restore_precision(matmul: Any, precision: str) -> None:
+    """A precision that was inherited from `torch.backends` must go on following it, and not become fixed."""
+    matmul.fp32_precision = "none"  # which reads back as the inherited one
+    if matmul.fp32_precision != precision:
+        matmul.fp32_precision = precision
+
+
+_full_precision = _FullPrecision()

@@ -1,9 +1,10 @@
 """`report`: every table, for one survey or several."""
 
+import logging
 import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from maslov.core.errors import InputError, argument
@@ -20,6 +21,8 @@ from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.result import CONTROLS, Survey
 
 HEADLINE_KEYS = ("model", "convention", "store", "n", "routes", "controls")
+
+log = logging.getLogger("maslov")
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,7 +98,7 @@ class Report(ResultWithPage):
         """What tells the surveys apart: their models, or else their folders or stores. One alone has an empty label."""
         if len(self.surveys) <= 1:
             return [""]
-        models = [part.survey.model.rstrip("/").split("/")[-1] for part in self.surveys]
+        models = [short_name(part.survey.model) for part in self.surveys]
         paths = [str(part.survey.path) for part in self.surveys]
         stores = [part.store.name if part.store else "no store" for part in self.surveys]
         for labels in (models, paths, stores):
@@ -105,6 +108,8 @@ class Report(ResultWithPage):
 
     def save_figures(self, folder: PathLike) -> list[Path]:
         """Write each of the report's figures, and the two of Alpay and Senturk's paper, as SVG and PDF.
+
+        Those two, `simplex` and `best_path`, redraw that paper's examples and show nothing of the surveys.
 
         Args:
             folder: Where to write them.
@@ -118,7 +123,11 @@ class Report(ResultWithPage):
         from maslov.views.plots import canvas, reports, theory
 
         plots = [plot for section in reports.report_plots(self).values() for plot in section]
-        return canvas.save(plots + theory.theory_plots(), Path(folder))
+        papers_plots = theory.theory_plots()
+        written = canvas.save(plots + papers_plots, Path(folder))
+        names = " and ".join(plot.name for plot in papers_plots)
+        log.info("The figures %s redraw the examples of Alpay and Senturk's paper, and show none of your data.", names)
+        return written
 
     def to_frame(self) -> Any:
         """A pandas frame with one line for each figure of each table."""
@@ -134,6 +143,11 @@ class Report(ResultWithPage):
         parts = [part.to_json() for part in self.surveys]
         headline = {key: parts[0][key] for key in HEADLINE_KEYS}
         return headline | {"surveys": parts}
+
+
+def short_name(model: str) -> str:
+    """The last part of a hub id or a path. A survey may come from any system, so either kind of slash parts it."""
+    return PureWindowsPath(model).name or model
 
 
 def report(

@@ -9,6 +9,7 @@
 """
 
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maslov.core.arrow_tables import schema_of
-from maslov.core.atomic_files import DRAFT, new_file
+from maslov.core.atomic_files import new_file
+from maslov.core.drafts import DRAFT
 from maslov.core.errors import InputError, argument, first_line
 from maslov.core.json_files import check_format, read_object, reading_fields, typed
 from maslov.readout.columns import AblationColumns, QuantColumns, RepairColumns, Row, SupportColumns
@@ -152,7 +154,10 @@ class SurveyFolder:
     def _remove_drafts(self) -> None:
         """A run that was killed may have left a shard half written."""
         for draft in (self.path / DECISIONS_FOLDER).glob(f"{DRAFT}*"):
-            draft.unlink()
+            if draft.is_dir():
+                shutil.rmtree(draft, ignore_errors=True)
+            else:  # as older versions of maslov left them
+                draft.unlink()
 
     def _read_shard(self, shard: int, columns: list[str] | None, schema: pa.Schema) -> pa.Table:
         file = self._shard_file(shard)

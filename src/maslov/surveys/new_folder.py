@@ -26,7 +26,7 @@ def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: b
     """Makes the folder as a draft, which takes the name `path` only when it is whole."""
     tokenizer = inputs.model.tokenizer
     options = inputs.options
-    with new_folder(path) as draft:
+    with new_folder(path, writer="survey") as draft:
         with CORPUS.write(draft / CORPUS_FOLDER) as flat:
             text_counts = tokenise_files(tokenizer, inputs.paths, inputs.field, options, flat, progress)
             flat.header["tokenizer"] = tokenizer.save(flat.folder)
@@ -40,6 +40,7 @@ def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: b
 
         run = _run_file(inputs, text_counts, plan, shard_size)
         write_json(draft / RUN_FILE, asdict(run))
+        del plan  # it has the corpus mapped, and Windows renames no folder that holds a mapped file
     return SurveyFolder(path)
 
 

@@ -15,7 +15,7 @@ from typing import Annotated
 
 import msgspec
 
-from maslov.core.atomic_files import is_vacant, new_folder, write_json
+from maslov.core.atomic_files import contents, is_vacant, new_folder, write_json
 from maslov.core.errors import InputError, argument
 from maslov.core.intervals import Estimate
 from maslov.core.json_files import check_format, read_object, typed
@@ -53,7 +53,7 @@ class SavedFigures:
 def open_folder(folder: Path, settings: Settings) -> None:
     """Start a reproduction in `folder`, or check that the one there has these settings."""
     if is_vacant(folder):
-        with new_folder(folder) as draft:
+        with new_folder(folder, writer="reproduction") as draft:
             _write_document(draft / SETTINGS_FILE, "reproduction", settings)
     path = folder / SETTINGS_FILE
     if not path.is_file():
@@ -61,7 +61,7 @@ def open_folder(folder: Path, settings: Settings) -> None:
     document = read_object(path)
     check_format(document, "reproduction", FORMAT_VERSION, folder)
 
-    if list(folder.iterdir()) == [path]:  # nothing was measured, so the settings may still change
+    if contents(folder) == [path]:  # nothing was measured, so the settings may still change
         _write_document(path, "reproduction", settings)
         return
     saved = typed(document, Settings, path)

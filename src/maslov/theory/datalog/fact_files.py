@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
+from maslov.core.drafts import draft_for
 from maslov.core.errors import InputError, argument
 from maslov.core.input_files import read_text
 from maslov.theory.datalog.relations import Row
@@ -25,10 +26,26 @@ def file_of(program: Program, directive: Directive, suffix: str) -> PurePath:
     """A directive's file, relative to the folder of facts or of output, which a stranger's program must not leave."""
     _require_supported_parameters(program, directive)
     path = PurePath(directive.parameters.get("filename", directive.relation + suffix))
-    leaves_folder = path.is_absolute() or ".." in path.parts
+    leaves_folder = bool(path.anchor) or ".." in path.parts  # on Windows, /a and C:a have one and are not absolute
     if leaves_folder or "\0" in str(path) or not path.name:
         raise program.fault(directive.line, f"{str(path)!r:.80} is no file inside the folder; give a relative name")
     return path
+
+
+def require_distinct_files(names: list[str], folder: Path) -> None:
+    """Refuse names that differ only in case where `folder` takes them for one file, as on Windows and macOS."""
+    first_spellings: dict[str, str] = {}
+    for name in names:
+        first = first_spellings.setdefault(name.casefold(), name)
+        if first != name and _ignores_case(folder):
+            raise InputError(f"{first} and {name} are one file in {folder}; give one of them another filename")
+
+
+def _ignores_case(folder: Path) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    with draft_for("a test of case", folder) as workspace:
+        (workspace / "a").touch()
+        return (workspace / "A").exists()
 
 
 def _require_supported_parameters(program: Program, directive: Directive) -> None:

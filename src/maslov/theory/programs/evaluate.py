@@ -13,7 +13,7 @@ from maslov.core.atomic_files import new_file
 from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
 from maslov.theory.datalog.engine import run
-from maslov.theory.datalog.fact_files import as_text, file_of
+from maslov.theory.datalog.fact_files import as_text, file_of, require_distinct_files
 from maslov.theory.datalog.relations import Relation, Row
 from maslov.theory.datalog.syntax import Atom, Declaration, Program, Rule, Scalar, Variable
 from maslov.theory.programs.program_input import initial_facts, read_program
@@ -102,8 +102,11 @@ class Evaluation:
         Example:
             maslov.evaluate("decision.dl").write("outputs")
         """
-        outputs = {Path(folder) / file_of(self.program, output, ".csv"): output for output in self.program.outputs}
-        for path, output in outputs.items():
+        # By name, since on Windows two paths that differ only in case are equal.
+        outputs = {str(file_of(self.program, output, ".csv")): output for output in self.program.outputs}
+        require_distinct_files(list(outputs), Path(folder))
+        for name, output in outputs.items():
+            path = Path(folder, name)
             attributes = self.program.relations[output.relation].attributes
             path.parent.mkdir(parents=True, exist_ok=True)
             with new_file(path) as stream:

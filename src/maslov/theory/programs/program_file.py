@@ -12,7 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from maslov.core.atomic_files import check_replaceable, is_vacant, new_file, new_folder
+from maslov.core.atomic_files import check_replaceable, contents, is_vacant, new_file, new_folder
 from maslov.core.backend import row_slices
 from maslov.core.errors import InputError
 from maslov.core.input_files import open_text
@@ -136,7 +136,7 @@ def check_destination(path: Path, folder: Path | None = None) -> None:
     check_replaceable(path, "program that maslov exported", lambda: _is_export(path))
     if folder is None or is_vacant(folder):
         return
-    holds_only_facts = folder.is_dir() and all(file.suffix == ".facts" for file in folder.iterdir())
+    holds_only_facts = folder.is_dir() and all(file.suffix == ".facts" for file in contents(folder))
     if not (path.exists() and holds_only_facts):
         raise InputError(f"{folder} holds something other than the facts of {path.name}; choose another name")
 
