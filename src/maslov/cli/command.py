@@ -1,13 +1,23 @@
-"""What every command adds to Typer's: messages that name flags, and several values after one flag."""
+"""What every command adds to Typer's: messages that name flags, several values after one flag, and warnings of options
+that have no effect.
+"""
 
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from typer.core import TyperCommand, TyperOption
+from typer import Exit
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
+from maslov.cli import windows_paths
+from maslov.cli.output import CHECK_FAILED, IS_WINDOWS, printing
 from maslov.core.errors import arguments_as_flags
+from maslov.core.idle_arguments import users_call, warn_of_idle
+
+log = logging.getLogger("maslov")
 
 # A command's parameters are named after the Python arguments that they fill, which is how a message finds the flag.
 # Where that cannot be, this gives the parameter that fills the argument.
@@ -20,21 +30,63 @@ FILLED_BY = {
 
 SOURCE_NAME = re.compile(r"(L\d+\.|embed\b|bias$)\S*", re.IGNORECASE)
 
+
+def _names_files(word: str) -> bool:
+    path = windows_paths.matches(word)[0] if IS_WINDOWS else word
+    return os.path.exists(path)  # noqa: PTH110, since Path raises on a long prompt
+
+
 # An option with one of these metavars takes several values. The test tells one more value from a prompt that follows.
 IS_ANOTHER_VALUE: dict[str, Callable[[str], object]] = {
     "NAME...": SOURCE_NAME.fullmatch,
-    "FILES...": os.path.exists,
+    "FILES...": _names_files,
 }
 
 
-class Command(TyperCommand):
+class Group(TyperGroup):
+    """A command that only has others under it."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with arguments_as_flags(self.flags_by_argument()):  # some options are checked as they are parsed
-            return super().parse_args(ctx, self.with_flags_repeated(args))
+        with printing():  # of --help
+            return super().parse_args(ctx, args)
+
+
+class Command(TyperCommand):
+    times_typed: Counter[str]  # for each option, how often the command line has it
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # Some options are checked as they are parsed, and --help prints.
+        with arguments_as_flags(self.flags_by_argument()), printing():
+            words = self.with_flags_repeated(args)
+            left_over = super().parse_args(ctx, list(words))
+
+        _, _, typed = self.make_parser(ctx).parse_args(words)
+        self.times_typed = Counter(parameter.name for parameter in typed if isinstance(parameter, TyperOption))
+        if IS_WINDOWS:
+            for parameter in self.params:
+                ctx.params[parameter.name] = windows_paths.expanded(ctx.params[parameter.name], parameter.metavar)
+        return left_over
 
     def invoke(self, ctx: Any) -> Any:
-        with arguments_as_flags(self.flags_by_argument()):
-            return super().invoke(ctx)
+        with arguments_as_flags(self.flags_by_argument()), users_call() as is_outermost:
+            try:
+                result = super().invoke(ctx)
+            except Exit as ending:
+                if ending.exit_code == CHECK_FAILED:  # which is a result too
+                    self.warn_of_idle_options(ctx)
+                raise
+            if is_outermost:
+                self.warn_of_idle_options(ctx)
+            return result
+
+    def warn_of_idle_options(self, ctx: Any) -> None:
+        _, _, command = ctx.command_path.partition(" ")
+        warn_of_idle(command, ctx.params, given=self.times_typed)
+        for parameter in self.params:
+            times = self.times_typed[parameter.name]
+            if times > 1 and not parameter.multiple:
+                flags = " or ".join(parameter.opts + parameter.secondary_opts)
+                log.warning("%s was given %d times, and only the last counts.", flags, times)
 
     def flags_by_argument(self) -> dict[str, str]:
         """For each Python argument, what the user types: its flag, or a positional argument's metavar."""

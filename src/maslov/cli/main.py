@@ -7,19 +7,18 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 from maslov.cli.ablate import ablate
 from maslov.cli.attention import attention
 from maslov.cli.certify import certify
-from maslov.cli.command import Command
+from maslov.cli.command import Command, Group
 from maslov.cli.convert import convert
 from maslov.cli.eval import evaluate
 from maslov.cli.explain import explain
 from maslov.cli.export import export
 from maslov.cli.fieldrun import fieldrun
 from maslov.cli.geometry import geometry
-from maslov.cli.output import BAD_INPUT, INTERRUPTED, log_as_remarks, tell
+from maslov.cli.output import BAD_INPUT, INTERRUPTED, log_as_remarks, printing, tell
 from maslov.cli.paths import paths
 from maslov.cli.quantize import quantize
 from maslov.cli.report import report
@@ -39,7 +38,7 @@ HELP_SECTIONS = {
 }
 
 
-class SectionedGroup(TyperGroup):
+class SectionedGroup(Group):
     """Its help lists the commands under the questions that they answer."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
@@ -85,10 +84,12 @@ def maslov(
 ) -> None:
     """For every token that a language model predicts: was it retrieved, selected or composed?"""
     if version:
-        print(f"maslov {__version__}")
+        with printing():
+            print(f"maslov {__version__}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        with printing():
+            print(context.get_help())
         raise typer.Exit
 
 
@@ -96,7 +97,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
     """Runs one command line, and returns its exit status: 2 for a fault in the input, 130 after Ctrl-C."""
     try:
         with log_as_remarks():
-            status = typer.main.get_command(app).main(arguments, "maslov", standalone_mode=False)
+            command = typer.main.get_command(app)
+            status = command.main(arguments, "maslov", standalone_mode=False, windows_expand_args=False)
     except InputError as error:
         return _refuse(str(error))
     except typer.TyperException as error:

@@ -1,5 +1,6 @@
 """What a command gives back: its result on stdout, remarks on stderr, and an exit status."""
 
+import errno
 import json
 import logging
 import os
@@ -17,6 +18,8 @@ from maslov.core.result_page import ResultWithPage
 
 if TYPE_CHECKING:
     from maslov.views.terminal import Screen
+
+IS_WINDOWS = os.name == "nt"
 
 # Exit statuses. The last two are what a shell reports after SIGINT and SIGPIPE.
 CHECK_FAILED = 1
@@ -48,17 +51,28 @@ def present(
 
     if html is not None and isinstance(result, ResultWithPage):
         result.save_html(html)
-    try:
+    with printing():
         if as_json:
-            print(_json_text(result, convention), flush=True)
+            print(_json_text(result, convention))
         else:
             view(Screen(), result)
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python flushes stdout as it exits, which must not fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise Exit(PIPE_CLOSED) from None
     if html is not None:
         tell(f"Wrote {html}")
+
+
+@contextmanager
+def printing() -> Iterator[None]:
+    """Within this, the command ends quietly if the reader of stdout has gone, as `head` does."""
+    try:
+        yield
+        print(end="", flush=True)
+    except OSError as error:
+        is_windows_wording = IS_WINDOWS and error.errno == errno.EINVAL and error.filename is None
+        if not isinstance(error, BrokenPipeError) and not is_windows_wording:
+            raise
+        # Python flushes stdout as it exits, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise Exit(PIPE_CLOSED) from None
 
 
 def _json_text(result: JsonResult, convention: str | None) -> str:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from maslov.core.drafts import DRAFT, DraftInUseError, draft_for
+from maslov.core.drafts import DRAFT, DraftInUseError, clear_abandoned_drafts, draft_for
 from maslov.core.errors import InputError
 from maslov.core.mapped_files import release_maps
 
@@ -102,6 +102,8 @@ def new_folder(path: Path, replace: bool = False, writer: str = "run") -> Iterat
     with _explain_failure(path, writer):
         target.parent.mkdir(parents=True, exist_ok=True)
         in_place = _must_stay(target)
+        if in_place:  # an earlier run may have made its draft beside the folder
+            clear_abandoned_drafts(target.parent)
         with draft_for(target.name, target if in_place else target.parent) as workspace:
             require_still_vacant()
             draft = workspace / "new"

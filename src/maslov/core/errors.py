@@ -12,6 +12,7 @@ from typing import TypeVar
 Value = TypeVar("Value")
 
 LONGEST_QUOTE = 200  # characters of another library's complaint
+LARGEST_COUNT = (1 << 63) - 1
 
 # Set while a command runs. It is no context variable, because the command's threads must see it too.
 _flags: Mapping[str, str] | None = None
@@ -62,9 +63,16 @@ def either_name(name: str, value: Value | None, alias: str, alias_value: Value |
 
 
 def require_at_least(name: str, value: int | None, least: int) -> None:
-    """`name` is an argument's name in Python. An argument that was not given passes."""
-    if value is not None and value < least:
+    """`name` is an argument's name in Python. An argument that was not given passes.
+
+    A count must also fit in an array's index. A seed is no count, and may have any size.
+    """
+    if value is None:
+        return
+    if value < least:
         raise InputError(f"{argument(name)} must be at least {least}, not {value}")
+    if name != "seed" and LARGEST_COUNT < value < math.inf:
+        raise InputError(f"{argument(name)} is too large; give at most 2^63 - 1")
 
 
 def require_within(name: str, value: float, least: float, most: float) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from maslov.core import defaults
-from maslov.core.errors import require_at_least
+from maslov.core.errors import require_within
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Estimate
 from maslov.interventions.rounding import round_weights
@@ -21,12 +22,14 @@ from maslov.surveys.samples import sampled_chunks
 from maslov.text.batch import Batch
 from maslov.text.files import Files
 
+MOST_RANDOM_PLANS = 10_000
 MOST_LOST_TOKENS = 200
 CONTEXT_SHOWN = 12  # tokens before a lost one
 LARGEST_EXPONENT = 700  # a little more would overflow float64
 UNROUNDED_ROW = 0  # of the trials
 
 
+@warns_of_idle("quantize")
 def evaluate_plan(
     model: Model,
     files: Files,
@@ -65,7 +68,7 @@ def evaluate_plan(
         >>> cost.plan.kl["all"].value
     """
     require_loaded(model)
-    require_at_least("random_plans", random_plans, 0)
+    require_within("random_plans", random_plans, 0, MOST_RANDOM_PLANS)
     if not isinstance(plan, PrecisionPlan):
         plan = PrecisionPlan.load(plan)
     widths = plan.widths(model)

@@ -8,6 +8,7 @@ import numpy as np
 
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.interventions.rounding import require_width
 from maslov.interventions.trials import route_masks, trial_positions
@@ -23,6 +24,7 @@ from maslov.text.files import Files
 ROUTE_WEIGHTS = {"retrieved": 1.0, "selected": 2.0, "composed": 4.0}  # the paper's advice: protect what is computed
 
 
+@warns_of_idle("quantize")
 def quantize(
     model: Model,
     files: Files,

@@ -7,14 +7,16 @@ need the model and nothing else, and one that dies costs only the batches that i
 import importlib.metadata
 import logging
 import math
+import sys
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from functools import partial
+from importlib.machinery import ModuleSpec
 from typing import Any
 
-from maslov.core.errors import InputError, argument, first_line, missing_extra, require_at_least
+from maslov.core.errors import InputError, argument, first_line, missing_extra, require_at_least, require_within
 from maslov.core.threads import in_order
 from maslov.core.version import __version__
 from maslov.model.model import Model
@@ -27,14 +29,19 @@ from maslov.surveys.worker import WorkerModel
 from maslov.text.contexts import Contexts
 
 CONNECT_SECONDS = 10
-WORKERLESS_SECONDS = 60  # how long a cluster may be without workers
+WORKERLESS_SECONDS = 60  # how long a cluster may be without workers, or have only paused ones
 RECOUNT_SECONDS = 5  # between counts of the workers, while the survey runs
 POLL_SECONDS = 0.2  # between counts, while there are none
 BATCHES_AHEAD = 4  # for each worker thread
+MOST_WORKERS = 1024  # on one machine
+
+log = logging.getLogger("maslov")
 
 
 def check_cluster(workers: int | None, scheduler: str | None) -> None:
     require_at_least("workers", workers, 1)
+    if workers is not None:
+        require_within("workers", workers, 1, MOST_WORKERS)
     if workers and scheduler:
         raise InputError(
             f"{argument('workers')} starts a cluster and {argument('scheduler')} joins one; give one or the other"
@@ -45,16 +52,35 @@ def check_cluster(workers: int | None, scheduler: str | None) -> None:
 def local_cluster(workers: int | None) -> Iterator[str]:
     """Starts a cluster of one-thread workers on loopback, and yields its scheduler's address."""
     distributed = _import_distributed()
-    with distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=0,  # Dask would take the weights for a leak, and restart the worker
-        silence_logs=logging.CRITICAL,
-    ) as cluster:
+    with (
+        _without_the_users_script(),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,  # Dask would take the weights for a leak, and restart the worker
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
         yield cluster.scheduler_address
+
+
+@contextmanager
+def _without_the_users_script() -> Iterator[None]:
+    """Within this, a new process does not first run the user's script, and with it the survey, all over again.
+
+    Python does that so that the script's own functions can be sent to the process, and workers need none of them. It
+    leaves out a main module whose spec is named "__main__". This lasts as long as the cluster, which restarts workers.
+    """
+    main = sys.modules["__main__"]
+    own_spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", loader=None)
+    try:
+        yield
+    finally:
+        main.__spec__ = own_spec
 
 
 @contextmanager
@@ -73,8 +99,7 @@ def measure_on_cluster(model: Model, options: SurveyOptions, device: str, cluste
         _load_on_every_worker(client, worker_model, options)
 
         def submit(contexts: Contexts) -> _PendingTask:
-            future = client.submit(worker.measure, worker_model, options, contexts, pure=False)
-            return _PendingTask(client, future)
+            return _PendingTask(client, worker.measure, worker_model, options, contexts)
 
         def measure(batches: Iterable[Contexts]) -> Generator[Columns, None, None]:
             return in_order(submit, batches, _ThreadCounter(client).batches_to_keep_busy)
@@ -125,15 +150,15 @@ def _check_versions(client: Any) -> None:
 def _load_on_every_worker(client: Any, worker_model: WorkerModel, options: SurveyOptions) -> None:
     tasks = []
     for address in client.nthreads():
-        future = client.submit(
+        task = _PendingTask(
+            client,
             worker.prepare,
             worker_model,
             options,
             workers=[address],
             allow_other_workers=True,  # or the task would wait for ever on a worker that has left
-            pure=False,
         )
-        tasks.append(_PendingTask(client, future))
+        tasks.append(task)
     for task in tasks:
         task.result()
 
@@ -155,23 +180,43 @@ class _ThreadCounter:
         return BATCHES_AHEAD * max(1, self._threads)
 
 
-@dataclass(frozen=True)
 class _PendingTask:
-    """A Dask future that does not wait for ever on a cluster that has lost its workers."""
+    """A task on the cluster, which is not awaited for ever once the workers are lost or paused."""
 
-    client: Any
-    future: Any
+    def __init__(self, client: Any, function: Callable[..., Any], *arguments: Any, **placement: Any) -> None:
+        self._client = client
+        self._submit = partial(client.submit, function, *arguments, pure=False, **placement)
+        self._future = self._submit()
+        self._paused_since: float | None = None
 
     def result(self) -> Any:
         with _failures_as_input_errors():
             while True:
                 try:
-                    return self.future.result(timeout=RECOUNT_SECONDS)
+                    return self._future.result(timeout=RECOUNT_SECONDS)
                 except TimeoutError:
-                    _wait_for_a_worker(self.client)
+                    _wait_for_a_worker(self._client)
+                    self._deal_with_paused_workers()
+
+    def _deal_with_paused_workers(self) -> None:
+        paused = self._client.run_on_scheduler(worker.hold_up, self._future.key)
+        if paused == "its worker":  # Dask would leave the task there, though others are free
+            self._future.release()
+            self._future = self._submit()
+
+        if paused != "all":
+            self._paused_since = None
+        elif self._paused_since is None:
+            self._paused_since = time.monotonic()
+            log.warning("Every worker is paused at its memory limit. Waiting up to %g s for one.", WORKERLESS_SECONDS)
+        elif time.monotonic() - self._paused_since > WORKERLESS_SECONDS:
+            raise InputError(
+                f"every worker has been paused at its memory limit for {WORKERLESS_SECONDS} s; "
+                "start them with a higher limit, and run this again"
+            )
 
     def cancel(self) -> None:
-        self.future.release()
+        self._future.release()
 
 
 @contextmanager

@@ -1,8 +1,12 @@
-"""What runs on a Dask worker: it loads the model once, and measures each batch that it is sent."""
+"""What runs on a Dask worker: it loads the model once, and measures each batch that it is sent.
+
+`hold_up` alone runs on the scheduler.
+"""
 
 import threading
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from maslov.checkpoints.load import load
 from maslov.core.errors import InputError
@@ -43,6 +47,21 @@ def prepare(wanted: WorkerModel, options: SurveyOptions) -> None:
 def measure(wanted: WorkerModel, options: SurveyOptions, contexts: Contexts) -> Columns:
     """Measures one batch. A worker that joined late loads the model here."""
     return _measurer(wanted, options)(contexts)
+
+
+def hold_up(key: str, dask_scheduler: Any) -> str | None:
+    """Runs on the scheduler, and says who keeps a task from running by being paused: "all", "its worker" or nobody.
+
+    Dask pauses a worker that is near its memory limit. A paused worker finishes what it has begun, and begins nothing.
+    """
+    workers = dask_scheduler.workers.values()
+    stuck = [one for one in workers if one not in dask_scheduler.running and not one.executing]
+    if stuck and len(stuck) == len(workers):
+        return "all"
+    task = dask_scheduler.tasks.get(key)
+    if task is not None and task.processing_on in stuck and dask_scheduler.running:
+        return "its worker"
+    return None
 
 
 def _measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:

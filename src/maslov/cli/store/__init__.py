@@ -2,10 +2,11 @@
 
 import typer
 
-from maslov.cli.command import Command
+from maslov.cli.command import Command, Group
 from maslov.cli.store import build, capture, export, find, info
 
 store_app = typer.Typer(
+    cls=Group,
     rich_markup_mode=None,
     help="Make and inspect stores of simple rules.\n\nA token's route is relative to a store.",
 )

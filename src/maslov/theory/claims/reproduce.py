@@ -12,6 +12,7 @@ from maslov.core import defaults
 from maslov.core.atomic_files import write_json
 from maslov.core.backend import check_device
 from maslov.core.errors import InputError, argument, require_at_least, require_choice
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model
@@ -70,6 +71,7 @@ class _Texts:
     field: str
 
 
+@warns_of_idle("reproduce")
 def reproduce(
     models: Model | PathLike | Iterable[Model | PathLike],
     *,

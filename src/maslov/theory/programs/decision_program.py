@@ -9,6 +9,7 @@ import numpy as np
 from maslov.core import defaults
 from maslov.core.defaults import CONVENTIONS
 from maslov.core.errors import InputError, argument, require_at_least, require_choice
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.version import __version__
 from maslov.model.model import Model, require_loaded
@@ -92,6 +93,7 @@ class Export:
         return document
 
 
+@warns_of_idle("export")
 def export(
     model: Model,
     prompt: PromptLike,

@@ -156,6 +156,9 @@ def evaluate(
         raise InputError("a Semiring has its own temperature; leave out temperature")
 
     parsed = read_program(program, text)
+    reads_a_file = any(directive.relation not in (facts or {}) for directive in parsed.inputs)
+    if facts_folder is not None and not reads_a_file:
+        log.warning("%s has no effect, since no .input of the program is read from a file.", argument("facts_folder"))
     if facts_folder is None:
         facts_folder = Path(program).parent if program else Path()
     given = initial_facts(parsed, facts or {}, Path(facts_folder))

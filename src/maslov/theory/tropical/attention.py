@@ -7,6 +7,7 @@ from typing import Any
 
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument, either_name, require_at_least, require_within
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.result_page import ResultWithPage
 from maslov.interventions.trials import run_trials, trial_positions
 from maslov.model.model import Model, require_loaded
@@ -71,6 +72,7 @@ class AttentionStudy(ResultWithPage):
         return document
 
 
+@warns_of_idle("attention")
 def attention(
     model: Model,
     prompt: PromptLike | None = None,

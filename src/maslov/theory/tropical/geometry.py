@@ -9,6 +9,7 @@ from maslov.algebra import RankBounds, Spectrum, rank_bounds
 from maslov.algebra.ranks import centred_moments
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least, require_seconds, require_within
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.intervals import Estimate
 from maslov.core.progress import progress_bar
 from maslov.core.result_page import ResultWithPage
@@ -97,6 +98,7 @@ class Geometry(ResultWithPage):
         return document
 
 
+@warns_of_idle("geometry")
 def geometry(
     model: Model,
     files: Files | None = None,

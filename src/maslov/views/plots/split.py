@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from maslov.core.intervals import Estimate
-from maslov.reports.report import Report, SurveyReport
+from maslov.reports.report import Report, SurveyReport, short_name
 from maslov.views.palette import INK, PAPER, ROUTE_COLOURS
 from maslov.views.plots.canvas import Axes, Plot
 from maslov.views.plots.lines import PERCENT, add_legend, label_backing, line_style, logarithmic_x, plot_estimates
@@ -34,7 +34,7 @@ def split_plots(report: Report) -> list[Plot]:
     parts = []
     for label, part in zip(report.labels, report.surveys):
         if part.store and part.survey.n:
-            labels.append(label or _short_name(part.survey.model))
+            labels.append(label or short_name(part.survey.model))
             parts.append(part)
     if not parts:
         return []
@@ -44,10 +44,6 @@ def split_plots(report: Report) -> list[Plot]:
     if curves:
         plots.append(_store_size_curves(curves))
     return plots
-
-
-def _short_name(model: str) -> str:
-    return model.rstrip("/").rpartition("/")[2]
 
 
 def _share_of(part: SurveyReport, row: str) -> Estimate:
@@ -138,7 +134,7 @@ def _store_size_curves(curves: dict[str, list[SurveyReport]]) -> Plot:
         for place, (model, parts) in enumerate(curves.items()):
             sizes = [_store_size(part) for part in parts]
             composed = [_share_of(part, "composed") for part in parts]
-            style = line_style(visible(_short_name(model)), place)
+            style = line_style(visible(short_name(model)), place)
             plot_estimates(axes, sizes, composed, style, scale=PERCENT)
         logarithmic_x(axes)
         axes.set(xlabel="tokens in the store", ylabel="% composed", ylim=(0, None))
