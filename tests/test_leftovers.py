@@ -13,7 +13,7 @@ import pytest
 
 import maslov
 from maslov.core import drafts
-from maslov.core.atomic_files import new_folder, write_json
+from maslov.core.atomic_files import new_file, new_folder, write_json
 from maslov.surveys import new_folder as new_survey
 
 # It writes a little in each kind of draft, says so, and waits to be killed.
@@ -88,6 +88,13 @@ def test_a_file_system_without_locks(model, book, tmp_path, monkeypatch):
     monkeypatch.setattr("filelock.FileLock.acquire", Mock(side_effect=OSError(errno.ENOLCK, "No locks available")))
     assert maslov.Store.build(model, book, out=tmp_path / "store").info().tokens > 0
     assert names_in(tmp_path) == ["store"]
+
+
+def test_two_runs_may_write_one_file(tmp_path):
+    with new_file(tmp_path / "file") as stream:
+        write_json(tmp_path / "file", "the first to finish")
+        stream.write(b"the last")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["the last"]
 
 
 def test_a_name_as_long_as_the_system_allows(tmp_path):

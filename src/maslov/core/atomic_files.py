@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,8 +32,11 @@ Move = tuple[Path, Path]  # from and to
 
 @contextmanager
 def new_file(path: Path) -> Iterator[IO[bytes]]:
-    """A stream to a draft file, which becomes `path` if the block ends without an error."""
-    with _explain_failure(path, "run"), draft_for(path.name, path.parent) as workspace:
+    """A stream to a draft file, which becomes `path` if the block ends without an error.
+
+    Each call has a draft of its own, so several runs may write one file at once, and the last to finish wins.
+    """
+    with _explain_failure(path, "run"), draft_for(secrets.token_hex(), path.parent) as workspace:
         draft = workspace / "new"
         with draft.open("wb") as stream:
             yield stream
