@@ -123,6 +123,18 @@ def test_python_is_warned_too(model, tmp_path, caplog):
     ]
 
 
+def test_a_surveys_idle_settings_in_python(model, book, tmp_path, caplog):
+    common = {"store": "none", "out": tmp_path}
+    maslov.survey(model, book, sampling=maslov.Sampling(limit=4, seed=3), shard_size=2, **common)
+    maslov.survey(model, book, limit=4, seed=3, shard_size=3, worker_device="cuda", **common)
+    assert [message for message in caplog.messages if "no effect" in message] == [
+        "`seed` has no effect without `sample` or `certify`.",
+        "`shard_size` has no effect on a survey that was begun with another.",
+        "`seed` has no effect without `sample` or `certify`.",
+        "`worker_device` has no effect without `workers` or `scheduler`.",
+    ]
+
+
 def test_every_rule_names_real_options():
     for name, rules in RULES.items():
         function = getattr(maslov, name, None)

@@ -56,6 +56,21 @@ def test_a_new_survey(windows, model, book, store, tmp_path, monkeypatch):
     assert drafts_in(tmp_path) == []
 
 
+@pytest.mark.parametrize("bystander", [False, True])
+def test_a_store_is_rebuilt_and_saved_while_it_is_loaded(bystander, windows, model, book, tmp_path):
+    out = tmp_path / "store"
+    old = maslov.Store.build(model, book, tokens=100, out=out)
+    found = maslov.find(old, " the").to_json()
+    if bystander:  # with which the files are exchanged, and not the folder
+        (out / "desktop.ini").touch()
+
+    new = maslov.Store.build(model, book, tokens=200, out=out)
+    new.save(out)
+    assert maslov.Store.load(out).info().tokens == 200
+    assert maslov.find(old, " the").to_json() == found
+    assert drafts_in(tmp_path) == []
+
+
 def test_exports_and_pages_replace_older_ones(windows, model, store, tmp_path):
     for _ in range(2):
         maslov.export(model, "the cat", tmp_path / "d.dl", store=store, facts=True)

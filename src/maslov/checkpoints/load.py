@@ -1,5 +1,6 @@
 """`load`: a model from a hub id, a folder, a bundle or a live `transformers` model."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,16 @@ from maslov.core import defaults
 from maslov.core.backend import Backend, backend_for
 from maslov.core.errors import InputError, argument
 from maslov.core.flat_folder import BLOB, MANIFEST
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.fieldrun.bundle import read_fieldrun_bundle, stem_of
 from maslov.model.model import Model, Provenance
 from maslov.text.tokenizer import Tokenizer
 
+log = logging.getLogger("maslov")
 
+
+@warns_of_idle("load")
 def load(
     model: Any = defaults.MODEL, tokenizer: Any = None, *, revision: str | None = None, device: str = "cpu"
 ) -> Model:
@@ -96,6 +101,8 @@ def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = N
 def _check_name(name: str, revision: str | None) -> None:
     if not name:
         raise InputError("the model's name is empty; give a hub id, a folder or a bundle")
+    if revision is not None and stem_of(name):
+        log.warning("%s has no effect on a fieldrun bundle.", argument("revision"))
     if revision is not None and Path(name).expanduser().is_dir():
         raise InputError(f"{name} is a folder, which has no revisions; leave out {argument('revision')}")
 

@@ -1,17 +1,17 @@
 """`maslov fieldrun`, which runs the command lines of Scott's paper. `maslov.fieldrun.command_line` translates them."""
 
 import shlex
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present, tell
 from maslov.core import defaults
+from maslov.core.drafts import ScratchFolder
 
 if TYPE_CHECKING:
     from maslov.fieldrun.command_line import ProbeSurvey
@@ -80,7 +80,9 @@ def _run_native_command(context: Context, words: list[str], as_json: bool) -> No
     if as_json:
         words = [*words, "--json"]
     tell(f"The native command: maslov {shlex.join(words)}")
-    context.find_root().command.main(words, "maslov", standalone_mode=False)
+    status = context.find_root().command.main(words, "maslov", standalone_mode=False)
+    if status:
+        raise Exit(status)
 
 
 def _survey_and_report(probe: "ProbeSurvey", as_json: bool) -> None:
@@ -88,12 +90,12 @@ def _survey_and_report(probe: "ProbeSurvey", as_json: bool) -> None:
     from maslov.views.surveys import show_report
 
     tell(f"The native command: maslov {shlex.join(probe.native_words(out='run'))}; maslov report run")
-    with tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True) as scratch:
+    with ScratchFolder() as scratch:
         loaded = maslov.load(probe.setup.model, device=probe.setup.device)
         survey = maslov.survey(
             loaded,
             probe.holdout,
-            out=Path(scratch, "run"),
+            out=scratch / "run",
             store=probe.setup.store,
             convention=probe.setup.convention,
             window=probe.window,

@@ -1,6 +1,5 @@
 """The store: successor tables, the closed class, and the corpus that they were counted from."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -11,9 +10,12 @@ import msgspec
 import numpy as np
 
 from maslov.core import defaults
-from maslov.core.errors import InputError, argument, require_at_least
+from maslov.core.drafts import ScratchFolder
+from maslov.core.errors import InputError, argument, require_at_least, require_within
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.json_files import reading_fields, typed
+from maslov.core.mapped_files import holds_maps
 from maslov.core.progress import progress_bar
 from maslov.model.model import Model, require_loaded
 from maslov.retrieval.capture import over_corpus, over_samples
@@ -21,7 +23,7 @@ from maslov.retrieval.fieldrun_tables import import_store
 from maslov.retrieval.grammar import ClosedClass, closed_ids
 from maslov.retrieval.keys import closed_mask, table_names
 from maslov.retrieval.manifest import STORE, Count, Manifest, Origin, StoreKind, write_manifest
-from maslov.retrieval.store_writer import Observed, write_store
+from maslov.retrieval.store_writer import MOST_TOKENS, Observed, write_store
 from maslov.retrieval.table import read_table
 from maslov.text.corpus import Corpus
 from maslov.text.documents import first_tokens
@@ -95,16 +97,25 @@ class Store:
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
         self._scratch: object = None  # keeps an unsaved store's temporary folder alive
-        header, self._arrays = STORE.read(path)
+        header, arrays = STORE.read(path)
         with reading_fields(path):
             self._manifest = typed(header, Manifest, path)
             self.has_corpus = self._manifest.kind != "fieldrun"
-            self.corpus = Corpus.of(self._arrays)
             self.tokenizer = Tokenizer.restore(path, header["tokenizer"])
-            self.closed = self._arrays["closed"].astype(np.int64)
+            self.closed = arrays["closed"].astype(np.int64)
             self.is_closed = closed_mask(self.closed)
-            self.tables = {table: read_table(self._arrays, table) for table in table_names(self.closed)}
+            self._use(arrays)
             self._largest_id = self._find_largest_id()
+        holds_maps(self, path)
+
+    def _use(self, arrays: dict[str, np.ndarray]) -> None:
+        self._arrays = arrays
+        self.corpus = Corpus.of(arrays)
+        self.tables = {table: read_table(arrays, table) for table in table_names(self.closed)}
+
+    def _release_maps(self) -> None:
+        """Called where the system would otherwise not let the store's folder be replaced."""
+        self._use({name: array.copy() for name, array in self._arrays.items()})
 
     def __repr__(self) -> str:
         return f"<Store {self.info()}>"
@@ -175,6 +186,7 @@ class Store:
         return cls._create(write, out)
 
     @classmethod
+    @warns_of_idle("store capture")
     def capture(
         cls,
         model: Model,
@@ -210,6 +222,8 @@ class Store:
         require_loaded(model)
         require_at_least("tokens", tokens, 1)
         require_at_least("seed", seed, 0)
+        if files is None and tokens is not None:
+            require_within("tokens", tokens, 1, MOST_TOKENS)
         paths = None if files is None else list_files(files)
         closed_class = closed_ids(model.tokenizer, closed, grammar)
         origin = Origin(kind="captured", model=model.name, seed=seed if paths is None else None)
@@ -239,8 +253,8 @@ class Store:
     @classmethod
     def _in_temporary_folder(cls, write: Callable[[Path], None], name: str) -> "Store":
         """The folder lasts as long as the store does."""
-        scratch = tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True)
-        folder = Path(scratch.name, "store")
+        scratch = ScratchFolder()
+        folder = scratch.path / "store"
         write(folder)
         store = cls(folder, name)
         store._scratch = scratch
@@ -257,8 +271,8 @@ class Store:
         """
         manifest = self._manifest
         with STORE.write(Path(path)) as flat:
-            for name, array in self._arrays.items():
-                flat.add(name, array)
+            for name in self._arrays:  # no variable keeps an array, which may be mapped from the folder to replace
+                flat.add(name, self._arrays[name])
             corpus = msgspec.to_builtins(manifest.corpus)
             write_manifest(flat, manifest.origin, corpus, manifest.fingerprint, self.tokenizer)
         self.name = str(path)

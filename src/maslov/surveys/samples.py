@@ -1,11 +1,9 @@
 """Chunks spread over a corpus, for jobs that read a sample of it and keep no survey folder."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 
 from maslov.core import defaults
+from maslov.core.drafts import ScratchFolder
 from maslov.model.model import Model
 from maslov.surveys.corpus_folder import CORPUS, read_corpus, tokenise_files
 from maslov.surveys.options import SurveyOptions
@@ -33,10 +31,10 @@ def sampled_chunks(
     if chunk + len(tokenizer.bos) > model.spec.long_after:
         positions = 1  # one chunk in each batch
 
-    with tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True) as scratch:
-        with CORPUS.write(Path(scratch)) as flat:
+    with ScratchFolder() as scratch:
+        with CORPUS.write(scratch) as flat:
             tokenise_files(tokenizer, paths, field, options, flat, progress)
-        corpus = read_corpus(Path(scratch))
+        corpus = read_corpus(scratch)
 
         # No shard is written, so one may as well hold the whole sample.
         plan = ShardPlan(corpus, tokenizer.bos, options, shard_size=sample + chunk)

@@ -1,5 +1,6 @@
 """`survey`: check the arguments, open or make the folder, and write the shards that it lacks."""
 
+import logging
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -7,7 +8,8 @@ from pathlib import Path
 from typing import Unpack
 
 from maslov.core.backend import check_device
-from maslov.core.errors import require_at_least
+from maslov.core.errors import argument, require_at_least
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.model.model import Model, require_loaded
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
@@ -24,7 +26,10 @@ from maslov.surveys.shard_size import default_shard_size
 from maslov.surveys.shards import write_missing_shards
 from maslov.text.files import Files, list_files
 
+log = logging.getLogger("maslov")
 
+
+@warns_of_idle("survey")
 def survey(
     model: Model,
     files: Files,
@@ -99,6 +104,8 @@ def survey(
         inputs = SurveyInputs(model=model, store=rules, paths=paths, field=field, options=survey_options)
         if folder is not None:
             check_same_survey(folder, inputs, progress)
+            if cluster.shard_size not in (None, folder.run_file.shard_size):
+                log.warning("%s has no effect on a survey that was begun with another.", argument("shard_size"))
             if not folder.missing():
                 return Survey(folder)
 
