@@ -36,6 +36,7 @@ from .surveys.arguments import Probes as Probes
 from .surveys.arguments import Sampling as Sampling
 from .surveys.result import Survey as Survey
 from .surveys.survey import survey as survey
+from .text.files import TextFiles as TextFiles
 from .text.tokenizer import Tokenizer as Tokenizer
 from .theory.certificates.certification import Certification as Certification
 from .theory.certificates.certify import certify as certify

@@ -9,16 +9,15 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import (
-    prompt_from,
-    source_names_from,
-)
+from maslov.cli.prompt import PromptOptions
+from maslov.cli.values import corpus_from, source_names_from
 from maslov.core import defaults
 
 
 def ablate(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
     chat: options.Chat = False,
     sources: Annotated[
@@ -59,6 +58,8 @@ def ablate(
     against: options.Against = None,
     everything: Annotated[bool, Option("--all", help="With --each, list every source, in order.")] = False,
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -76,7 +77,8 @@ def ablate(
     """
     from maslov.views.ablation import show_ablation
 
-    given_prompt = prompt_from(prompt, file, ids)
+    given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
+    corpus = corpus_from(files, field, encoding, read_as)
     loaded = maslov.load(model, revision=revision, device=device)
     ablation = maslov.ablate(
         loaded,
@@ -85,12 +87,11 @@ def ablate(
         each=each,
         scope=scope,
         mode=mode,
-        files=files or None,
+        files=corpus,
         patch=patch,
         token=token,
         against=against,
         chat=chat,
-        field=field,
     )
     # Only a sweep is long enough to be cut short. Sources that the user named are all shown.
     view = partial(show_ablation, everything=everything or not each)

@@ -9,7 +9,8 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import caps_from, has_prompt, items_from, optional_prompt_from
+from maslov.cli.prompt import PromptOptions
+from maslov.cli.values import caps_from, corpus_from, items_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
 
@@ -17,6 +18,7 @@ from maslov.core.errors import InputError
 def attention(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
     chat: options.Chat = False,
     files: Annotated[
@@ -42,6 +44,8 @@ def attention(
     chunk: options.SampledChunk = None,
     seed: options.Seed = 0,
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -61,15 +65,17 @@ def attention(
     from maslov.theory.tropical.beta_sweep import checked_betas
     from maslov.views.attention import show_attention
 
+    prompt_options = PromptOptions(prompt, file, ids, messages, encoding, chat)
     given_betas = checked_betas(items_from(betas))
-    if bool(files) == has_prompt(prompt, file, ids):
+    if bool(files) == prompt_options.is_given:
         raise InputError("give either a prompt or --files")
-    given_prompt = optional_prompt_from(prompt, file, ids)
+    given_prompt = prompt_options.read_if_given()
+    corpus = corpus_from(files, field, encoding, read_as)
     loaded = maslov.load(model, revision=revision, device=device)
     study = maslov.attention(
         loaded,
         given_prompt,
-        files=files or None,
+        files=corpus,
         betas=given_betas,
         layers=layers,
         hard_set=hard_set,
@@ -80,7 +86,6 @@ def attention(
         sample=sample,
         chunk=chunk,
         seed=seed,
-        field=field,
         chat=chat,
     )
     view = partial(show_attention, everything=everything)

@@ -9,11 +9,8 @@ from typer import Exit, Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import CHECK_FAILED, present
-from maslov.cli.values import (
-    has_prompt,
-    prompt_from,
-    source_names_from,
-)
+from maslov.cli.prompt import PromptOptions
+from maslov.cli.values import source_names_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
 
@@ -21,7 +18,9 @@ from maslov.core.errors import InputError
 def certify(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
+    encoding: options.Encoding = None,
     chat: options.Chat = False,
     level: Annotated[str, Option(metavar="LEVEL", help="What counts as one source: block, head or neuron.")] = "block",
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a certificate. An older one is replaced.")] = None,
@@ -57,8 +56,9 @@ def certify(
     """
     from maslov.views.certificates import show_certification, show_check
 
+    prompt_options = PromptOptions(prompt, file, ids, messages, encoding, chat)
     if check is not None:
-        asks_for_new_certificate = has_prompt(prompt, file, ids) or out is not None or keep
+        asks_for_new_certificate = prompt_options.is_given or out is not None or keep
         if asks_for_new_certificate or (revision and not model):
             raise InputError("a certificate names its own prompt and model; give --check alone, or with --model")
         other_model = maslov.load(model, revision=revision, device=device) if model else None
@@ -68,7 +68,7 @@ def certify(
             raise Exit(CHECK_FAILED)
         return
 
-    given_prompt = prompt_from(prompt, file, ids)
+    given_prompt = prompt_options.read()
     loaded = maslov.load(defaults.MODEL if model is None else model, revision=revision, device=device)
     certification = maslov.certify(
         loaded,

@@ -8,13 +8,15 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import caps_from, prompt_from
+from maslov.cli.prompt import PromptOptions
+from maslov.cli.values import caps_from
 from maslov.core import defaults
 
 
 def explain(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
     chat: options.Chat = False,
     generate: Annotated[int, Option(metavar="N", help="Continue the prompt greedily by N tokens.")] = 0,
@@ -23,6 +25,7 @@ def explain(
         bool,
         Option("--all", help="Also show every decision, the rivals, the blocks and the top heads and neurons."),
     ] = False,
+    encoding: options.Encoding = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -41,7 +44,7 @@ def explain(
     """
     from maslov.views.trace import show_trace
 
-    given_prompt = prompt_from(prompt, file, ids)
+    given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
     given_caps = caps_from(caps)
     loaded = maslov.load(model, revision=revision, device=device)
     trace = maslov.explain(

@@ -8,10 +8,8 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import (
-    caps_from,
-    prompt_from,
-)
+from maslov.cli.prompt import PromptOptions
+from maslov.cli.values import caps_from
 from maslov.core import defaults
 
 
@@ -19,6 +17,7 @@ def export(
     out: Annotated[Path, Option(metavar="FILE", help="The program's file. An older export there is replaced.")],
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
     chat: options.Chat = False,
     candidates: Annotated[
@@ -35,6 +34,7 @@ def export(
         Option(metavar="T", help="The temperature at which the program's probabilities are exact."),
     ] = 1.0,
     facts: options.FactFiles = None,
+    encoding: options.Encoding = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -51,7 +51,7 @@ def export(
     """
     from maslov.views.logic import show_export
 
-    given_prompt = prompt_from(prompt, file, ids)
+    given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
     given_caps = caps_from(caps)
     loaded = maslov.load(model, revision=revision, device=device)
     exported = maslov.export(

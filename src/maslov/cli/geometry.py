@@ -8,10 +8,8 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import (
-    caps_from,
-    optional_prompt_from,
-)
+from maslov.cli.prompt import PromptOptions
+from maslov.cli.values import caps_from, corpus_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
 
@@ -23,6 +21,7 @@ def geometry(
         Option(metavar="TEXT", help="Show the cells around this prompt's last decision."),
     ] = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
     chat: options.Chat = False,
     sample: options.Sample = defaults.GEOMETRY_SAMPLE,
@@ -43,6 +42,8 @@ def geometry(
     chunk: options.SampledChunk = None,
     seed: options.Seed = 0,
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -62,11 +63,12 @@ def geometry(
 
     if files and _looks_like_a_prompt(files[0]):
         raise InputError(f"{files[0]} does not exist; check the path, or give a prompt with --prompt")
-    given_prompt = optional_prompt_from(prompt, file, ids)
+    given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read_if_given()
+    corpus = corpus_from(files, field, encoding, read_as)
     loaded = maslov.load(model, revision=revision, device=device)
     result = maslov.geometry(
         loaded,
-        files or None,
+        corpus,
         prompt=given_prompt,
         store=store,
         convention=convention,
@@ -79,7 +81,6 @@ def geometry(
         time_limit=time_limit,
         chunk=chunk,
         seed=seed,
-        field=field,
         chat=chat,
     )
     present(result, show_geometry, as_json=as_json, html=html)

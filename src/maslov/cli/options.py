@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, CallbackParam, Context, Option
 
 from maslov.core import defaults
 from maslov.core.errors import require_choice
@@ -25,6 +25,11 @@ def _checked_convention(name: str) -> str:
         return "centred"
     require_choice("convention", name, defaults.CONVENTIONS)
     return name
+
+
+def _only_if_typed(context: Context, parameter: CallbackParam, value: str) -> str | None:
+    source = context.get_parameter_source(parameter.name)
+    return None if source is None or source.name == "DEFAULT" else value
 
 
 def _checked_page(path: Path | None) -> Path | None:
@@ -86,6 +91,10 @@ UnusedDevice = Annotated[str | None, Option("--device", hidden=True)]
 Prompt = Annotated[str | None, Argument(metavar="PROMPT", help="The prompt, as text.", show_default=False)]
 PromptFile = Annotated[str | None, Option("--file", metavar="FILE", help="Read the prompt from a file; - is stdin.")]
 PromptIds = Annotated[str | None, Option("--ids", metavar="IDS", help="The prompt as token ids, such as 464,3139,286.")]
+Messages = Annotated[
+    str | None,
+    Option("--messages", metavar="FILE", help="The prompt as a conversation: a JSON list of role and content."),
+]
 Chat = Annotated[bool, Option("--chat", help="Wrap the prompt in the model's chat template.")]
 Token = Annotated[str | None, Option("--token", metavar="TOKEN", help="Follow this token. A leading space counts.")]
 Against = Annotated[
@@ -95,10 +104,30 @@ Against = Annotated[
 
 # Text files
 
-FILES_HELP = "Text, JSON Lines or Parquet files, gzipped text, folders of those, or JSON token ids."
+FILES_HELP = (
+    "Text, CSV, TSV, JSON, JSON Lines, Parquet, Arrow or .npy files, compressed or not, or folders of those; "
+    "- is stdin."
+)
 Files = Annotated[list[Path], Argument(metavar="FILES", help=FILES_HELP, show_default=False)]
 OptionalFiles = Annotated[list[Path] | None, Argument(metavar="FILES", help=FILES_HELP, show_default=False)]
-Field = Annotated[str, Option(metavar="NAME", help="Which field of a JSON Lines or Parquet row holds the text.")]
+Field = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        callback=_only_if_typed,
+        show_default=False,
+        help="Where a row has its text, such as body or meta.text. By default text, messages or input_ids.",
+    ),
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The files' encoding, if not UTF-8, such as cp1252.")]
+ReadAs = Annotated[
+    str | None,
+    Option(
+        metavar="FORM",
+        autocompletion=completion_from(*defaults.TEXT_FORMS),
+        help=f"The files' form, whatever their names: {', '.join(defaults.TEXT_FORMS)}.",
+    ),
+]
 Sample = Annotated[int, Option(metavar="N", help="Spread about N decisions over the files.")]
 SampledChunk = Annotated[
     int | None,

@@ -7,13 +7,14 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import prompt_from
+from maslov.cli.prompt import PromptOptions
 from maslov.core import defaults
 
 
 def paths(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
     chat: options.Chat = False,
     top: Annotated[int, Option(metavar="N", help="How many paths each search gives.")] = defaults.PATHS,
@@ -26,6 +27,7 @@ def paths(
         Option(metavar="N", help="With --validate, how many random paths to rank each among."),
     ] = defaults.RANDOM_PATHS,
     seed: options.Seed = 0,
+    encoding: options.Encoding = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -42,7 +44,7 @@ def paths(
     """
     from maslov.views.paths import show_paths
 
-    given_prompt = prompt_from(prompt, file, ids)
+    given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
     loaded = maslov.load(model, revision=revision, device=device)
     found = maslov.paths(
         loaded,

@@ -45,6 +45,8 @@ def quantize(
     chunk: options.SampledChunk = None,
     seed: options.Seed = 0,
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -64,6 +66,7 @@ def quantize(
     from maslov.views.quantization import show_cost, show_plan
 
     given_caps = caps_from(caps)
+    corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     asks_for_new_plan = bits is not None or out is not None or bool(route_weights)
 
     if bits is not None and plan is None:
@@ -72,7 +75,7 @@ def quantize(
         loaded = maslov.load(model, revision=revision, device=device)
         new_plan = maslov.quantize(
             loaded,
-            files,
+            corpus,
             bits,
             out=out,
             store=store,
@@ -80,7 +83,6 @@ def quantize(
             sample=defaults.PLANNING_SAMPLE if sample is None else sample,
             chunk=chunk,
             seed=seed,
-            field=field,
             caps=given_caps,
         )
         present(new_plan, show_plan, as_json=as_json, convention=convention)
@@ -91,14 +93,13 @@ def quantize(
         loaded = maslov.load(model, revision=revision, device=device)
         cost = maslov.evaluate_plan(
             loaded,
-            files,
+            corpus,
             given_plan,
             store=store,
             random_plans=random_plans,
             sample=defaults.COSTING_SAMPLE if sample is None else sample,
             chunk=chunk,
             seed=seed,
-            field=field,
             caps=given_caps,
         )
         present(cost, show_cost, as_json=as_json, convention=convention)

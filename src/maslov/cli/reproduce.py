@@ -8,6 +8,7 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present, resumable
+from maslov.cli.values import corpus_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
 
@@ -41,6 +42,8 @@ def reproduce(
     store: Annotated[str | None, Option("--store", metavar="STORE", help="A store, in place of --train.")] = None,
     seed: options.Seed = 0,
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     revision: options.Revision = None,
@@ -64,15 +67,14 @@ def reproduce(
     with resumable():
         reproduction = maslov.reproduce(
             models or defaults.MODEL,
-            train=train,
-            holdout=holdout,
+            train=corpus_from(train, field, encoding, read_as),
+            holdout=corpus_from(holdout, field, encoding, read_as),
             out=out,
-            code=code,
+            code=corpus_from(code, field, encoding, read_as),
             store=store,
             quick=quick,
             convention=convention,
             seed=seed,
-            field=field,
             revision=revision,
             device=device,
             workers=workers,

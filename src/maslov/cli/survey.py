@@ -33,8 +33,19 @@ def survey(
     stride: Annotated[int, Option(metavar="N", help="Start each window N tokens after the last.")] = 1,
     limit: Annotated[int | None, Option(metavar="N", help="Take exactly the first N decisions.")] = None,
     sample: Annotated[int | None, Option(metavar="N", help="Spread about N decisions over the files.")] = None,
+    passages: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help=f"Spread the sample over about N passages or more. By default {defaults.SURVEY_PASSAGES}.",
+        ),
+    ] = None,
     seed: options.Seed = 0,
+    replies: Annotated[bool, Option("--replies", help="In conversations, keep to the assistant's replies.")] = False,
+    # How to read the files
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     # What else to measure
     ablate: Annotated[
         bool,
@@ -87,7 +98,16 @@ def survey(
     """
     from maslov.views.surveys import show_survey
 
-    sampling = maslov.Sampling(chunk=chunk, window=window, stride=stride, limit=limit, sample=sample, seed=seed)
+    sampling = maslov.Sampling(
+        chunk=chunk,
+        window=window,
+        stride=stride,
+        limit=limit,
+        sample=sample,
+        seed=seed,
+        replies=replies,
+        passages=passages,
+    )
     probes = maslov.Probes(
         ablate=ablate,
         repair=repair,
@@ -99,16 +119,16 @@ def survey(
     )
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=device, shard_size=shard_size)
 
+    corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     local_device = "cpu" if cluster.is_distributed else device  # on a cluster, only the workers need the device
     with resumable():
         loaded = maslov.load(model, revision=revision, device=local_device)
         result = maslov.survey(
             loaded,
-            files,
+            corpus,
             out=out,
             store=store,
             convention=convention,
-            field=field,
             caps=caps_from(caps),
             sampling=sampling,
             probes=probes,

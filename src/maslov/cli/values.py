@@ -1,63 +1,26 @@
-"""Turns what the user typed into what the Python functions take: a prompt, token ids, names, and name=value pairs."""
+"""Turns what the user typed into what the Python functions take: a corpus, token ids, names, and name=value pairs."""
 
-import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from maslov.cli.options import CAPS_EXAMPLE
-from maslov.cli.output import tell
 from maslov.core.errors import InputError
-from maslov.core.input_files import decode_utf8, read_text, within_limit
 
 if TYPE_CHECKING:
     from maslov.retrieval.routes import Caps
-
-LONGEST_PROMPT = 1 << 25  # characters
+    from maslov.text.files import TextFiles
 
 Number = TypeVar("Number", int, float)
 
 
-def has_prompt(text: str | None, file: str | None, ids: str | None) -> bool:
-    """Whether a prompt was given in any of the three ways."""
-    return text is not None or file is not None or ids is not None
+def corpus_from(
+    paths: list[Path] | None, field: str | None, encoding: str | None, read_as: str | None
+) -> "TextFiles | None":
+    """The files of a corpus that a command may go without."""
+    from maslov.text.files import TextFiles
 
-
-def prompt_from(text: str | None, file: str | None, ids: str | None) -> str | list[int]:
-    """The prompt, which must have been given in exactly one of the three ways."""
-    ways = [way for way in (text, file, ids) if way is not None]
-    if len(ways) != 1:
-        raise InputError("give one prompt: as text, with --file, or with --ids")
-    if ids is not None:
-        return ids_from(ids)
-    if file is not None:
-        return _prompt_in_file(file)
-
-    prompt = ways[0]
-    if os.path.isfile(prompt):  # noqa: PTH113, since Path raises on a long prompt
-        tell("The prompt is the name of a file, and is read as text. To read the file, give --file.")
-    return prompt
-
-
-def optional_prompt_from(text: str | None, file: str | None, ids: str | None) -> str | list[int] | None:
-    if not has_prompt(text, file, ids):
-        return None
-    return prompt_from(text, file, ids)
-
-
-def _prompt_in_file(file: str) -> str:
-    if file == "-":
-        with decode_utf8(sys.stdin.buffer, "stdin") as stream:
-            text = within_limit(stream.read(LONGEST_PROMPT + 1), "stdin", LONGEST_PROMPT)
-    else:
-        text = read_text(Path(file), LONGEST_PROMPT)
-
-    # Editors and `echo` end a line with a break, which the user may not mean as part of the prompt.
-    is_one_line = text.endswith("\n") and text.count("\n") == 1
-    if is_one_line and text.strip():
-        tell("The prompt ends with a line break, so the last decision is the one after it.")
-    return text
+    return TextFiles(paths, field=field, encoding=encoding, read_as=read_as) if paths else None
 
 
 def items_from(text: str) -> list[str]:

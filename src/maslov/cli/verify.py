@@ -7,14 +7,16 @@ from typer import Exit, Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import CHECK_FAILED, present
-from maslov.cli.values import optional_prompt_from
+from maslov.cli.prompt import PromptOptions
 from maslov.core import defaults
 
 
 def verify(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
+    messages: options.Messages = None,
     ids: options.PromptIds = None,
+    encoding: options.Encoding = None,
     reference: Annotated[
         str | None,
         Option(metavar="MODEL", help="The checkpoint that transformers loads. By default the one --model came from."),
@@ -35,7 +37,7 @@ def verify(
     """
     from maslov.views.models import show_verification
 
-    given_prompt = optional_prompt_from(prompt, file, ids)
+    given_prompt = PromptOptions(prompt, file, ids, messages, encoding).read_if_given()
     loaded = maslov.load(model, revision=revision, device=device)
     verification = maslov.verify(loaded, given_prompt, reference=reference)
     present(verification, show_verification, as_json=as_json, convention=convention)

@@ -6,9 +6,12 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # the model when none is named
 CONVENTIONS = ("centred", "paper")  # the ways to attribute a logit to its sources; the first is the default
 
 # Stores and surveys
+TEXT_FORMS = ("text", "json", "jsonl", "csv", "tsv", "unquoted-tsv")  # that a file of text can be read as
 STARTER_TOKENS = 16384  # tokens of the model's own text in the store that is made when none is named
 CHUNK = 256  # tokens in each chunk of a survey
 SAMPLED_CHUNK = 128  # the same for a sample; shorter, so that a small one has enough passages for its intervals
+SURVEY_PASSAGES = 32  # a survey's sample is spread over about this many passages, or more
+STUDY_PASSAGES = 16  # the same for the other jobs, which run the model on each passage many times
 
 # Quantisation
 PLANNING_SAMPLE = 2048  # decisions from which a precision plan is made

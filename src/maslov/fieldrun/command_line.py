@@ -16,7 +16,9 @@ from maslov.core.errors import InputError, argument, require_at_least
 from maslov.core.input_files import MOST_CHARACTERS
 from maslov.core.json_files import read_object
 from maslov.fieldrun.bundle import MANIFEST, stem_of
-from maslov.text.documents import read_documents
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.documents import whole_documents
+from maslov.text.files import TextFiles
 from maslov.text.tokenizer import Tokenizer
 
 BUNDLES = Path("bundles")  # where fieldrun's convert puts a model
@@ -166,7 +168,7 @@ def _model_setup(bundle: str, store: str | None, device: str) -> ModelSetup:
 
 def _first_window(tokenizer: Tokenizer, holdout: Path, length: int) -> list[int]:
     """The first `length` ids of the holdout's first document."""
-    documents = read_documents(tokenizer, [holdout], "text")
+    documents = whole_documents(CorpusReader(tokenizer, TextFiles(holdout)).parts())
     first = next(iter(documents), None)
     if first is None or len(first.ids) < length:
         raise InputError(f"{holdout} has fewer than {length} ids; lower {argument('ctx')}")

@@ -18,7 +18,7 @@ from maslov.model.recording import MixtureRecord, Recording
 from maslov.model.source import EMBED, Source
 from maslov.model.taps import ROUTER_SITES, SCALE_SITES, SiteTap, Tap, require_layers, sites_of
 from maslov.text.contexts import Contexts
-from maslov.text.files import Files, list_files
+from maslov.text.files import Files, as_text_files
 from maslov.text.prompts import PromptLike, read_prompt, read_target
 
 SourceNames = str | Source | Iterable[str | Source]
@@ -40,6 +40,7 @@ def ablate(
     against: str | int | None = None,
     chat: bool = False,
     field: str = "text",
+    encoding: str | None = None,
     progress: bool = True,
 ) -> Ablation:
     """Rerun a prompt's last decision without some heads, neurons, experts or blocks.
@@ -48,7 +49,7 @@ def ablate(
 
     Args:
         model: From `maslov.load`.
-        prompt: Text, or token ids.
+        prompt: Text, a list of messages, or token ids.
         sources: One intervention for each, such as "L3.H2", "L3.N117", "L3.mlp" or "embed". "L3.H2+L4.mlp" is one
             intervention on both. A mixture of experts has "L3.E5" and "L3.E5.N117".
         each: "head", "block" or "expert", to try every one in turn.
@@ -61,7 +62,8 @@ def ablate(
         token: The first token of each `gap`, as text or an id. By default, the model's own.
         against: The second token of each `gap`. By default, the best rival of the first.
         chat: Wrap the prompts in the model's chat template.
-        field: Which field of a JSON Lines or Parquet row holds the text.
+        field: Where a row has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
         progress: Show a progress bar on stderr if the work is slow.
 
     Returns:
@@ -86,7 +88,7 @@ def ablate(
     watched_ids = [] if token is None else read_target(tokenizer, token, "token")
     against_ids = [] if against is None else read_target(tokenizer, against, "against")
     patch_ids = None if patch is None else _read_patch(model, patch, chat, scope, len(ids))
-    mean_texts = [ids] if files is None else chunks_of_files(model, list_files(files), field, progress)
+    mean_texts = [ids] if files is None else chunks_of_files(model, as_text_files(files, field, encoding), progress)
 
     with model.backend.computing():
         recording, runner = _record_last_decision(model, ids, scope)

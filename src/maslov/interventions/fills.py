@@ -13,8 +13,9 @@ from maslov.model.experts import MixtureBlock
 from maslov.model.model import Model
 from maslov.model.source import Source
 from maslov.model.taps import SiteTap, block_at
-from maslov.text.documents import read_documents
-from maslov.text.files import Files
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.documents import whole_documents
+from maslov.text.files import TextFiles
 
 
 def patched_activations(model: Model, ids: np.ndarray, blocks: Collection[Source], scope: str) -> Fills:
@@ -41,14 +42,21 @@ def mean_activations(model: Model, texts: Iterable[np.ndarray], blocks: Collecti
     return {block: backend.put((total / count).astype(np.float32)[None]) for block, total in totals.items()}
 
 
-def chunks_of_files(model: Model, files: Files, field: str, progress: bool) -> Iterator[np.ndarray]:
+def chunks_of_files(model: Model, files: TextFiles, progress: bool) -> Iterator[np.ndarray]:
     """The files' text as the model would read it in a survey, one chunk of ids at a time."""
     tokenizer = model.tokenizer
     chunk = min(defaults.CHUNK, model.spec.context - len(tokenizer.bos))
-    # The files are read twice, so that a bad row is found, and the bar has a total, before the model runs.
-    total = sum(len(document.ids) for document in read_documents(tokenizer, files, field))
+
+    # All of it is read first, so that a bad row is found, and the bar has a total, before the model runs.
+    reader = CorpusReader(tokenizer, files)
+    documents = [document for document in whole_documents(reader.parts()) if len(document.ids)]
+    if not documents:
+        return
+    total = sum(len(document.ids) for document in documents)
+    reader.report(len(documents), total)
+
     with progress_bar("Averaging the reference", total, "tokens", progress) as bar:
-        for document in read_documents(tokenizer, files, field):
+        for document in documents:
             bos = tokenizer.bos if document.from_text else ()
             for part in row_slices(len(document.ids), chunk):
                 yield np.array([*bos, *document.ids[part]])

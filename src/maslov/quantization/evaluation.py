@@ -20,7 +20,7 @@ from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import Store
 from maslov.surveys.samples import sampled_chunks
 from maslov.text.batch import Batch
-from maslov.text.files import Files
+from maslov.text.files import Files, as_text_files
 
 MOST_RANDOM_PLANS = 10_000
 MOST_LOST_TOKENS = 200
@@ -41,6 +41,7 @@ def evaluate_plan(
     chunk: int | None = None,
     seed: int = 0,
     field: str = "text",
+    encoding: str | None = None,
     caps: Caps = DEFAULT_CAPS,
     progress: bool = True,
 ) -> PlanCost:
@@ -56,7 +57,8 @@ def evaluate_plan(
         sample: About how many decisions to measure, spread over the files.
         chunk: How many tokens each sampled stretch of text has.
         seed: Chooses the sample and the random plans.
-        field: The key or column that holds the text, in files of records.
+        field: Where a row has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
         caps: How many candidates each of the store's rules may propose.
         progress: Whether to show progress bars.
 
@@ -72,7 +74,8 @@ def evaluate_plan(
     if not isinstance(plan, PrecisionPlan):
         plan = PrecisionPlan.load(plan)
     widths = plan.widths(model)
-    batches = sampled_chunks(model, files, field, sample, chunk, seed, trial_positions(model), progress)
+    text_files = as_text_files(files, field, encoding)
+    batches = sampled_chunks(model, text_files, sample, chunk, seed, trial_positions(model), progress)
     opened_store = resolve_store(model, store, progress)
 
     sizes = block_sizes(model)

@@ -19,7 +19,7 @@ from maslov.quantization.sensitivity import Sensitivity
 from maslov.retrieval.routes import DEFAULT_CAPS, ROUTES, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.samples import sampled_chunks
-from maslov.text.files import Files
+from maslov.text.files import Files, as_text_files
 
 ROUTE_WEIGHTS = {"retrieved": 1.0, "selected": 2.0, "composed": 4.0}  # the paper's advice: protect what is computed
 
@@ -37,6 +37,7 @@ def quantize(
     chunk: int | None = None,
     seed: int = 0,
     field: str = "text",
+    encoding: str | None = None,
     caps: Caps = DEFAULT_CAPS,
     progress: bool = True,
 ) -> PrecisionPlan:
@@ -57,7 +58,8 @@ def quantize(
         sample: About how many decisions to measure, spread over the files.
         chunk: How many tokens each sampled stretch of text has.
         seed: Chooses the sample.
-        field: The key or column that holds the text, in files of records.
+        field: Where a row has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
         caps: How many candidates each of the store's rules may propose.
         progress: Whether to show progress bars.
 
@@ -72,7 +74,8 @@ def quantize(
     route_weights = _with_defaults(route_weights)
     if out is not None:
         check_destination(Path(out))
-    batches = sampled_chunks(model, files, field, sample, chunk, seed, trial_positions(model), progress)
+    text_files = as_text_files(files, field, encoding)
+    batches = sampled_chunks(model, text_files, sample, chunk, seed, trial_positions(model), progress)
     opened_store = resolve_store(model, store, progress)
 
     sensitivity = Sensitivity(model, batches, first_width=math.floor(bits), progress=progress)

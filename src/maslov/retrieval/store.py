@@ -26,8 +26,9 @@ from maslov.retrieval.manifest import STORE, Count, Manifest, Origin, StoreKind,
 from maslov.retrieval.store_writer import MOST_TOKENS, Observed, write_store
 from maslov.retrieval.table import read_table
 from maslov.text.corpus import Corpus
-from maslov.text.documents import first_tokens
-from maslov.text.files import Files, list_files
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.documents import first_tokens, whole_documents
+from maslov.text.files import Files, as_text_files
 from maslov.text.tokenizer import Tokenizer
 
 NEVER_SEEN = np.iinfo(np.int32).max  # the frequency rank of a token that never followed anything
@@ -148,6 +149,7 @@ class Store:
         closed: ClosedClass | None = None,
         tokens: int | None = None,
         field: str = "text",
+        encoding: str | None = None,
         progress: bool = True,
     ) -> "Store":
         """Count which token follows each context in a corpus.
@@ -159,7 +161,8 @@ class Store:
             grammar: Whether to have the grammar rule and the closed class.
             closed: The closed class, as words or as a file with one word a line. By default it is English's.
             tokens: How many tokens to read from the start of the corpus. By default, all.
-            field: The field or column that holds the text, in files with rows.
+            field: Where a row has its text. See `TextFiles`.
+            encoding: The encoding of the files, if it is not UTF-8.
             progress: Whether to show a progress bar.
 
         Returns:
@@ -171,19 +174,19 @@ class Store:
         require_loaded(model)
         require_at_least("tokens", tokens, 2)
         tokenizer = model.tokenizer if isinstance(model, Model) else model
-        paths = list_files(files)
+        reader = CorpusReader(tokenizer, as_text_files(files, field, encoding))
         closed_class = closed_ids(tokenizer, closed, grammar)
 
         def observations() -> Iterator[Observed]:
             with progress_bar("Counting", tokens, "tokens", progress) as bar:
-                for document in first_tokens(tokenizer, paths, field, tokens):
-                    yield Observed(document, successors=document.ids[1:])
-                    bar.update(len(document.ids))
+                for part in first_tokens(reader.parts(), tokens):
+                    yield Observed(part, part.successors)
+                    bar.update(len(part.ids))
 
         def write(folder: Path) -> None:
             write_store(folder, tokenizer, observations(), closed_class, Origin(kind="corpus"))
 
-        return cls._create(write, out)
+        return cls._create(write, out, reader)
 
     @classmethod
     @warns_of_idle("store capture")
@@ -198,6 +201,7 @@ class Store:
         grammar: bool = True,
         closed: ClosedClass | None = None,
         field: str = "text",
+        encoding: str | None = None,
         progress: bool = True,
     ) -> "Store":
         """Count the model's own greedy token after each context.
@@ -210,7 +214,8 @@ class Store:
             seed: The seed of the samples. It has no effect with `files`.
             grammar: Whether to have the grammar rule and the closed class.
             closed: The closed class, as words or as a file with one word a line. By default it is English's.
-            field: The field or column that holds the text, in files with rows.
+            field: Where a row has its text. See `TextFiles`.
+            encoding: The encoding of the files, if it is not UTF-8.
             progress: Whether to show a progress bar.
 
         Returns:
@@ -224,31 +229,35 @@ class Store:
         require_at_least("seed", seed, 0)
         if files is None and tokens is not None:
             require_within("tokens", tokens, 1, MOST_TOKENS)
-        paths = None if files is None else list_files(files)
+        reader = None if files is None else CorpusReader(model.tokenizer, as_text_files(files, field, encoding))
         closed_class = closed_ids(model.tokenizer, closed, grammar)
-        origin = Origin(kind="captured", model=model.name, seed=seed if paths is None else None)
+        origin = Origin(kind="captured", model=model.name, seed=seed if reader is None else None)
 
         def observations() -> Iterator[Observed]:
             sampled_tokens = tokens or defaults.STARTER_TOKENS
-            total = sampled_tokens if paths is None else tokens
+            total = sampled_tokens if reader is None else tokens
             with model.backend.computing(), progress_bar("Capturing a store", total, "tokens", progress) as bar:
-                if paths is None:
+                if reader is None:
                     yield from over_samples(model, sampled_tokens, seed, bar)
                 else:
-                    documents = first_tokens(model.tokenizer, paths, field, tokens)
+                    documents = whole_documents(first_tokens(reader.parts(), tokens))
                     yield from over_corpus(model, documents, bar)
 
         def write(folder: Path) -> None:
             write_store(folder, model.tokenizer, observations(), closed_class, origin)
 
-        return cls._create(write, out)
+        return cls._create(write, out, reader)
 
     @classmethod
-    def _create(cls, write: Callable[[Path], None], out: PathLike | None) -> "Store":
+    def _create(cls, write: Callable[[Path], None], out: PathLike | None, reader: CorpusReader | None) -> "Store":
         if out is None:
-            return cls._in_temporary_folder(write, name="an unsaved store")
-        write(Path(out))
-        return cls.load(out)
+            store = cls._in_temporary_folder(write, name="an unsaved store")
+        else:
+            write(Path(out))
+            store = cls.load(out)
+        if reader is not None:
+            reader.report(len(store.corpus), len(store.corpus.tokens))
+        return store
 
     @classmethod
     def _in_temporary_folder(cls, write: Callable[[Path], None], name: str) -> "Store":

@@ -28,7 +28,7 @@ PARTS_A_RUN = 4  # a long document is cut into parts well below a run's size, so
 
 @dataclass(frozen=True)
 class Observed:
-    """A document, and the successor to count after each of its contexts."""
+    """A document or a part of one, and the successor to count after each of its contexts."""
 
     document: Document
     successors: np.ndarray  # [tokens or fewer], what followed the context that ends at each position
@@ -44,12 +44,12 @@ def write_store(
         tables = _TablesWriter(flat, closed, pool)
         digest = hashlib.sha256(tokenizer.fingerprint.encode() + closed.tobytes())
         for observed in observations:
-            document_start = corpus.tokens
+            first_place = corpus.tokens
             corpus.add(observed.document)
             if corpus.tokens > MOST_TOKENS:
                 raise InputError(f"a store holds at most {MOST_TOKENS:,} tokens; use {argument('tokens')}")
             digest.update(observed.successors.astype("<u4").data)
-            tables.add(observed, document_start)
+            tables.add(observed, first_place)
         if tables.is_empty:
             raise InputError("the files hold no document of two tokens or more; give some text")
 
@@ -84,16 +84,21 @@ class _TablesWriter:
         self._successors: list[np.ndarray] = []
         self._places: list[np.ndarray] = []
         self._waiting = 0
+        self._last_ids = np.empty(0, np.int32)  # of the part before
 
-    def add(self, observed: Observed, document_start: int) -> None:
+    def add(self, observed: Observed, first_place: int) -> None:
+        """`first_place` is where in the corpus the observed tokens begin."""
+        document = observed.document
         part_length = observed.chunk or counts.RUN // PARTS_A_RUN
         for part in row_slices(len(observed.successors), part_length):
             # A part's first histories reach back into the part before, unless the model read it as a fresh chunk.
-            overlap = 0 if observed.chunk else min(LONGEST_SPAN - 1, part.start)
-            ids = observed.document.ids[part.start - overlap : part.stop]
+            is_fresh = observed.chunk or document.start + part.start == 0
+            ids = document.ids[part] if is_fresh else np.concatenate([self._last_ids, document.ids[part]])
+            overlap = 0 if is_fresh else len(self._last_ids)
+            self._last_ids = ids[-(LONGEST_SPAN - 1) :]
             self._histories.append(histories(ids)[overlap:])
             self._successors.append(observed.successors[part].astype(np.uint32))
-            self._places.append(np.arange(document_start + part.start, document_start + part.stop, dtype=np.uint32))
+            self._places.append(np.arange(first_place + part.start, first_place + part.stop, dtype=np.uint32))
 
             self.is_empty = False
             self._waiting += part.stop - part.start

@@ -19,6 +19,10 @@ class Sampling:
         limit: Take exactly the first so many decisions.
         sample: Instead of `limit`, take about this many decisions, spread evenly over the text.
         seed: The seed of the sample, and of the random draws in certifying.
+        replies: In a corpus of conversations, take only the decisions that predict the assistant's replies. A chunk is
+            then as long as the model's context, unless `chunk` is given.
+        passages: Spread the sample over about this many passages or more, by taking only a part of each. The default
+            is 32. With 1 it takes whole chunks, which is quicker, but may leave too few for an interval.
 
     Example:
         sampling = maslov.Sampling(window=64, stride=4, sample=2000)
@@ -31,6 +35,8 @@ class Sampling:
     limit: int | None = None
     sample: int | None = None
     seed: int = 0
+    replies: bool = False
+    passages: int | None = None
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,8 @@ class SurveyKeywords(TypedDict, total=False):
     limit: int | None
     sample: int | None
     seed: int
+    replies: bool
+    passages: int | None
 
     # Probes
     ablate: bool

@@ -1,8 +1,11 @@
 """A survey's own copy of its text: the token ids and the tokenizer, so that opening a survey needs no model."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from maslov.core.errors import InputError
 from maslov.core.flat_folder import FlatFormat, FlatWriter
@@ -11,7 +14,8 @@ from maslov.core.progress import progress_bar
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.passages import decisions_in, tokens_for
 from maslov.text.corpus import Corpus, CorpusWriter
-from maslov.text.documents import read_documents
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.documents import Document
 from maslov.text.tokenizer import Tokenizer
 
 CORPUS = FlatFormat("corpus", 1)
@@ -25,7 +29,7 @@ class CorpusHeader:
 
 
 def tokenise_files(
-    tokenizer: Tokenizer, paths: list[Path], field: str, options: SurveyOptions, flat: FlatWriter | None, progress: bool
+    reader: CorpusReader, options: SurveyOptions, flat: FlatWriter | None, progress: bool
 ) -> dict[str, Any]:
     """Tokenises as much of the files as the survey needs, and returns the text's counts and fingerprint.
 
@@ -33,22 +37,30 @@ def tokenise_files(
     The ids are written to `flat`, if there is one.
     """
     writer = CorpusWriter(flat)
-    decisions_left = options.limit
-    most_tokens = None if options.limit is None else tokens_for(options.limit, options)
-
+    parts = reader.parts() if options.limit is None else _up_to_limit(reader.parts(), options.limit, options)
     with progress_bar("Reading", None, "tokens", progress) as bar:
-        for document in read_documents(tokenizer, paths, field, most_tokens):
-            if decisions_left is not None:
-                document = replace(document, ids=document.ids[: tokens_for(decisions_left, options)])
-                decisions_left -= int(decisions_in(len(document.ids), options))
-            writer.add(document)
-            bar.update(len(document.ids))
-            if decisions_left is not None and decisions_left <= 0:
-                break
+        for part in parts:
+            writer.add(part)
+            bar.update(len(part.ids))
 
     if not writer.tokens:
         raise InputError("the files hold no text; give at least one document that is not empty")
     return writer.finish()
+
+
+def _up_to_limit(parts: Iterable[Document], limit: int, options: SurveyOptions) -> Iterator[Document]:
+    """As much of the text as its first `limit` decisions read."""
+    decisions_left = limit
+    for part in parts:
+        if part.replies is not None:  # a conversation is kept whole
+            decisions_left -= int(np.diff(part.replies).sum())
+        else:
+            part = part.cut_at(tokens_for(decisions_left, options))
+            if part.is_last_part:
+                decisions_left -= int(decisions_in(part.stop, options))
+        yield part
+        if decisions_left <= 0:
+            return
 
 
 def read_corpus(path: Path) -> Corpus:

@@ -1,11 +1,11 @@
 """What a survey is a survey of."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from maslov.model.model import Model
 from maslov.retrieval.store import Store
 from maslov.surveys.options import SurveyOptions
+from maslov.text.files import TextFiles
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,5 @@ class SurveyInputs:
 
     model: Model
     store: Store | None
-    paths: list[Path]  # the text files, in reading order
-    field: str  # where a row of JSON Lines or Parquet has its text
+    files: TextFiles
     options: SurveyOptions

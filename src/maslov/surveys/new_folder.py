@@ -20,18 +20,23 @@ from maslov.surveys.folder import (
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.run_file import FORMAT_VERSION, RunFile, SurveyedModel, SurveyedText
 from maslov.surveys.shard_plan import ShardPlan
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.files.text_files import DEFAULT_FIELD
 
 
 def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: bool) -> SurveyFolder:
     """Makes the folder as a draft, which takes the name `path` only when it is whole."""
     tokenizer = inputs.model.tokenizer
     options = inputs.options
+    reader = CorpusReader(tokenizer, inputs.files, options.replies)
     with new_folder(path, writer="survey") as draft:
         with CORPUS.write(draft / CORPUS_FOLDER) as flat:
-            text_counts = tokenise_files(tokenizer, inputs.paths, inputs.field, options, flat, progress)
+            text_counts = tokenise_files(reader, options, flat, progress)
             flat.header["tokenizer"] = tokenizer.save(flat.folder)
 
         plan = ShardPlan(read_corpus(draft / CORPUS_FOLDER), tokenizer.bos, options, shard_size)
+        if not plan.decisions and options.replies:
+            raise InputError("no conversation has a message from the assistant; give some that do")
         if not plan.decisions:
             raise InputError(f"no document is as long as the window of {options.window} tokens; give longer ones")
 
@@ -41,6 +46,7 @@ def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: b
         run = _run_file(inputs, text_counts, plan, shard_size)
         write_json(draft / RUN_FILE, asdict(run))
         del plan  # it has the corpus mapped, and Windows renames no folder that holds a mapped file
+    reader.report(text_counts["documents"], text_counts["tokens"])
     return SurveyFolder(path)
 
 
@@ -55,7 +61,9 @@ def _run_file(inputs: SurveyInputs, text_counts: dict[str, Any], plan: ShardPlan
         store=None if inputs.store is None else inputs.store.info(),
         convention=inputs.options.convention,
         options=inputs.options,
-        text=SurveyedText(short_documents=plan.short_documents, field=inputs.field, **text_counts),
+        text=SurveyedText(
+            short_documents=plan.short_documents, field=inputs.files.field or DEFAULT_FIELD, **text_counts
+        ),
         bos=tokenizer.bos,
         decisions=plan.decisions,
         shard_size=shard_size,

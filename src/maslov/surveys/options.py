@@ -35,6 +35,9 @@ class SurveyOptions:
         scope: Where ablations act: at "all" positions, or at the deciding "position".
         certify: If set, the level at which support and flip numbers are found.
         time_limit: The seconds that certifying may take on each decision.
+        replies: Whether the survey keeps to the assistant's replies.
+        passages: The fewest passages that the sample is spread over. It is None in a survey of format version 1,
+            whose sample has whole passages.
     """
 
     chunk: int | None = None
@@ -52,6 +55,8 @@ class SurveyOptions:
     scope: str | None = None
     certify: str | None = None
     time_limit: float | None = None
+    replies: bool = False
+    passages: int | None = None
 
     def __post_init__(self) -> None:
         self._check_sampling()
@@ -80,7 +85,7 @@ class SurveyOptions:
             room: How many tokens of text the model can read at once.
 
         Returns:
-            A copy in which `chunk`, `ablate`, `scope` and `time_limit` say what the survey will do.
+            A copy in which `chunk`, `passages`, `ablate`, `scope` and `time_limit` say what the survey will do.
 
         Example:
             run.options.fitted(1024)
@@ -88,6 +93,7 @@ class SurveyOptions:
         return replace(
             self,
             chunk=self._fitted_chunk(room),
+            passages=(self.passages or defaults.SURVEY_PASSAGES) if self.sample else None,
             ablate=self._ablates,
             scope=self._fitted_scope(),
             time_limit=self._fitted_time_limit(),
@@ -118,7 +124,15 @@ class SurveyOptions:
         require_at_least("stride", self.stride, 1)
         require_at_least("limit", self.limit, 1)
         require_at_least("sample", self.sample, 1)
+        require_at_least("passages", self.passages, 1)
         require_at_least("seed", self.seed, 0)
+        if self.passages and not self.sample:
+            raise InputError(f"{argument('passages')} spreads a sample; give {argument('sample')} too")
+        if self.replies and self.window:
+            raise InputError(
+                f"{argument('replies', True)} reads each reply after its whole conversation; "
+                f"leave out {argument('window')}"
+            )
         if self.chunk and self.window:
             raise InputError(
                 f"{argument('chunk')} and {argument('window')} are two ways to cut the text; give one or the other"
@@ -158,6 +172,8 @@ class SurveyOptions:
             raise InputError(f"{argument(name, asked)} is longer than the model's context; use at most {room}")
         if self.window:
             return None
+        if self.replies:  # a reply cannot be understood without what it answers
+            return self.chunk or room
         return min(self.length, room)
 
     def _fitted_scope(self) -> str | None:

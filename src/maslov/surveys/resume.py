@@ -1,5 +1,6 @@
 """Whether a folder that exists holds the survey that was asked for, so that the survey can go on in it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from maslov.core.atomic_files import is_vacant
@@ -8,6 +9,9 @@ from maslov.surveys.corpus_folder import tokenise_files
 from maslov.surveys.folder import DECISIONS_FOLDER, RUN_FILE, SurveyFolder
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.run_file import RunFile
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.files.text_files import DEFAULT_FIELD
+from maslov.text.files.version_1 import as_version_1_read
 
 
 def existing_folder(path: Path) -> SurveyFolder | None:
@@ -18,6 +22,14 @@ def existing_folder(path: Path) -> SurveyFolder | None:
     if not holds_survey:
         raise InputError(f"{path} holds something other than a survey; choose a new or empty folder")
     return SurveyFolder(path)
+
+
+def as_begun(folder: SurveyFolder, inputs: SurveyInputs) -> SurveyInputs:
+    """The inputs as the release that began this survey understood them, so that it goes on with its own rows."""
+    if folder.run_file.format_version > 1:
+        return inputs
+    whole_passages = replace(inputs.options, passages=None)
+    return replace(inputs, files=as_version_1_read(inputs.files), options=whole_passages)
 
 
 def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool) -> None:
@@ -52,10 +64,12 @@ def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> s
             return f"another option: {argument(name)} was {_in_words(saved_value)}, not {_in_words(given_value)}"
 
     # The text comes last, because it must be read again to be compared.
-    text = tokenise_files(tokenizer, inputs.paths, inputs.field, inputs.options, flat=None, progress=progress)
+    reader = CorpusReader(tokenizer, inputs.files, inputs.options.replies)
+    text = tokenise_files(reader, inputs.options, flat=None, progress=progress)
     if text["fingerprint"] == saved.text.fingerprint:
+        reader.report(text["documents"], text["tokens"])
         return None
-    if inputs.field == saved.text.field:
+    if (inputs.files.field or DEFAULT_FIELD) == saved.text.field:
         return "other text"
     return f"other text ({argument('field', saved.text.field)})"
 

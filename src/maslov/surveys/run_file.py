@@ -8,7 +8,7 @@ from msgspec import Meta
 from maslov.retrieval.store import StoreInfo
 from maslov.surveys.options import SurveyOptions
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -32,7 +32,7 @@ class SurveyedText:
     one_token_documents: Count
     fingerprint: str  # of the token ids; it ignores the files' names
     short_documents: Count  # shorter than the window
-    field: str  # where a row of JSON Lines or Parquet had its text
+    field: str  # where a row had its text
 
 
 @dataclass(frozen=True)

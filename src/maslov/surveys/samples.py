@@ -10,30 +10,39 @@ from maslov.surveys.options import SurveyOptions
 from maslov.surveys.shard_plan import ShardPlan
 from maslov.text.batch import Batch
 from maslov.text.contexts import Contexts
-from maslov.text.files import Files, list_files
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.files import TextFiles
 from maslov.text.prompts import Prompt
 
 NO_TOKEN = -1
 
 
 def sampled_chunks(
-    model: Model, files: Files, field: str, sample: int, chunk: int | None, seed: int, positions: int, progress: bool
+    model: Model,
+    files: TextFiles,
+    sample: int,
+    chunk: int | None,
+    seed: int,
+    positions: int,
+    progress: bool,
+    passages: int = defaults.STUDY_PASSAGES,
 ) -> list[Batch]:
     """About `sample` decisions, chosen as a survey would choose them, in batches of at most `positions` tokens."""
     tokenizer = model.tokenizer
-    paths = list_files(files)
     room = model.spec.context - len(tokenizer.bos)
     if chunk is None:
         chunk = min(defaults.SAMPLED_CHUNK, room)
-    options = SurveyOptions(chunk=chunk, sample=sample, seed=seed).fitted(room)
+    options = SurveyOptions(chunk=chunk, sample=sample, seed=seed, passages=passages).fitted(room)
 
     # Past this length the model encodes positions in another way, so a shorter chunk must not be padded to it.
     if chunk + len(tokenizer.bos) > model.spec.long_after:
         positions = 1  # one chunk in each batch
 
     with ScratchFolder() as scratch:
+        reader = CorpusReader(tokenizer, files)
         with CORPUS.write(scratch) as flat:
-            tokenise_files(tokenizer, paths, field, options, flat, progress)
+            text_counts = tokenise_files(reader, options, flat, progress)
+        reader.report(text_counts["documents"], text_counts["tokens"])
         corpus = read_corpus(scratch)
 
         # No shard is written, so one may as well hold the whole sample.

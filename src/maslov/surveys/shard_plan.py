@@ -13,7 +13,7 @@ import numpy as np
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.passages import choose_passages, decisions_in, divide_rounding_up
 from maslov.text.batch import Batch
-from maslov.text.contexts import Contexts
+from maslov.text.contexts import Contexts, padded
 from maslov.text.corpus import Corpus
 
 PADDING_ALLOWANCE = 16  # tokens; a chunk in a batch is padded by at most its own length and this
@@ -34,9 +34,8 @@ class ShardPlan:
         self.options = options
         self._bos = np.array(bos, np.int64)  # what the tokenizer puts before a text, which may be nothing
 
-        available = decisions_in(corpus.lengths(), options)  # [documents]
-        self.short_documents = int((available == 0).sum())
-        self._passages = choose_passages(available, options)
+        self.short_documents = int((decisions_in(corpus.lengths(), options) == 0).sum())
+        self._passages = choose_passages(corpus, options)
         self.decisions = int(self._passages.edges[-1])
         self._shard_edges = self._cut_into_shards(shard_size)
 
@@ -84,7 +83,8 @@ class ShardPlan:
         """The decisions of each batch. Chunks of like length go together, so that little is padding."""
         edges = self._passages.edges
         first_chunk, stop_chunk = np.searchsorted(edges, [decisions.start, decisions.stop])
-        lengths = np.diff(edges[first_chunk : stop_chunk + 1])  # [the shard's chunks]
+        _, last_positions = self._passages.locate(edges[first_chunk + 1 : stop_chunk + 1] - 1)
+        lengths = last_positions % self.options.length + 1  # [the shard's chunks], up to each one's last decision
 
         waiting = np.argsort(-lengths, kind="stable")  # indices into `lengths`, longest first
         while len(waiting):
@@ -100,9 +100,7 @@ class ShardPlan:
         """Finds where these decisions are in the corpus, and the texts that the model reads for them."""
         # Each array here is [decisions].
         passages = self._passages.holding(decisions)
-        documents = self._passages.documents[passages]
-        ranks_in_passage = decisions - self._passages.edges[passages]
-        ranks_in_document = self._passages.offsets[passages] + ranks_in_passage
+        documents, ranks_in_document = self._passages.locate(decisions)
 
         window = self.options.window
         if window:
@@ -110,7 +108,7 @@ class ShardPlan:
             context_lengths = np.full(len(decisions), window)
         else:
             positions = ranks_in_document
-            context_lengths = ranks_in_passage + 1
+            context_lengths = positions % self.options.length + 1  # from the start of the chunk, whichever part decides
 
         columns = {
             "document": documents,
@@ -131,7 +129,7 @@ class ShardPlan:
             last_decisions = np.flatnonzero(passage_changes)
 
         texts = []
-        first_deciding = []  # for each text, the first of its positions that is a decision
+        bos_lengths = []
         for last in last_decisions:
             document = columns["document"][last]
             stop = columns["position"][last] + 1
@@ -139,10 +137,12 @@ class ShardPlan:
             ids = self.corpus.ids(document)[start:stop]
 
             bos_length = len(self._bos) if self.corpus.from_text[document] else 0  # ids from a file get no BOS
-            text = np.concatenate([self._bos[:bos_length], ids])
-            texts.append(text)
-            first_deciding.append(len(text) - 1 if self.options.window else bos_length)
-        return Contexts.of(texts, first_deciding)
+            texts.append(np.concatenate([self._bos[:bos_length], ids]))
+            bos_lengths.append(bos_length)
+
+        rows = np.searchsorted(last_decisions, np.arange(len(passages)))  # [decisions]
+        last_seen = np.array(bos_lengths)[rows] + columns["context_length"] - 1  # [decisions]
+        return Contexts(tokens=padded(texts), rows=rows, columns=last_seen)
 
     def _next_ids(self, documents: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """[decisions], the token that follows each position in the text. It is masked where the document ends."""

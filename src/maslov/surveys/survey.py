@@ -21,10 +21,10 @@ from maslov.surveys.measurer import Measurer, batch_positions
 from maslov.surveys.new_folder import create_folder
 from maslov.surveys.options import SurveyOptions, with_checked_types
 from maslov.surveys.result import Survey
-from maslov.surveys.resume import check_same_survey, existing_folder
+from maslov.surveys.resume import as_begun, check_same_survey, existing_folder
 from maslov.surveys.shard_size import default_shard_size
 from maslov.surveys.shards import write_missing_shards
-from maslov.text.files import Files, list_files
+from maslov.text.files import Files, as_text_files
 
 log = logging.getLogger("maslov")
 
@@ -38,6 +38,7 @@ def survey(
     store: StoreLike = None,
     convention: str = "centred",
     field: str = "text",
+    encoding: str | None = None,
     caps: Caps = DEFAULT_CAPS,
     sampling: Sampling | None = None,
     probes: Probes | None = None,
@@ -56,7 +57,8 @@ def survey(
         store: The store whose rules decide each route: a `Store`, its path, or "none". The default is the model's
             starter store.
         convention: How attributions are reckoned: "centred" or "paper".
-        field: The field that holds the text, in a row of JSON Lines or Parquet.
+        field: Where a row has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
         caps: How many candidates each of the store's rules may propose.
         sampling: Which decisions to take. The default is every position.
         probes: What else to measure, such as ablations. The default is nothing more.
@@ -92,7 +94,7 @@ def survey(
     require_at_least("shard_size", cluster.shard_size, 1)
     device = _computing_device(model, cluster)
     check_device(device)
-    paths = list_files(files)
+    text_files = as_text_files(files, field, encoding)
 
     with ExitStack() as stack:
         # A folder that cannot be used is refused before the store, which may be slow to make.
@@ -101,8 +103,9 @@ def survey(
             stack.enter_context(folder.locked())
 
         rules = resolve_store(model, store, progress)
-        inputs = SurveyInputs(model=model, store=rules, paths=paths, field=field, options=survey_options)
+        inputs = SurveyInputs(model=model, store=rules, files=text_files, options=survey_options)
         if folder is not None:
+            inputs = as_begun(folder, inputs)
             check_same_survey(folder, inputs, progress)
             if cluster.shard_size not in (None, folder.run_file.shard_size):
                 log.warning("%s has no effect on a survey that was begun with another.", argument("shard_size"))

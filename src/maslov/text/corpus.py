@@ -1,8 +1,10 @@
 """Documents' ids and names inside a flat folder, as stores and surveys keep them."""
 
 import hashlib
+import tempfile
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
 
@@ -11,12 +13,13 @@ from maslov.text.documents import Document
 
 # How each field of `Corpus` is stored.
 DTYPES = {"tokens": "<u4", "document_ends": "<i8", "from_text": "|u1", "names": "|u1", "name_ends": "<i8"}
+REPLY_DTYPES = {"reply_starts": "<i8", "reply_ends": "<i8"}  # only where replies were looked for
 BUFFERED_TOKENS = 1 << 18  # held in memory between writes
 FINGERPRINT_DIGITS = 16
 
 
 class CorpusWriter:
-    """Writes documents into a flat folder, one at a time. Without a folder, it only counts and fingerprints them.
+    """Writes documents into a flat folder, one part at a time. Without a folder, it only counts and fingerprints them.
 
     Empty documents are counted but take no number, so a blank row changes no result.
     """
@@ -31,29 +34,50 @@ class CorpusWriter:
         self._flat = flat
         self._buffers: dict[str, list[Any]] = {name: [] for name in DTYPES}
         self._flushed_tokens = 0
+        self._earlier_parts: IO[bytes] | None = None  # of a long document, whose digest begins with its length
 
-    def add(self, document: Document) -> None:
-        length = len(document.ids)
-        if length == 0:
+    def add(self, part: Document) -> None:
+        if part.stop == 0:
             self._empty_documents += 1
             return
-        if length == 1:
-            self._one_token_documents += 1
-        self.documents += 1
-        self.tokens += length
-
-        self._digest.update(f"{length},{document.from_text};".encode())
-        self._digest.update(document.ids.astype("<u4").data)
-
-        name = np.frombuffer(document.name.encode(errors="backslashreplace"), np.uint8)
-        self._name_bytes += len(name)
-        self._buffers["tokens"].append(document.ids)
-        self._buffers["document_ends"].append([self.tokens])
-        self._buffers["from_text"].append([document.from_text])
-        self._buffers["names"].append(name)
-        self._buffers["name_ends"].append([self._name_bytes])
+        self.tokens += len(part.ids)
+        self._buffers["tokens"].append(part.ids)
+        if part.is_last_part:
+            self._digest_document(part)
+            self._end_document(part)
+        else:
+            self._earlier_parts = self._earlier_parts or tempfile.TemporaryFile(prefix="maslov-")  # noqa: SIM115
+            self._earlier_parts.write(part.ids.astype("<u4").data)
         if self.tokens - self._flushed_tokens >= BUFFERED_TOKENS:
             self._flush()
+
+    def _digest_document(self, last_part: Document) -> None:
+        self._digest.update(f"{last_part.stop},{last_part.from_text};".encode())
+        if self._earlier_parts is not None:
+            with self._earlier_parts as earlier:
+                earlier.seek(0)
+                for block in iter(partial(earlier.read, BUFFERED_TOKENS), b""):
+                    self._digest.update(block)
+            self._earlier_parts = None
+        self._digest.update(last_part.ids.astype("<u4").data)
+        if last_part.replies is not None:
+            self._digest.update(last_part.replies.astype("<i8").tobytes())
+
+    def _end_document(self, last_part: Document) -> None:
+        self.documents += 1
+        if last_part.stop == 1:
+            self._one_token_documents += 1
+
+        name = np.frombuffer(last_part.name.encode(errors="backslashreplace"), np.uint8)
+        self._name_bytes += len(name)
+        self._buffers["document_ends"].append([self.tokens])
+        self._buffers["from_text"].append([last_part.from_text])
+        self._buffers["names"].append(name)
+        self._buffers["name_ends"].append([self._name_bytes])
+        if last_part.replies is not None:
+            replies = last_part.replies + (self.tokens - last_part.stop)  # as indices into all the tokens
+            self._buffers.setdefault("reply_starts", []).append(replies[:, 0])
+            self._buffers.setdefault("reply_ends", []).append(replies[:, 1])
 
     def finish(self) -> dict[str, Any]:
         """Write what is left, and give the counts and a fingerprint that ignores the files' names."""
@@ -70,7 +94,7 @@ class CorpusWriter:
         for name, buffer in self._buffers.items():
             if self._flat is not None:
                 values = np.concatenate(buffer) if buffer else np.empty(0)
-                self._flat.extend(name, values, DTYPES[name])
+                self._flat.extend(name, values, (DTYPES | REPLY_DTYPES)[name])
             buffer.clear()
         self._flushed_tokens = self.tokens
 
@@ -81,9 +105,11 @@ class Corpus:
 
     tokens: np.ndarray  # [tokens], all documents end to end
     document_ends: np.ndarray  # [documents], where each ends in `tokens`
-    from_text: np.ndarray  # [documents], 1 for one that was tokenised and 0 for one that came as ids
+    from_text: np.ndarray  # [documents], 1 for one that was tokenised and 0 for ids or a conversation
     names: np.ndarray  # [bytes], all documents' names end to end, in UTF-8
     name_ends: np.ndarray  # [documents], where each ends in `names`
+    reply_starts: np.ndarray | None = None  # [replies], where each starts in `tokens`, if they were looked for
+    reply_ends: np.ndarray | None = None  # [replies]
 
     @classmethod
     def of(cls, arrays: dict[str, np.ndarray]) -> "Corpus":
@@ -94,6 +120,8 @@ class Corpus:
             from_text=arrays["from_text"],
             names=arrays["names"],
             name_ends=arrays["name_ends"],
+            reply_starts=arrays.get("reply_starts"),
+            reply_ends=arrays.get("reply_ends"),
         )
 
     def __len__(self) -> int:

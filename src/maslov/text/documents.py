@@ -1,164 +1,90 @@
-"""Documents as token ids.
+"""Documents as token ids. A long one comes in parts, so that no file has to fit in memory."""
 
-The result is that of tokenising each text whole. But the library takes about a hundred bytes a character, and one
-core a text. So a long text is cut into pieces, at places where a cut is seen to change no token, and the pieces are
-tokenised in batches.
-"""
-
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
 
 import numpy as np
 
-from maslov.core.errors import InputError
-from maslov.text.files import Files, RawDocument, list_files, read_raw_documents
-from maslov.text.tokenizer import Tokenizer
+from maslov.text.pieces import Stretch
 
-# These are counted in characters.
-PIECE = 1 << 15  # about how long a piece is
-BATCH = 1 << 19  # tokenised in one call
-PIECE_OVERHEAD = 64  # what a piece adds to its batch besides its text, so that empty rows fill a batch too
-OVERLAP = 256  # the text before a cut that the next piece reads again, and whose tokens it then drops
-LONGEST_UNCUT = 1 << 24  # a text that runs longer without a safe cut is refused
-
-# Where a cut is likely to be safe: at a space or line end after a word, or just after a line end or punctuation.
-LIKELY_CUT = re.compile(r"(?<=\S)[ \n]|(?<=[\n,;\u3002])(?=\S)")
-CUTS_TRIED = 8  # in one stretch of text, before the search moves on
+PART = 1 << 16  # tokens; a document that is longer comes in parts of about this length
 
 
 @dataclass(frozen=True)
 class Document:
-    """One text file, one row, or one file of ids."""
+    """One text file, one row or one file of ids, or else a part of a long one."""
 
     name: str  # the file, and for a row its line
-    ids: np.ndarray  # [tokens], without special tokens
-    from_text: bool  # ids from a file are used as they are, so they never get a BOS
+    ids: np.ndarray  # [tokens]
+    from_text: bool  # only plain text gets a BOS; ids are used as they are, and a chat template writes its own
+    start: int = 0  # how many of the document's tokens came in earlier parts
+    next_id: int | None = None  # the first token of the next part, if there is one
+    replies: np.ndarray | None = None  # [replies, 2], if they were looked for: each one's first token, and its end
+
+    @property
+    def stop(self) -> int:
+        """How many of the document's tokens have come with this part."""
+        return self.start + len(self.ids)
+
+    @property
+    def is_last_part(self) -> bool:
+        return self.next_id is None
+
+    @property
+    def successors(self) -> np.ndarray:
+        """The token that follows each of `ids`: [tokens], or one fewer where the document ends."""
+        if self.next_id is None:
+            return self.ids[1:]
+        return np.append(self.ids[1:], self.next_id)
+
+    def cut_at(self, length: int) -> "Document":
+        """This part, if the whole document had at most `length` tokens."""
+        if self.stop < length:
+            return self
+        return replace(self, ids=self.ids[: length - self.start], next_id=None)
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """A stretch of a document that is tokenised by itself. A document of ids has one piece, with no text."""
+def in_parts(stretches: Iterable[Stretch], from_text: bool) -> Iterator[Document]:
+    """Gathers each document's stretches into parts. Only an empty document has an empty part."""
+    waiting: list[np.ndarray] = []
+    waiting_tokens = 0
+    start = 0
+    for stretch in stretches:
+        waiting.append(stretch.ids)
+        waiting_tokens += len(stretch.ids)
+        if not stretch.is_last and waiting_tokens <= PART:
+            continue
 
-    document_number: int
-    document: RawDocument
-    text: str
-    repeated_tokens: int  # leading tokens that the piece before it already gave
-
-
-@dataclass(frozen=True)
-class _Cut:
-    position: int  # in characters
-    overlap_tokens: int  # the tokens of the OVERLAP characters before it
-
-
-def read_documents(
-    tokenizer: Tokenizer, files: Files, field: str = "text", longest: int | None = None
-) -> Iterator[Document]:
-    """Every document in `files`, empty ones too. `field` names the text in files that have rows.
-
-    A document of over `longest` tokens is cut off there, and nothing after it is read.
-    """
-    raw_documents = read_raw_documents(list_files(files), field)
-    encoded = _encode_pieces(tokenizer, _all_pieces(tokenizer, raw_documents))
-    for _, own_pieces in groupby(encoded, key=_document_number):
-        parts = []
-        length = 0
-        for piece, ids in own_pieces:
-            parts.append(ids.astype(np.int32))
-            length += len(ids)
-            raw = piece.document
-            too_long = longest is not None and length > longest
-            if too_long:
-                break
-        yield Document(name=raw.name, ids=np.concatenate(parts)[:longest], from_text=isinstance(raw.content, str))
-        if too_long:
-            return
+        ids = np.concatenate(waiting, dtype=np.int32)
+        if stretch.is_last:
+            yield Document(stretch.name, ids, from_text, start)
+            waiting = []
+            start = 0
+        else:  # the last token is held back, to begin the next part
+            yield Document(stretch.name, ids[:-1], from_text, start, next_id=int(ids[-1]))
+            waiting = [ids[-1:]]
+            start += len(ids) - 1
+        waiting_tokens = len(waiting)
 
 
-def first_tokens(tokenizer: Tokenizer, files: Files, field: str, tokens: int | None) -> Iterator[Document]:
-    """The documents in `files`, up to `tokens` tokens in all. With None, all of them."""
-    documents = read_documents(tokenizer, files, field, longest=tokens)
+def first_tokens(parts: Iterable[Document], tokens: int | None) -> Iterator[Document]:
+    """The parts, up to `tokens` tokens in all. With None, all of them. Nothing after those is read."""
     if tokens is None:
-        yield from documents
+        yield from parts
         return
     tokens_left = tokens
-    for document in documents:
-        yield replace(document, ids=document.ids[:tokens_left])
-        tokens_left -= len(document.ids)
+    for part in parts:
+        yield part.cut_at(part.start + tokens_left)
+        tokens_left -= len(part.ids)
         if tokens_left <= 0:
             return
 
 
-def _document_number(encoded: tuple[_Piece, np.ndarray]) -> int:
-    piece, _ = encoded
-    return piece.document_number
-
-
-def _all_pieces(tokenizer: Tokenizer, documents: Iterable[RawDocument]) -> Iterator[_Piece]:
-    for number, document in enumerate(documents):
-        yield from _cut_into_pieces(tokenizer, number, document)
-
-
-def _cut_into_pieces(tokenizer: Tokenizer, number: int, document: RawDocument) -> Iterator[_Piece]:
-    text = document.content if isinstance(document.content, str) else ""
-    start = 0
-    repeated_tokens = 0
-    search_from = PIECE
-    while search_from < len(text) - OVERLAP:
-        cut = _find_safe_cut(tokenizer, text, search_from)
-        if cut is not None:
-            yield _Piece(number, document, text=text[start : cut.position], repeated_tokens=repeated_tokens)
-            start = cut.position - OVERLAP
-            repeated_tokens = cut.overlap_tokens
-            search_from = cut.position + PIECE
-        elif search_from - start > LONGEST_UNCUT:
-            raise InputError(f"{document.name} runs for {LONGEST_UNCUT:,} characters without a break; split it")
-        else:
-            search_from += PIECE
-    yield _Piece(number, document, text=text[start:], repeated_tokens=repeated_tokens)
-
-
-def _find_safe_cut(tokenizer: Tokenizer, text: str, start: int) -> _Cut | None:
-    """A place soon after `start` where the text that follows does not change the tokens before it."""
-    likely_cuts = LIKELY_CUT.finditer(text, start, start + PIECE)
-    for match in islice(likely_cuts, CUTS_TRIED):
-        position = match.start()
-        ids_before = tokenizer.encode(text[position - OVERLAP : position])
-        ids_across = tokenizer.encode(text[position - OVERLAP : position + OVERLAP])
-        if ids_across[: len(ids_before)] == ids_before:
-            return _Cut(position, overlap_tokens=len(ids_before))
-    return None
-
-
-def _encode_pieces(tokenizer: Tokenizer, pieces: Iterable[_Piece]) -> Iterator[tuple[_Piece, np.ndarray]]:
-    """Each piece with its ids, [tokens], which are checked against the vocabulary."""
-    for batch in _batches(pieces):
-        # A model without a tokenizer can still read ids, so its engine is not touched unless there is text.
-        texts = [piece.text for piece in batch if piece.text]
-        encodings = tokenizer.engine.encode_batch_fast(texts, add_special_tokens=False) if texts else []
-        unused_encodings = iter(encodings)
-        for piece in batch:
-            ids: list[object] | np.ndarray
-            if isinstance(piece.document.content, list):
-                ids = piece.document.content
-            elif piece.text:
-                ids = np.array(next(unused_encodings).ids[piece.repeated_tokens :], np.int64)
-            else:
-                ids = np.empty(0, np.int64)
-            yield piece, tokenizer.checked(ids, piece.document.name)
-
-
-def _batches(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
-    batch = []
-    size = 0
-    for piece in pieces:
-        batch.append(piece)
-        length = len(piece.text) if piece.text else len(piece.document.content)
-        size += PIECE_OVERHEAD + length
-        if size >= BATCH:
-            yield batch
-            batch = []
-            size = 0
-    yield batch
+def whole_documents(parts: Iterable[Document]) -> Iterator[Document]:
+    """Each document with its parts joined."""
+    gathered = []
+    for part in parts:
+        gathered.append(part.ids)
+        if part.is_last_part:
+            yield replace(part, ids=np.concatenate(gathered), start=0)
+            gathered = []

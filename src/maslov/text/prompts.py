@@ -1,17 +1,25 @@
-"""A prompt, from text or ids, checked against the model that will read it."""
+"""A prompt, from text, messages or ids, checked against the model that will read it."""
 
-from collections.abc import Sequence
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from maslov.core.errors import InputError, argument
 from maslov.text.chat import render_chat
+from maslov.text.conversation import Conversation, Messages, is_message
 from maslov.text.tokenizer import Tokenizer
 
-PromptLike = str | Sequence[int] | np.ndarray
+PromptLike = str | Sequence[int] | np.ndarray | Messages | Conversation
 
 MOST_CHARACTERS_A_TOKEN = 256  # lets a hopeless prompt be refused before it is tokenised
+IDS_SHOWN = 40  # in a warning
+
+log = logging.getLogger("maslov")
 
 
 @dataclass(frozen=True)
@@ -23,23 +31,37 @@ class Prompt:
 
 
 def read_prompt(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: bool = False) -> Prompt:
-    """Tokenise text, or check ids, for a model that reads at most `context` tokens."""
-    if len(prompt) == 0:
-        raise InputError("the prompt is empty; give some text or ids")
-    if isinstance(prompt, str) and len(prompt) > MOST_CHARACTERS_A_TOKEN * context:
-        raise InputError(f"the prompt is far longer than the model's {context:,} tokens of context; shorten it")
-
-    added = 0
+    """The prompt of a decision that is to be studied, with a warning if it may not be the one that the user meant."""
+    ids = prompt_ids(tokenizer, prompt, context, chat)
     if not isinstance(prompt, str):
+        return Prompt(ids, added=0)
+
+    _warn_of_json(prompt)
+    if chat:
+        return Prompt(ids, added=0)  # the template writes its own special tokens
+    _warn_of_added_end(tokenizer, ids)
+    return Prompt(ids, added=len(tokenizer.bos))
+
+
+def prompt_ids(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: bool = False) -> np.ndarray:
+    """Tokenise text or messages, or check ids, for a model that reads at most `context` tokens. Gives [tokens]."""
+    given = _as_conversation(prompt) or prompt
+    added = 0
+    ids: Sequence[Any] | np.ndarray
+    if isinstance(given, Conversation):
+        ids = tokenizer.encode(_short_enough(render_chat(tokenizer, given), context))
+    elif len(given) == 0:
+        raise InputError("the prompt is empty; give some text or ids")
+    elif not isinstance(given, str):
         if chat:
             raise InputError(
                 f"{argument('chat', True)} wraps text, and ids are used as they are; give one or the other"
             )
-        ids = prompt
+        ids = given
     elif chat:
-        ids = tokenizer.encode(render_chat(tokenizer, prompt))  # the template writes its own special tokens
+        ids = tokenizer.encode(render_chat(tokenizer, _short_enough(given, context)))
     else:
-        ids = tokenizer.encode(prompt, special_tokens=True)
+        ids = tokenizer.encode(_short_enough(given, context), special_tokens=True)
         added = len(tokenizer.bos)
 
     if len(ids) <= added:
@@ -48,7 +70,59 @@ def read_prompt(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: bo
         raise InputError(
             f"the prompt has {len(ids):,} tokens and the model's context is {context:,}; shorten it, or use survey"
         )
-    return Prompt(ids=tokenizer.checked(ids, "the prompt"), added=added)
+    return tokenizer.checked(ids, "the prompt")
+
+
+def _as_conversation(prompt: object) -> Conversation | None:
+    if isinstance(prompt, Mapping):  # a row of a data set, or one message
+        messages = prompt.get("messages") or [prompt]
+        return Conversation.of(messages, prompt.get("tools"))
+    if isinstance(prompt, list | tuple) and any(isinstance(item, Mapping) for item in prompt):
+        return Conversation.of(prompt)
+    if not isinstance(prompt, Conversation) and not hasattr(prompt, "__len__"):
+        raise InputError(f"the prompt cannot be {prompt!r:.60}; give text, a list of messages, or ids")
+    return None
+
+
+def _short_enough(text: str, context: int) -> str:
+    if len(text) > MOST_CHARACTERS_A_TOKEN * context:
+        raise InputError(f"the prompt is far longer than the model's {context:,} tokens of context; shorten it")
+    return text
+
+
+def _warn_of_json(prompt: str) -> None:
+    """JSON may be the very text to study, so it is read as such. More often it is a file of another kind."""
+    value = None
+    with suppress(RecursionError, ValueError):
+        value, end = json.JSONDecoder().raw_decode(prompt.lstrip())
+    if not value or not isinstance(value, dict | list):
+        return
+    rest = prompt.lstrip()[end:].strip()
+    if rest and not rest.startswith(("{", "[")):  # prose that only begins like JSON
+        return
+
+    messages = value.get("messages") if isinstance(value, dict) and not is_message(value) else value
+    first = messages[0] if isinstance(messages, list) and messages else messages
+    if is_message(first):
+        remedy = f"To read it as a conversation, give it as {argument('messages')}."
+    elif isinstance(first, int) and not rest:
+        remedy = f"To read it as token ids, give it as {argument('ids')}."
+    else:
+        remedy = f"To read the documents in its rows, give its file to survey, with {argument('field')} if need be."
+    log.warning("The prompt is JSON, and is read as plain text. %s", remedy)
+
+
+def _warn_of_added_end(tokenizer: Tokenizer, ids: np.ndarray) -> None:
+    if not tokenizer.eos:
+        return
+    own_ids = ids[: -len(tokenizer.eos)].tolist()
+    shown = ",".join(map(str, own_ids)) if len(own_ids) <= IDS_SHOWN else "..."
+    log.warning(
+        "The tokenizer adds %s after the prompt, so the last decision is the one after that. To leave it off, "
+        "save the tokenizer with add_eos_token=False, or give the prompt as ids (%s).",
+        tokenizer.decode(tokenizer.eos),
+        shown,
+    )
 
 
 def read_target(tokenizer: Tokenizer, text: str | int, name: str = "against") -> list[int]:

@@ -1,4 +1,4 @@
-"""Renders one chat template, from JSON on stdin. It is a script, so that its process can be limited and stopped."""
+"""Renders a chat template, from JSON on stdin. It is a script, so that its process can be limited and stopped."""
 
 import json
 import re
@@ -10,24 +10,28 @@ from typing import Any, NoReturn
 MOST_BYTES = 1 << 30  # of this process's memory
 MOST_CHARACTERS = 1 << 26  # that a template may write
 
-# {% generation %} and {% endgeneration %} only mark the assistant's text, for training. Jinja does not know them.
-GENERATION_TAG = re.compile(r"(\{%[-+]?\s*(?:end)?)generation\b")
+# {% generation %} and {% endgeneration %} enclose what the assistant wrote. Jinja does not know them.
+GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)generation\b")
+END_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)endgeneration\b")
 
 
-def render(template: str, variables: dict[str, Any]) -> str:
-    """Render in Jinja's sandbox, with the helpers that `transformers` gives a template."""
+def compile_template(template: str, generation_marks: list[str]) -> Any:
+    """Compile it in Jinja's sandbox, with the helpers that `transformers` gives a template.
+
+    The two `generation_marks`, which may be empty, are written around each generation block.
+    """
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+    opening, closing = generation_marks
     jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
     jinja.filters["tojson"] = _to_json
+    jinja.filters["generated"] = lambda text: opening + text + closing
     jinja.globals["raise_exception"] = _raise_exception
     jinja.globals["strftime_now"] = _strftime_now
 
-    template = GENERATION_TAG.sub(r"\1with", template)  # a bare {% with %} block just writes its text
-    text = jinja.from_string(template).render(variables)
-    if len(text) > MOST_CHARACTERS:
-        raise ValueError(f"it wrote over {MOST_CHARACTERS:,} characters")
-    return text
+    template = GENERATION_TAG.sub(r"\1filter generated", template)
+    template = END_GENERATION_TAG.sub(r"\1endfilter", template)
+    return jinja.from_string(template)
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
@@ -50,14 +54,24 @@ def _limit_memory() -> None:
 
 
 def main() -> None:
-    """Write the text to stdout as JSON, or exit with the reason on stderr."""
+    """Write the texts to stdout as JSON. After a failure they stop short, and `failure` has the reason."""
     _limit_memory()
+    texts = []
+    failure = None
     try:
         job = json.load(sys.stdin)
-        text = render(job["template"], job["variables"])
-        json.dump(text, sys.stdout)
+        template = compile_template(job["template"], job["generation_marks"])
+        written = 0
+        for variables in job["conversations"]:
+            text = template.render(job["settings"] | variables)
+            written += len(text)
+            if written > MOST_CHARACTERS:
+                raise ValueError(f"it wrote over {MOST_CHARACTERS:,} characters")
+            text.encode()  # half of a surrogate pair is no text
+            texts.append(text)
     except Exception as error:  # a stranger's program can fail in any way
-        sys.exit(str(error) or type(error).__name__)
+        failure = str(error) or type(error).__name__
+    json.dump({"texts": texts, "failure": failure}, sys.stdout)
 
 
 if __name__ == "__main__":

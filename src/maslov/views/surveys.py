@@ -103,6 +103,8 @@ def _survey_line(survey: Survey) -> str:
         line += f" in {options.window}-token windows at stride {options.stride}"
     else:
         line += f" in {options.chunk}-token chunks"
+    if options.replies:
+        line += ", from the assistant's replies"
     if options.sample:
         line += f", sampled with seed {options.seed}"
     return line

@@ -18,6 +18,8 @@ def build(
     closed: Closed = None,
     tokens: Annotated[int | None, Option(metavar="N", help="Use only the first N tokens.")] = None,
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.UnusedDevice = None,
@@ -31,14 +33,14 @@ def build(
     """
     from maslov.views.stores import show_info
 
+    corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     tokenizer = maslov.load_tokenizer(model, revision=revision)
     store = maslov.Store.build(
         tokenizer,
-        files,
+        corpus,
         out=out,
         grammar=not no_grammar,
         closed=closed,
         tokens=tokens,
-        field=field,
     )
     present(store.info(), show_info, as_json=as_json)

@@ -8,6 +8,7 @@ import maslov
 from maslov.cli import options
 from maslov.cli.output import present
 from maslov.cli.store.options import Closed, NewStore, NoGrammar
+from maslov.cli.values import corpus_from
 from maslov.core import defaults
 
 
@@ -22,6 +23,8 @@ def capture(
     no_grammar: NoGrammar = False,
     closed: Closed = None,
     field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     revision: options.Revision = None,
     device: options.Device = "cpu",
@@ -37,15 +40,15 @@ def capture(
     """
     from maslov.views.stores import show_info
 
+    corpus = corpus_from(files, field, encoding, read_as)
     loaded = maslov.load(model, revision=revision, device=device)
     captured = maslov.Store.capture(
         loaded,
-        files or None,
+        corpus,
         out=out,
         tokens=tokens,
         seed=seed,
         grammar=not no_grammar,
         closed=closed,
-        field=field,
     )
     present(captured.info(), show_info, as_json=as_json, convention=convention)

@@ -7,7 +7,6 @@ store-<tokenizer>/         a store for each tokenizer, unless one was given
 claims.json                the result
 """
 
-import hashlib
 import re
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -19,13 +18,11 @@ from maslov.core.atomic_files import contents, is_vacant, new_folder, write_json
 from maslov.core.errors import InputError, argument
 from maslov.core.intervals import Estimate
 from maslov.core.json_files import check_format, read_object, typed
-from maslov.text.files import read_raw_documents
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SETTINGS_FILE = "reproduction.json"
 CLAIMS_FILE = "claims.json"
 
-DIGEST_LENGTH = 16  # characters
 FINGERPRINT_IN_NAME = 8  # characters
 LONGEST_MODEL_NAME = 60
 
@@ -73,15 +70,10 @@ def open_folder(folder: Path, settings: Settings) -> None:
             )
 
 
-def digest_of_documents(paths: list[Path], field: str) -> str | None:
-    """A digest that does not depend on what the files are called. Making it finds a bad row before any model runs."""
-    if not paths:
-        return None
-    digest = hashlib.sha256()
-    for document in read_raw_documents(paths, field):
-        if document.content:
-            digest.update(repr(document.content).encode())
-    return digest.hexdigest()[:DIGEST_LENGTH]
+def is_version_1(folder: Path) -> bool:
+    """Whether a run that read its files as version 1 did has begun in `folder`."""
+    path = folder / SETTINGS_FILE
+    return path.is_file() and read_object(path).get("format_version") == 1 and list(folder.iterdir()) != [path]
 
 
 def store_folder(folder: Path, tokenizer_fingerprint: str) -> Path:

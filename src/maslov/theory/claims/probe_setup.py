@@ -1,10 +1,10 @@
 """What every probe of one model is run on, and how much of it each probe reads."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from maslov.model.model import Model
 from maslov.retrieval.store import Store
+from maslov.text.files import TextFiles
 
 BASE_PRODUCTS = 20e6  # multiplications a token, outside the unembedding
 COST_EXPONENT = 0.75  # a model that costs 16 times as much gets an eighth of the n, and so takes twice the time
@@ -36,9 +36,8 @@ class ProbeSetup:
 
     model: Model
     store: Store
-    holdout: list[Path]
-    code: list[Path]
-    field: str
+    holdout: TextFiles
+    code: TextFiles | None
     convention: str
     seed: int
     quick: bool

@@ -8,6 +8,7 @@ from maslov.core.defaults import CONVENTIONS
 from maslov.core.errors import InputError
 from maslov.surveys.result import Survey
 from maslov.surveys.survey import survey
+from maslov.text.files import TextFiles
 from maslov.theory.claims.evidence import Evidence, Figures, ProbeSample
 from maslov.theory.claims.folder import model_folder, read_figures, write_figures
 from maslov.theory.claims.probe_setup import ProbeSetup
@@ -56,7 +57,7 @@ def _run_surveys(setup: ProbeSetup, folder: Path, chunk: int) -> dict[str, Probe
     """The surveys, by probe. The chunks are read under both conventions, and the other one's probe has its name."""
     width = setup.model.spec.width
 
-    def run(probe: str, files: list[Path], **options: Any) -> Survey:
+    def run(probe: str, files: TextFiles, **options: Any) -> Survey:
         return _run_survey(setup, probe, files, folder / probe, convention=setup.convention, **options)
 
     def run_chunks(convention: str) -> Survey:
@@ -84,7 +85,7 @@ def _run_surveys(setup: ProbeSetup, folder: Path, chunk: int) -> dict[str, Probe
     }
 
 
-def _run_survey(setup: ProbeSetup, probe: str, files: list[Path], out: Path, **options: Any) -> Survey:
+def _run_survey(setup: ProbeSetup, probe: str, files: TextFiles, out: Path, **options: Any) -> Survey:
     log.info("%s: %s", setup.model.name, out.name)
     return survey(
         setup.model,
@@ -93,7 +94,7 @@ def _run_survey(setup: ProbeSetup, probe: str, files: list[Path], out: Path, **o
         store=setup.store,
         sample=setup.size_of(probe),
         seed=setup.seed,
-        field=setup.field,
+        passages=1,  # the probes' sizes and chunks are chosen to give enough passages as they are
         scheduler=setup.scheduler,
         worker_device=setup.worker_device,
         progress=setup.progress,

@@ -1,6 +1,7 @@
 """`reproduce`: both papers' claims, measured on the models and the text given."""
 
 import os
+import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
@@ -18,12 +19,12 @@ from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model
 from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.cluster import check_cluster, local_cluster
-from maslov.text.documents import read_documents
-from maslov.text.files import Files, list_files
+from maslov.text.files import Files
 from maslov.theory.claims.evidence import Evidence
-from maslov.theory.claims.folder import CLAIMS_FILE, Settings, digest_of_documents, open_folder, store_folder
+from maslov.theory.claims.folder import CLAIMS_FILE, Settings, is_version_1, open_folder, store_folder
 from maslov.theory.claims.probe_setup import ProbeSetup
 from maslov.theory.claims.probes import WINDOW, gather_evidence
+from maslov.theory.claims.texts import Texts, digest_of_documents, list_texts, require_window
 from maslov.theory.claims.verdicts import Judgement, judge
 
 
@@ -61,16 +62,6 @@ class Reproduction(ResultWithPage):
         return {"model": models[0], "models": models} | asdict(self)
 
 
-@dataclass(frozen=True)
-class _Texts:
-    """The files that a run reads. A list is empty if its argument was not given."""
-
-    train: list[Path]
-    holdout: list[Path]
-    code: list[Path]
-    field: str
-
-
 @warns_of_idle("reproduce")
 def reproduce(
     models: Model | PathLike | Iterable[Model | PathLike],
@@ -84,6 +75,7 @@ def reproduce(
     convention: str = "paper",
     seed: int = 0,
     field: str = "text",
+    encoding: str | None = None,
     revision: str | None = None,
     device: str = "cpu",
     workers: int | None = None,
@@ -103,7 +95,8 @@ def reproduce(
         quick: Whether to run every probe on about a fifth as many decisions.
         convention: "paper", under which the published numbers were taken, or "centred".
         seed: The seed of every sample.
-        field: The field that holds the text, in JSON Lines and Parquet files.
+        field: Where a row has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
         revision: The branch, tag or commit of the models that are named.
         device: Where the models that are named run, or the workers of a cluster.
         workers: How many processes of a local Dask cluster share the surveys.
@@ -125,15 +118,19 @@ def reproduce(
     require_at_least("seed", seed, 0)
     check_cluster(workers, scheduler)
     check_device(device)
-    texts = _list_texts(train, holdout, code, field)
     given_store = store if store is None or isinstance(store, Store) else Store.load(store)
-    for model in given:  # so that a wrong name stops the run at once, and not an hour into it
-        _check_model(model, revision, given_store, texts)
-
     folder = Path(out)
-    open_folder(folder, _settings(texts, given_store, quick, convention, seed))
 
     with ExitStack() as stack:
+        assert holdout is not None
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="maslov-"))
+        texts = list_texts(train, holdout, code, field, encoding, Path(scratch))
+        if is_version_1(folder):
+            texts = texts.as_version_1_read()
+        for model in given:  # so that a wrong name stops the run at once, and not an hour into it
+            _check_model(model, revision, given_store, texts)
+        open_folder(folder, _settings(texts, given_store, quick, convention, seed))
+
         if workers:
             scheduler = stack.enter_context(local_cluster(workers))
 
@@ -146,7 +143,6 @@ def reproduce(
                 store=given_store or _counted_store(model, texts, folder, progress),
                 holdout=texts.holdout,
                 code=texts.code,
-                field=field,
                 convention=convention,
                 seed=seed,
                 quick=quick,
@@ -187,52 +183,33 @@ def _check_texts_given(train: Files | None, holdout: Files | None, store: Store 
         raise InputError(f"{argument('train')} makes a store and {argument('store')} names one; give one or the other")
 
 
-def _list_texts(train: Files | None, holdout: Files | None, code: Files | None, field: str) -> _Texts:
-    texts = _Texts(
-        train=list_files(train) if train else [],
-        holdout=list_files(holdout) if holdout else [],
-        code=list_files(code) if code else [],
-        field=field,
-    )
-    counted = {path.resolve() for path in texts.train}
-    held_out = {path.resolve() for path in texts.holdout + texts.code}
-    in_both = counted & held_out
-    if in_both:
-        raise InputError(f"{min(in_both)} is both counted and held out, so the store would know it; give it to one")
-    return texts
-
-
-def _check_model(model: Model | PathLike, revision: str | None, store: Store | None, texts: _Texts) -> None:
+def _check_model(model: Model | PathLike, revision: str | None, store: Store | None, texts: Texts) -> None:
     """Check that the model exists, fits the store, and finds a whole window in each holdout. No weights are loaded."""
     tokenizer = model.tokenizer if isinstance(model, Model) else load_tokenizer(model, revision=revision)
     if store:
         store.check_fits(tokenizer)
-    for name, paths in (("holdout", texts.holdout), ("code", texts.code)):
-        if not paths:
-            continue
-        documents = read_documents(tokenizer, paths, texts.field, WINDOW)
-        if all(len(document.ids) < WINDOW for document in documents):
-            raise InputError(f"no document of {argument(name)} has the {WINDOW} tokens of a window; give longer ones")
+    require_window(tokenizer, texts, WINDOW)
 
 
-def _settings(texts: _Texts, store: Store | None, quick: bool, convention: str, seed: int) -> Settings:
+def _settings(texts: Texts, store: Store | None, quick: bool, convention: str, seed: int) -> Settings:
     return Settings(
         quick=bool(quick),
         convention=convention,
         seed=seed,
         store=store.info().fingerprint if store else None,
-        train=digest_of_documents(texts.train, texts.field),
-        holdout=digest_of_documents(texts.holdout, texts.field),
-        code=digest_of_documents(texts.code, texts.field),
+        train=digest_of_documents(texts.train),
+        holdout=digest_of_documents(texts.holdout),
+        code=digest_of_documents(texts.code),
     )
 
 
-def _counted_store(model: Model, texts: _Texts, folder: Path, progress: bool) -> Store:
+def _counted_store(model: Model, texts: Texts, folder: Path, progress: bool) -> Store:
     """One store for each tokenizer, so that a family of models is measured against the same rules."""
     path = store_folder(folder, model.tokenizer.fingerprint)
     if path.exists():
         return Store.load(path)
-    return Store.build(model, texts.train, out=path, field=texts.field, progress=progress)
+    assert texts.train is not None
+    return Store.build(model, texts.train, out=path, progress=progress)
 
 
 def _with_distinct_names(evidence: list[Evidence]) -> list[Evidence]:

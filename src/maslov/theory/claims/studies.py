@@ -136,7 +136,6 @@ def all_heads_hard(setup: ProbeSetup) -> Figures:
         sample=setup.size_of("attention"),
         chunk=ATTENTION_CHUNK,
         seed=setup.seed,
-        field=setup.field,
         progress=setup.progress,
     )
     return {"hard_agreement": study.sweep[0].by_route["all"].agreement}
@@ -155,7 +154,6 @@ def decision_surface(setup: ProbeSetup) -> Figures:
         per_route=DECISIONS_PER_ROUTE,
         polytope=False,
         seed=setup.seed,
-        field=setup.field,
         progress=setup.progress,
     )
     return surface.correlations | _low_rank_figures(surface) | _rank_by_route(surface)
@@ -242,11 +240,11 @@ def _holdout_stretches(setup: ProbeSetup, count: int, length: int) -> list[np.nd
     batches = sampled_chunks(
         setup.model,
         setup.holdout,
-        field=setup.field,
         sample=count * length,
         chunk=length,
         seed=setup.seed,
         positions=1,  # so that each chunk is a batch of its own, with no padding
+        passages=1,  # so that each is whole
         progress=False,
     )
     chunks = [ids for batch in batches for ids in batch.contexts.tokens]

@@ -16,7 +16,7 @@ from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
 from maslov.surveys.samples import prompt_batch, sampled_chunks
 from maslov.text.batch import Batch
-from maslov.text.files import Files
+from maslov.text.files import Files, as_text_files
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.tropical.beta_sweep import BetaSweep, Sharpened, Sharpening, checked_betas
 from maslov.theory.tropical.hard_heads import FEWEST_DECISIONS, Halves, HardSet, find_hard_set, heads_by_harm
@@ -90,6 +90,7 @@ def attention(
     chunk: int | None = None,
     seed: int = 0,
     field: str = "text",
+    encoding: str | None = None,
     chat: bool = False,
     progress: bool = True,
 ) -> AttentionStudy:
@@ -99,7 +100,7 @@ def attention(
 
     Args:
         model: From `maslov.load`.
-        prompt: Text, or token ids. Each of its tokens is a decision.
+        prompt: Text, a list of messages, or token ids. Each of its tokens is a decision.
         files: Text files or folders to measure a sample of, in place of a prompt.
         corpus: Another name for `files`.
         betas: Multiply the attention scores by each of these in turn. `math.inf` is hard attention.
@@ -112,7 +113,8 @@ def attention(
         sample: About how many decisions to spread over the files.
         chunk: Cut the files into chunks of this many tokens.
         seed: The seed of the sample and of the random sets.
-        field: Which field of a JSON Lines or Parquet row holds the text.
+        field: Where a row has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
         chat: Wrap the prompt in the model's chat template.
         progress: Show progress bars on stderr if the work is slow.
 
@@ -136,7 +138,8 @@ def attention(
         batches = [prompt_batch(given)]
     elif prompt is None and files is not None and not chat:
         ids = None
-        batches = sampled_chunks(model, files, field, sample, chunk, seed, trial_positions(model), progress)
+        text_files = as_text_files(files, field, encoding)
+        batches = sampled_chunks(model, text_files, sample, chunk, seed, trial_positions(model), progress)
     else:
         raise InputError(f"give either a prompt, or {argument('files')} without {argument('chat', True)}")
     _require_several_tokens(batches)

@@ -22,7 +22,7 @@ from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
 from maslov.surveys.samples import held_out, sampled_chunks
 from maslov.text.batch import Batch
-from maslov.text.files import Files
+from maslov.text.files import Files, as_text_files
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.tropical.complexity import (
     FEWEST_PER_ROUTE,
@@ -116,6 +116,7 @@ def geometry(
     chunk: int | None = None,
     seed: int = 0,
     field: str = "text",
+    encoding: str | None = None,
     chat: bool = False,
     progress: bool = True,
 ) -> Geometry:
@@ -127,7 +128,7 @@ def geometry(
     Args:
         model: From `maslov.load`.
         files: Text files or folders to read a sample of decisions from.
-        prompt: Text, or token ids.
+        prompt: Text, a list of messages, or token ids.
         store: The rules that routes are relative to, or "none". By default, the model's starter store.
         convention: How a logit is split among its sources: "centred", or "paper" to match the published numbers.
         caps: How many candidates each rule may propose.
@@ -139,7 +140,8 @@ def geometry(
         time_limit: After this many seconds, tokens with no easy witness are left undecided.
         chunk: Cut the files into chunks of this many tokens.
         seed: The seed of the sample and of the random graphs.
-        field: Which field of a JSON Lines or Parquet row holds the text.
+        field: Where a row has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
         chat: Wrap the prompt in the model's chat template.
         progress: Show progress bars on stderr if the work is slow.
 
@@ -173,7 +175,8 @@ def geometry(
     decisions = None
     if files is not None:
         positions = positions_at_once(spec, model.device)
-        batches = sampled_chunks(model, files, field, sample, chunk, seed, positions, progress)
+        text_files = as_text_files(files, field, encoding)
+        batches = sampled_chunks(model, text_files, sample, chunk, seed, positions, progress)
         count = _checked_decision_count(batches)
         rules = resolve_store(model, store, progress)
         with progress_bar("Reading", count, "decisions", progress) as bar:

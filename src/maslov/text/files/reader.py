@@ -1,0 +1,123 @@
+"""Hands each file to the reader of its form, and keeps what the user should be told about the reading."""
+
+import logging
+from collections.abc import Iterator
+
+from maslov.core.errors import argument
+from maslov.text.files.content import RawDocument, Text
+from maslov.text.files.forms import FORM_NAMES, binary_form, form_by_name, looks_like_json
+from maslov.text.files.json_rows import read_json
+from maslov.text.files.npy import read_npy
+from maslov.text.files.streams import ByteStream, InputFile, TextStream, open_bytes
+from maslov.text.files.tables import has_header, looks_like_table, read_table
+from maslov.text.files.text_files import TextFiles
+
+log = logging.getLogger("maslov")
+
+BINARY_FORMS = {"parquet", "arrow", "npy"}
+FORMS_WITHOUT_FIELDS = {"text", "npy"}
+
+SKIPPED_SHOWN = 8
+
+
+class FileReader:
+    """Reads a corpus's files once, in order."""
+
+    def __init__(self, files: TextFiles) -> None:
+        self._files = files
+        self._forms: list[str] = []  # of the files that have been opened
+        self._suspects: list[tuple[str, str]] = []  # files that were read as text, each with the form that it seems
+
+    def documents(self) -> Iterator[RawDocument]:
+        for file in self._files.files:
+            with open_bytes(file) as opened:
+                yield from self._documents_of(opened)
+
+    def report(self, documents: int, tokens: int) -> None:
+        """Logs what was read, and warns of anything that may not have been read as the user meant."""
+        opened = len(self._forms)
+        listed = len(self._files.files)
+        files = _counted(listed, "file") if opened == listed else f"{opened:,} of {listed:,} files"
+        forms = ", ".join(dict.fromkeys(FORM_NAMES[form] for form in self._forms))
+        log.info("Read %s (%s): %s, %s.", files, forms, _counted(documents, "document"), _counted(tokens, "token"))
+        self._report_skipped()
+        self._warn_of_suspects()
+        if opened == listed:
+            self._warn_of_idle_arguments()
+
+    def _documents_of(self, opened: ByteStream) -> Iterator[RawDocument]:
+        field = self._files.field
+        form = binary_form(opened)
+        if form is None:
+            yield from self._documents_of_text(opened.file, TextStream(opened, self._files.encoding))
+            return
+
+        self._forms.append(form)
+        if form == "npy":
+            yield from read_npy(opened)
+        else:
+            from maslov.text.files.arrow_rows import read_arrow_rows
+
+            yield from read_arrow_rows(opened, field, form)
+
+    def _documents_of_text(self, file: InputFile, text: TextStream) -> Iterator[RawDocument]:
+        form = file.form or self._files.read_as or self._form_of(text)
+        self._forms.append(form)
+        if form == "text":
+            yield RawDocument(file.name, Text(text.blocks()))
+        elif form in ("json", "jsonl"):
+            yield from read_json(text, self._files.field)
+        else:
+            yield from read_table(text, self._files.field, form)
+
+    def _form_of(self, text: TextStream) -> str:
+        """A name that promises rows is believed. One that promises text is too, unless a field was asked for."""
+        field = self._files.field
+        promised = form_by_name(text.name)
+        if promised not in (None, "text"):
+            return promised
+
+        seeming = None
+        if looks_like_json(text):
+            seeming = "json"
+        elif has_header(text, field):
+            seeming = "csv"
+        if seeming and (promised is None or field is not None):
+            return seeming
+
+        if seeming or looks_like_table(text):
+            self._suspects.append((text.name, seeming or "csv"))
+        return "text"
+
+    def _report_skipped(self) -> None:
+        skipped = self._files.skipped
+        if not skipped:
+            return
+        shown = ", ".join(f"{entry.path} ({entry.reason})" for entry in skipped[:SKIPPED_SHOWN])
+        more = f", and {len(skipped) - SKIPPED_SHOWN:,} more" if len(skipped) > SKIPPED_SHOWN else ""
+        log.warning("Skipped %s%s. To read such a file, name it.", shown, more)
+
+    def _warn_of_suspects(self) -> None:
+        if not self._suspects:
+            return
+        name, form = self._suspects[0]
+        others = len(self._suspects) - 1
+        log.warning(
+            "%s looks like %s%s, but was read as one text. To read its rows, give %s.",
+            name,
+            FORM_NAMES[form],
+            f", as do {others:,} more" if others else "",
+            argument("read_as", form),
+        )
+
+    def _warn_of_idle_arguments(self) -> None:
+        forms = set(self._forms)
+        if self._files.field is not None and forms <= FORMS_WITHOUT_FIELDS:
+            log.warning("%s has no effect, since none of the files has rows with fields.", argument("field"))
+        for name in ("encoding", "read_as"):
+            if getattr(self._files, name) is not None and forms <= BINARY_FORMS:
+                log.warning("%s has no effect, since none of the files is text.", argument(name))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
