@@ -82,7 +82,7 @@ def test_any_rows_of_any_type_are_unpacked(tensor_type, wide_file, tmp_path, mon
 
 
 def test_the_writer_takes_a_type_for_each_tensor(wide_model, tmp_path):
-    assert [run.weight for run in plan_tensors(wide_model)["blk.0.ffn_up.weight"].runs] == ["L0.mlp.in"]
+    assert list(plan_tensors(wide_model)["blk.0.ffn_up.weight"].weights) == ["L0.mlp.in"]
     types = {"blk.0.ffn_up.weight": TensorType.Q4_0, "token_embd.weight": TensorType.Q8_0}
     write_gguf(wide_model, tmp_path / "mixed.gguf", types)
     arrays = maslov.load(tmp_path / "mixed.gguf").arrays
@@ -149,6 +149,20 @@ def test_the_tokenizer_and_its_chat_template_come_through(make, tmp_path, monkey
 
     assert tokenizer.label(tiny.ROWS - 1) == f"<id {tiny.ROWS - 1}>"
     assert tokenizer.fingerprint == maslov.load(tiny.live("llama"), reference).tokenizer.fingerprint
+
+
+def test_a_template_keeps_a_token_that_the_format_has_no_place_for(tmp_path):
+    model = maslov.load(tiny.live("llama"), tiny.tokenizer())
+    model.tokenizer.settings |= {"chat_template": "{{ messages[0].content }}{{ eot_token }}", "eot_token": '<"é">'}
+    path = maslov.convert(model, tmp_path / "model.gguf").path
+    assert render_chat(maslov.load_tokenizer(path), "the cat") == 'the cat<"é">'
+
+
+def test_the_shared_experts_router_may_be_a_vector(tmp_path):
+    written = tiny_gguf.write("qwen2_moe", tmp_path / "written.gguf")
+    vectors = {tensor.name: tensor.data[0] for tensor in gguf.GGUFReader(written).tensors if "inp_sh" in tensor.name}
+    changed = rewrite(written, tmp_path / "changed.gguf", tensors=vectors)
+    assert maslov.load(changed).fingerprint == maslov.load(written).fingerprint
 
 
 def test_every_token_that_ends_a_text_is_kept(tmp_path):

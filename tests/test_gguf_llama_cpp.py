@@ -11,6 +11,7 @@ import llama_cpp
 import maslov
 import tiny
 import tiny_gguf
+from maslov.checkpoints.gguf.header import read_file
 from maslov.checkpoints.gguf.pre_tokenizers import PRE_TOKENIZERS
 from maslov.checkpoints.gguf.vocabulary_writing import PROBE
 from tiny_gguf import TEXT, rewrite
@@ -49,6 +50,17 @@ def test_llama_cpp_runs_each_written_family(case, tmp_path):
 def test_settings_that_other_converters_write_mean_the_same(case, settings, tmp_path):
     written = tiny_gguf.write(case, tmp_path / "written.gguf")
     assert_same_logits(rewrite(written, tmp_path / "changed.gguf", settings))
+
+
+def test_a_granite_without_experts(tmp_path):
+    llama = tiny_gguf.write("llama", tmp_path / "llama.gguf")
+    settings = {"general.architecture": "granite"}
+    for key, value in read_file(llama).settings.items():
+        if key.startswith("llama."):
+            settings |= {key: None, key.replace("llama", "granite"): value}
+    constants = {"embedding_scale": 3.0, "attention.scale": 0.2, "residual_scale": 0.5, "logit_scale": 1.5}
+    settings |= {f"granite.{key}": value for key, value in constants.items()}
+    assert_same_logits(rewrite(llama, tmp_path / "granite.gguf", settings))
 
 
 @pytest.fixture(scope="module")

@@ -89,9 +89,11 @@ def test_a_header_is_not_believed(cause, tmp_path):
     assert cause in refusal(path)
 
 
-@pytest.mark.parametrize("tokenizer", [tiny.tokenizer, tiny_gguf.sentencepiece])
-def test_a_changed_header_gives_a_refusal_or_a_model_that_runs(tokenizer, tmp_path):
-    sound = tiny_gguf.write("phi3-long", tmp_path / "sound.gguf", tokenizer())
+@pytest.mark.parametrize(
+    ("case", "tokenizer"), [("phi3-long", tiny_gguf.sentencepiece), ("granitemoe", tiny.tokenizer)]
+)
+def test_a_changed_header_gives_a_refusal_or_a_model_that_runs(case, tokenizer, tmp_path):
+    sound = tiny_gguf.write(case, tmp_path / "sound.gguf", tokenizer())
     reader = gguf.GGUFReader(sound)
     fields = [*reader.fields.values(), *(tensor.field for tensor in reader.tensors)]
     random = np.random.default_rng(0)
@@ -176,6 +178,9 @@ def test_a_name_that_leads_nowhere(file, tmp_path, monkeypatch):
         ("qwen3", {"rope_parameters": tiny_gguf.LLAMA3}, "rope"),
         ("qwen3", {"attention_bias": True}, "attn.out.bias"),
         ("qwen2", {"head_dim": 16}, "not as wide"),
+        ("olmoe", {}, "share their keys"),
+        ("qwen2_moe", {}, "a layer has no experts"),
+        ("qwen3_moe", {"norm_topk_prob": False}, "mixture"),
     ],
 )
 def test_a_model_that_llama_cpp_would_run_wrongly_is_not_written(family, changes, cause, tmp_path):

@@ -54,6 +54,11 @@ CASES = {
         {"sliding_window": None, "original_max_position_embeddings": 24, "rope_parameters": LONGROPE},
     ),
     "olmo2": ("olmo2", {"attention_bias": False}),
+    "granitemoe": ("granitemoe", {}),
+    "mixtral": ("mixtral", {"sliding_window": None}),
+    "olmoe": ("olmoe", {"attention_bias": False, "num_key_value_heads": 4}),
+    "qwen2_moe": ("qwen2_moe", {"use_sliding_window": False, "mlp_only_layers": []}),
+    "qwen3_moe": ("qwen3_moe", {"use_sliding_window": False}),
 }
 TEXT = tiny.prose(36, seed=2).strip()
 

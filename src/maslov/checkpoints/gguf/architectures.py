@@ -1,6 +1,6 @@
 """What llama.cpp computes for each architecture. A file only names its architecture, so none of this is in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,12 @@ class Architecture:
     query_norm: str | None = None
     activation: str = "silu"
     gated: bool = True
+    has_constants: bool = False  # that multiply its embedding, its scores, its writes and its logits
+
+    # Its experts, which are in every layer or in none.
+    has_experts: bool = False
+    renormalises: bool = False  # the chosen experts' weights are made to sum to 1
+    has_shared_expert: bool = False
 
     # How it keeps its weights.
     pairs_rows: bool = False  # the two rows of a query or key that rope turns together lie side by side
@@ -26,12 +32,17 @@ class Architecture:
     needs_unembedding: bool = False  # so a tied one is written twice
     must_be_tied: bool = False
     heads_fill_width: bool = False  # all the heads together are as wide as the residual
+    keys_fill_width: bool = False  # and so are all the key heads
 
     # Its positions.
     has_rope: bool = True
     partial_rope: bool = False
     rope_tables: tuple[str, ...] = ()  # the tensors of divisors that it reads
     window_period: int | None = None  # the last of every so many layers has no window; with 0, every layer has one
+
+    @property
+    def epsilon_key(self) -> str:
+        return "attention.layer_norm_rms_epsilon" if self.norm == "rms" else "attention.layer_norm_epsilon"
 
 
 ROPE_DIVISORS = "rope_freqs.weight"
@@ -87,7 +98,40 @@ PHI3 = Architecture(
 )
 QWEN2 = Architecture("qwen2", "qwen2", heads_fill_width=True)
 QWEN3 = Architecture("qwen3", "qwen3", query_norm="head")
+GRANITE = replace(LLAMA, name="granite", family="granite", has_constants=True)
 
-ALL = (GEMMA2, GEMMA3, GPT2, GPT_NEOX, LLAMA, OLMO2, PHI3, QWEN2, QWEN3)
-BY_NAME = {architecture.name: architecture for architecture in ALL}
-BY_FAMILY = {architecture.family: architecture for architecture in ALL} | {"mistral": LLAMA}
+MIXTRAL = replace(LLAMA, family="mixtral", has_experts=True, renormalises=True)
+GRANITE_MOE = replace(GRANITE, name="granitemoe", family="granitemoe", has_experts=True, renormalises=True)
+OLMOE = Architecture(
+    "olmoe",
+    "olmoe",
+    query_norm="all",
+    has_experts=True,
+    needs_unembedding=True,
+    heads_fill_width=True,
+    keys_fill_width=True,
+)
+QWEN2_MOE = replace(
+    QWEN2, name="qwen2moe", family="qwen2_moe", has_experts=True, has_shared_expert=True, needs_unembedding=True
+)
+QWEN3_MOE = replace(QWEN3, name="qwen3moe", family="qwen3_moe", has_experts=True, renormalises=True)
+
+# Mistral and Mixtral have no names of their own: their files say "llama".
+NAMED = (
+    GEMMA2,
+    GEMMA3,
+    GPT2,
+    GPT_NEOX,
+    GRANITE,
+    GRANITE_MOE,
+    LLAMA,
+    OLMO2,
+    OLMOE,
+    PHI3,
+    QWEN2,
+    QWEN2_MOE,
+    QWEN3,
+    QWEN3_MOE,
+)
+BY_NAME = {architecture.name: architecture for architecture in NAMED}
+BY_FAMILY = {architecture.family: architecture for architecture in NAMED} | {"mistral": LLAMA, "mixtral": MIXTRAL}

@@ -25,18 +25,20 @@ class PackedTensor:
     shape: tuple[int, ...]  # in NumPy's order, which is the reverse of the file's
     data: np.ndarray  # uint8 [rows, bytes in a row]; the matrices of a stack of experts follow one another
 
-    def rows(self, which: np.ndarray) -> np.ndarray:
-        """A new float32 array [rows, inputs], for indices [rows]. The rows of a vector are its entries."""
-        if len(self.shape) == 1:
-            return self._unpack(self.data)[which]
+    def unpack_vector(self) -> np.ndarray:
+        """The whole of a tensor of one dimension, which the caller must not change."""
+        return self._unpack(self.data)
 
+    def unpack_rows(self, which: np.ndarray, into: np.ndarray, at: np.ndarray) -> None:
+        """Put row which[i] into into[at[i]]. The rows of a vector are its entries."""
+        if len(self.shape) == 1:
+            into[at] = self.unpack_vector()[which]
+            return
         inputs = self.shape[-1]
         step = max(1, WEIGHTS_AT_ONCE // inputs)
-        rows = np.empty((len(which), inputs), np.float32)
         for start in range(0, len(which), step):
             part = slice(start, start + step)
-            rows[part] = self._unpack(self.data[which[part]]).reshape(-1, inputs)
-        return rows
+            into[at[part]] = self._unpack(self.data[which[part]]).reshape(-1, inputs)
 
     def _unpack(self, blocks: np.ndarray) -> np.ndarray:
         """[weights]. The blocks go to the library as one row, since it would loop over several."""

@@ -12,7 +12,7 @@ from maslov.checkpoints.gguf.architectures import Architecture
 from maslov.checkpoints.gguf.header import GgufFile, damaged, read_file
 from maslov.checkpoints.gguf.names import Location, locate
 from maslov.checkpoints.gguf.packed import PackedTensor
-from maslov.checkpoints.gguf.placement import EMBEDDING, Places, is_optional, placement
+from maslov.checkpoints.gguf.placement import EMBEDDING, Place, Run, is_optional, placement
 from maslov.checkpoints.gguf.settings import Settings
 from maslov.checkpoints.gguf.spec_reading import read_spec
 from maslov.checkpoints.gguf.vocabulary import read_vocabulary
@@ -32,25 +32,18 @@ ROTATED_WEIGHTS = "prism.hadamard."  # how the settings begin where matrices wer
 class PackedWeight:
     """One of maslov's weights, still in the file."""
 
-    places: Places
-    tensors: tuple[PackedTensor, ...]  # one for each place
+    place: Place
+    tensors: dict[str, PackedTensor]  # those that the place names
 
     @property
     def shape(self) -> tuple[int, ...]:
-        rows = sum(place.rows for place in self.places)
-        tensor_shape = self.tensors[0].shape
-        return (rows,) if len(tensor_shape) == 1 else (rows, tensor_shape[-1])
+        return self.place.shape
 
     def rows(self, which: np.ndarray) -> np.ndarray:
         """A new float32 array [rows, inputs], for indices [rows]. Only those rows are read."""
-        if len(self.places) == 1:
-            return self.tensors[0].rows(self.places[0].tensor_rows(which))
         rows = np.empty((len(which), *self.shape[1:]), np.float32)
-        start = 0
-        for place, tensor in zip(self.places, self.tensors):
-            is_here = (start <= which) & (which < start + place.rows)  # [rows]
-            rows[is_here] = tensor.rows(place.tensor_rows(which[is_here] - start))
-            start += place.rows
+        for tensor, is_here, tensor_rows in self.place.find(which):
+            self.tensors[tensor].unpack_rows(tensor_rows, into=rows, at=np.flatnonzero(is_here))
         return rows
 
     def unpack(self) -> np.ndarray:
@@ -121,6 +114,8 @@ def _architecture(file: GgufFile) -> Architecture:
             f"{file.path} has the architecture {name!r:.40}, and maslov reads GGUF files of "
             f"{', '.join(architectures.BY_NAME)}; use the checkpoint that it was made from"
         )
+    if name == architectures.MIXTRAL.name and file.settings.get(f"{name}.expert_count"):
+        return architectures.MIXTRAL
     return architectures.BY_NAME[name]
 
 
@@ -145,7 +140,7 @@ def _all_tensors(location: Location, first: GgufFile) -> dict[str, PackedTensor]
 def _rope_table(tensor: PackedTensor) -> np.ndarray:
     if len(tensor.shape) != 1:
         raise damaged(tensor.path, f"{tensor.name} is not a vector")
-    return tensor.rows(np.arange(tensor.shape[0]))
+    return tensor.unpack_vector()
 
 
 def _weights(
@@ -154,18 +149,12 @@ def _weights(
     """A file with any tensor too few or too many, or of the wrong shape, is refused."""
     architecture = replace(architecture, fuses_attention="blk.0.attn_qkv.weight" in tensors)  # either may be used
     weights = {}
-    for name, places in placement(architecture, spec).items():
-        if is_optional(name) and not any(place.tensor in tensors for place in places):
+    for name, place in placement(architecture, spec).items():
+        if is_optional(name) and tensors.keys().isdisjoint(place.tensors):
             continue
-        for place in places:
-            if place.tensor not in tensors:
-                raise damaged(path, f"it lacks the tensor {place.tensor}")
-            shape = tensors[place.tensor].shape
-            if shape != place.shape:
-                raise damaged(path, f"{place.tensor} has the shape {shape}, where its settings imply {place.shape}")
-        weights[name] = PackedWeight(places, tuple(tensors[place.tensor] for place in places))
+        weights[name] = PackedWeight(place, {run.tensor: _tensor_of(path, run, tensors) for run in place.runs})
 
-    unused = tensors.keys() - {place.tensor for weight in weights.values() for place in weight.places}
+    unused = tensors.keys() - {tensor for weight in weights.values() for tensor in weight.tensors}
     if unused:
         raise InputError(
             f"{path} has a tensor, {min(unused)!r:.80}, that maslov does not implement in {architecture.name}; "
@@ -174,11 +163,17 @@ def _weights(
     return weights
 
 
+def _tensor_of(path: Path, run: Run, tensors: dict[str, PackedTensor]) -> PackedTensor:
+    tensor = tensors.get(run.tensor)
+    if tensor is None:
+        raise damaged(path, f"it lacks the tensor {run.tensor}")
+    if run.shape not in (tensor.shape, (1, *tensor.shape)):  # a file may leave out a leading size of 1
+        raise damaged(path, f"{run.tensor} has the shape {tensor.shape}, where its settings imply {run.shape}")
+    return replace(tensor, shape=run.shape)
+
+
 def _provenance(name: str, location: Location, weights: dict[str, PackedWeight]) -> Provenance:
-    tensor_names = {
-        weight_name: list(dict.fromkeys(place.tensor for place in weight.places))
-        for weight_name, weight in weights.items()
-    }
+    tensor_names = {weight_name: list(weight.tensors) for weight_name, weight in weights.items()}
     provenance = Provenance(name=name, location=location.name, checkpoint=location.name, weight_names=tensor_names)
     if location.snapshot is None:
         return provenance

@@ -13,7 +13,7 @@ from maslov.checkpoints.gguf.architectures import LONG_DIVISORS, ROPE_DIVISORS, 
 from maslov.checkpoints.gguf.header import damaged
 from maslov.checkpoints.gguf.settings import Settings
 from maslov.core.errors import InputError
-from maslov.model.spec import Rope, Spec
+from maslov.model.spec import Mixture, Rope, Spec
 
 DEFAULT_ROPE_BASE = 10000.0
 GEMMA2_WINDOW = 4096
@@ -31,6 +31,9 @@ NEUTRAL_VALUES = {
     "attn_logit_softcapping": 0,
     "expert_count": 0,
     "expert_used_count": 0,
+    "expert_shared_feed_forward_length": 0,
+    "expert_gating_func": 1,  # a softmax
+    "expert_weights_scale": 1,
     "pooling_type": 0,
 }
 # Settings that tell of the model's past, or of the part of it that reads images.
@@ -52,7 +55,6 @@ def read_spec(architecture: Architecture, settings: Settings, vocabulary: int, t
     heads = settings.size("attention.head_count")
     head_width = settings.size("attention.key_length", default=width // heads)
     context = settings.size("context_length")
-    epsilon_key = "attention.layer_norm_rms_epsilon" if architecture.norm == "rms" else "attention.layer_norm_epsilon"
     spec = Spec(
         family=architecture.family,
         layers=layers,
@@ -64,7 +66,7 @@ def read_spec(architecture: Architecture, settings: Settings, vocabulary: int, t
         vocabulary=vocabulary,
         context=context,
         norm=architecture.norm,
-        norm_epsilon=settings.required(epsilon_key, float),
+        norm_epsilon=settings.required(architecture.epsilon_key, float),
         activation=architecture.activation,
         rope=_rope(architecture, settings, head_width, context, tables) if architecture.has_rope else None,
         score_scales=(head_width**-0.5,) * layers,
@@ -77,6 +79,10 @@ def read_spec(architecture: Architecture, settings: Settings, vocabulary: int, t
         spec = replace(spec, parallel=settings.required("use_parallel_residual", bool))
     if architecture in (architectures.GEMMA2, architectures.GEMMA3):
         spec = _as_gemma(spec, architecture, settings)
+    if architecture.has_constants:
+        spec = _with_constants(spec, settings)
+    if architecture.has_experts:
+        spec = replace(spec, mixture=_mixture(architecture, settings, spec))
 
     settings.allow(NEUTRAL_VALUES | {"attention.value_length": head_width, "vocab_size": vocabulary})
     settings.finish(HARMLESS)
@@ -101,6 +107,35 @@ def _as_gemma(spec: Spec, architecture: Architecture, settings: Settings) -> Spe
         magnitude=settings.get("rope.scaling.attn_factor", 1.0),
     )
     return replace(spec, window_rope=window_rope, logit_cap=settings.get("final_logit_softcapping", 0.0) or None)
+
+
+def _with_constants(spec: Spec, settings: Settings) -> Spec:
+    """Granite's. A constant of 0 stands for none."""
+    if not settings.get("rope.scaling.finetuned", True):  # here, and only here, that switches the rope off
+        raise settings.unsupported("rope.scaling.finetuned")
+    score_scale = settings.get("attention.scale", 0.0) or spec.head_width**-0.5
+    return replace(
+        spec,
+        embed_scale=settings.get("embedding_scale", 0.0) or 1.0,
+        score_scales=(score_scale,) * spec.layers,
+        write_scale=settings.get("residual_scale", 0.0) or 1.0,
+        logit_scale=1 / (settings.get("logit_scale", 0.0) or 1.0),
+    )
+
+
+def _mixture(architecture: Architecture, settings: Settings, spec: Spec) -> Mixture:
+    shared_neurons = 0
+    if architecture.has_shared_expert:
+        shared_neurons = settings.get("expert_shared_feed_forward_length", 0) or spec.neurons
+    settings.allow({"expert_weights_norm": architecture.renormalises})
+    return Mixture(
+        layers=tuple(range(spec.layers)),
+        experts=settings.size("expert_count"),
+        chosen=settings.size("expert_used_count"),
+        neurons=settings.size("expert_feed_forward_length", default=spec.neurons),
+        renormalised=architecture.renormalises,
+        shared_neurons=shared_neurons,
+    )
 
 
 def _windows(architecture: Architecture, settings: Settings, layers: int) -> tuple[int | None, ...]:

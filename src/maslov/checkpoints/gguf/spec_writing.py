@@ -41,12 +41,16 @@ def inexpressible(what: str) -> InputError:
 def describe(architecture: Architecture, spec: Spec) -> Description:
     """The settings with which llama.cpp computes what `spec` says."""
     if architecture.heads_fill_width and spec.query_width != spec.width:
-        raise inexpressible(f"a {architecture.name} whose heads together are not as wide as its residual")
+        raise inexpressible(f"this {architecture.name}, whose heads together are not as wide as its residual")
+    if architecture.keys_fill_width and spec.key_width != spec.width:
+        raise inexpressible(f"this {architecture.name}, whose heads share their keys")
+    if architecture.has_experts and any(spec.mixture_in(layer) is None for layer in range(spec.layers)):
+        raise inexpressible(f"this {architecture.name}, in which a layer has no experts")
     if spec.rope is not None and spec.rope.width != spec.head_width and not architecture.partial_rope:
-        raise inexpressible(f"a {architecture.name} whose rope turns only a part of each head")
+        raise inexpressible(f"this {architecture.name}, whose rope turns only a part of each head")
     spec = _nearest_expressible(architecture, spec)
 
-    sizes = _sizes(architecture, spec) | _windows(architecture, spec)
+    sizes = _sizes(architecture, spec) | _windows(architecture, spec) | _experts(spec)
     for rope in _rope_descriptions(architecture, spec):
         description = Description(sizes | rope.settings, rope.rope_tables)
         settings = Settings(Path(architecture.name), description.settings, prefix="")
@@ -56,7 +60,7 @@ def describe(architecture: Architecture, spec: Spec) -> Description:
 
     for name in (setting.name for setting in fields(spec) if setting.name not in NOT_COMPARED):
         if not _same(getattr(read_back, name), getattr(spec, name)):
-            raise inexpressible(f"a {architecture.name} with this model's {name}, {getattr(spec, name)!r:.60}")
+            raise inexpressible(f"this {architecture.name} with its {name}, {getattr(spec, name)!r:.100}")
     return description
 
 
@@ -80,7 +84,6 @@ def _nearest_expressible(architecture: Architecture, spec: Spec) -> Spec:
 
 
 def _sizes(architecture: Architecture, spec: Spec) -> dict[str, Any]:
-    epsilon_key = "attention.layer_norm_rms_epsilon" if architecture.norm == "rms" else "attention.layer_norm_epsilon"
     settings: dict[str, Any] = {
         "block_count": spec.layers,
         "context_length": spec.context,
@@ -91,14 +94,33 @@ def _sizes(architecture: Architecture, spec: Spec) -> dict[str, Any]:
         "attention.head_count_kv": spec.key_heads,
         "attention.key_length": spec.head_width,
         "attention.value_length": spec.head_width,
-        epsilon_key: float(spec.norm_epsilon),
+        architecture.epsilon_key: float(spec.norm_epsilon),
     }
     if architecture is architectures.GPT_NEOX:
         settings["use_parallel_residual"] = spec.parallel
+    if architecture.has_constants:
+        settings["embedding_scale"] = float(spec.embed_scale)
+        settings["attention.scale"] = float(spec.score_scales[0])
+        settings["residual_scale"] = float(spec.write_scale)
+        settings["logit_scale"] = 1 / spec.logit_scale
     if spec.score_cap is not None:
         settings["attn_logit_softcapping"] = float(spec.score_cap)
     if spec.logit_cap is not None:
         settings["final_logit_softcapping"] = float(spec.logit_cap)
+    return settings
+
+
+def _experts(spec: Spec) -> dict[str, Any]:
+    mixture = spec.mixture
+    if mixture is None:
+        return {}
+    settings = {
+        "expert_count": mixture.experts,
+        "expert_used_count": mixture.chosen,
+        "expert_feed_forward_length": mixture.neurons,
+    }
+    if mixture.shared_neurons:
+        settings["expert_shared_feed_forward_length"] = mixture.shared_neurons
     return settings
 
 
@@ -108,7 +130,7 @@ def _windows(architecture: Architecture, spec: Spec) -> dict[str, Any]:
     settings = {"attention.sliding_window": max(window or 0 for window in spec.windows)}
     if architecture.window_period:
         if None not in spec.windows:
-            raise inexpressible(f"a {architecture.name} in which every layer has a window")
+            raise inexpressible(f"this {architecture.name}, in which every layer has a window")
         settings["attention.sliding_window_pattern"] = spec.windows.index(None) + 1
     return settings
 

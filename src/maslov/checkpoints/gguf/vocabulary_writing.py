@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def describe_vocabulary(tokenizer: Tokenizer, end_ids: tuple[int, ...], name: st
         settings["ggml.add_space_prefix"] = tokenizer.decode(tokenizer.encode("a")) == " a"
     settings |= _special_ids(tokenizer, end_ids)
     if "chat_template" in tokenizer.settings:
-        settings["chat_template"] = tokenizer.settings["chat_template"]
+        settings["chat_template"] = _chat_template(tokenizer)
 
     described = {f"tokenizer.{key}": value for key, value in settings.items()}
     described["general.name"] = _name(tokenizer, name)
@@ -117,6 +118,16 @@ def _special_ids(tokenizer: Tokenizer, end_ids: tuple[int, ...]) -> dict[str, An
     ids.update(zip(free_keys, other_ends))
     ids = {key: token_id for key, token_id in ids.items() if 0 <= token_id < tokenizer.rows}
     return ids | {"ggml.add_bos_token": bool(tokenizer.bos), "ggml.add_eos_token": bool(tokenizer.eos)}
+
+
+def _chat_template(tokenizer: Tokenizer) -> str:
+    """llama.cpp tells a template only of the BOS and the EOS, so any other token that it reads is defined in it."""
+    template = tokenizer.settings["chat_template"]
+    for name, text in tokenizer.settings.items():
+        is_other_token = name.endswith("_token") and name.isidentifier() and name not in ("bos_token", "eos_token")
+        if is_other_token and re.search(rf"\b{name}\b", template):
+            template = f"{{% set {name} = {json.dumps(text, ensure_ascii=False)} %}}{template}"
+    return template
 
 
 def _name(tokenizer: Tokenizer, name: str) -> str:

@@ -21,16 +21,8 @@ from maslov.core.errors import InputError
 from maslov.core.progress import progress_bar
 from maslov.model.model import Model
 
-FLOAT32_MATRICES = ("position_embd.weight",)  # small, and never quantised by llama.cpp
-
-
-@dataclass(frozen=True)
-class Run:
-    """Some rows of one of maslov's weights, and their place in a tensor."""
-
-    weight: str
-    first_row: int  # within the weight
-    place: Place
+# The ends of the names of the small matrices that llama.cpp never quantises: learned positions, and routers.
+FLOAT32_MATRICES = ("position_embd.weight", "ffn_gate_inp.weight", "ffn_gate_inp_shexp.weight")
 
 
 @dataclass(frozen=True)
@@ -39,7 +31,7 @@ class PlannedTensor:
 
     name: str
     shape: tuple[int, ...]
-    runs: list[Run] = field(default_factory=list)
+    weights: dict[str, Place] = field(default_factory=dict)  # those of maslov's that have rows in it
 
     @property
     def is_quantisable(self) -> bool:
@@ -50,9 +42,10 @@ class PlannedTensor:
         """float32, with the rows in the file's order. A bias that llama.cpp needs and the model lacks is zero."""
         values = np.zeros(self.shape, np.float32)
         rows = values.reshape(-1, self.shape[-1]) if len(self.shape) > 1 else values
-        for run in self.runs:
-            weight = model.arrays[run.weight][run.first_row : run.first_row + run.place.rows]
-            rows[run.place.tensor_rows(np.arange(run.place.rows))] = weight
+        for weight, place in self.weights.items():
+            for tensor, is_here, tensor_rows in place.find(np.arange(place.shape[0])):
+                if tensor == self.name:
+                    rows[tensor_rows] = model.arrays[weight][is_here]
         return values
 
 
@@ -123,24 +116,21 @@ def plan_tensors(model: Model) -> dict[str, PlannedTensor]:
     places = placement(architecture, model.spec)
     for weight in model.arrays:
         if weight not in places or (weight == "unembed" and architecture.must_be_tied):
-            raise inexpressible(f"a {architecture.name} that has the weight {weight}")
+            raise inexpressible(f"this {architecture.name}, which has the weight {weight}")
 
     tensors: dict[str, PlannedTensor] = {}
-    for weight, its_places in places.items():
+    for weight, place in places.items():
         if weight in model.arrays:
-            source = weight
+            sources = {weight: place}
         elif weight == "unembed" and architecture.needs_unembedding:
-            source = "embed"
+            sources = {"embed": place}
         elif weight.endswith(".bias") and architecture.needs_biases:
-            source = None
+            sources = {}
         else:
             continue
-        first_row = 0
-        for place in its_places:
-            tensor = tensors.setdefault(place.tensor, PlannedTensor(place.tensor, place.shape))
-            if source is not None:
-                tensor.runs.append(Run(source, first_row, place))
-            first_row += place.rows
+        for run in place.runs:
+            tensor = tensors.setdefault(run.tensor, PlannedTensor(run.tensor, run.shape))
+            tensor.weights.update(sources)
     return tensors
 
 
