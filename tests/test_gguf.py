@@ -234,12 +234,14 @@ def test_files_on_the_hub(file, tmp_path):
         assert hub.downloads[2:] == [f"Q8_0/{parts[0].name}"]
         np.testing.assert_array_equal(maslov.load(f"lab/tiny-GGUF/Q8_0/{parts[1].name}").logits(IDS), expected)
 
-        for name in ("lab/tiny-GGUF", "lab/tiny-GGUF:Q4_K", "lab/tiny-GGUF/absent.gguf"):
+        for name in ("lab/tiny-GGUF:Q4_K", "lab/tiny-GGUF/absent.gguf"):
             with pytest.raises(maslov.InputError, match=r"tiny-BF16\.gguf, tiny-Q4_K_M\.gguf"):
                 maslov.load(name)
 
-        hub.push("lab/tiny-GGUF", {"only.gguf": other.read_bytes()})
-        assert maslov.load("lab/tiny-GGUF").spec.family == "qwen3"
+        hub.push("lab/tiny-GGUF", {"a-Q4_K_M.gguf": other.read_bytes(), "b-Q4_K_M.gguf": file.read_bytes()})
+        assert maslov.load("lab/tiny-GGUF/a-Q4_K_M.gguf").spec.family == "qwen3"
+        with pytest.raises(maslov.InputError, match="several files of type Q4_K_M"):
+            maslov.load("lab/tiny-GGUF:Q4_K_M")
         hub.connection = "dropped"
         assert maslov.load("lab/tiny-GGUF:Q4_K_M", revision=commit).fingerprint == model.fingerprint
         assert maslov.load(model.provenance.location, revision=commit).fingerprint == model.fingerprint

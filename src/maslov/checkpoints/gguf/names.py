@@ -5,7 +5,6 @@
 | `model.gguf`             | a file on the disk                                 |
 | `owner/repo/model.gguf`  | that file of a repo on the hub                     |
 | `owner/repo:Q4_K_M`      | the repo's file whose name has that tag            |
-| `owner/repo-GGUF`        | the repo's only model                              |
 
 A large model is split into parts, such as `model-00001-of-00003.gguf`. The name of any part stands for them all.
 """
@@ -25,7 +24,6 @@ REPO = r"(hf\.co/|huggingface\.co/)?(?P<repo>\w[\w.-]*/\w[\w.-]*)"
 HUB_NAMES = (
     re.compile(rf"{REPO}/(?P<file>.+\.gguf)", re.IGNORECASE),
     re.compile(rf"{REPO}:(?P<tag>[\w.-]+)"),
-    re.compile(rf"{REPO}(?<=[-_]gguf)", re.IGNORECASE),
 )
 COMPANIONS = re.compile(r"(^|[-_.])mmproj|(^|[-_.])imatrix\.gguf$", re.IGNORECASE)  # GGUF files that are no model
 MOST_LISTED = 200  # characters of a list of files in a message
@@ -95,11 +93,11 @@ def locate(name: str, revision: str | None) -> Location:
     snapshot = hub.find(on_hub["repo"], revision)
     if "file" in on_hub:
         return Location(snapshot.folder, _named_file(snapshot, on_hub["file"]), snapshot)
-    return Location(snapshot.folder, _tagged_file(snapshot, on_hub.get("tag")), snapshot)
+    return Location(snapshot.folder, _tagged_file(snapshot, on_hub["tag"]), snapshot)
 
 
 def _hub_name(name: str) -> dict[str, str] | None:
-    """Its `repo`, and its `file` or its `tag` if it has one."""
+    """Its `repo`, and its `file` or its `tag`."""
     for pattern in HUB_NAMES:
         match = pattern.fullmatch(name)
         if match:
@@ -124,16 +122,14 @@ def _named_file(snapshot: hub.Snapshot, file: str) -> str:
     raise _no_such_file(snapshot, f"no file {file}")
 
 
-def _tagged_file(snapshot: hub.Snapshot, tag: str | None) -> str:
-    """The one model whose name ends in the tag. Without a tag, the only model."""
-    files = _models(snapshot)
-    if tag is not None:
-        ending = re.compile(rf"(^|[-_./]){re.escape(tag)}(-00001-of-\d+)?\.gguf$", re.IGNORECASE)
-        files = [file for file in files if ending.search(file)]
+def _tagged_file(snapshot: hub.Snapshot, tag: str) -> str:
+    """The one model whose name ends in the tag."""
+    ending = re.compile(rf"(^|[-_./]){re.escape(tag)}(-00001-of-\d+)?\.gguf$", re.IGNORECASE)
+    files = [file for file in _models(snapshot) if ending.search(file)]
     if not files:
-        raise _no_such_file(snapshot, "no GGUF file" if tag is None else f"no file of type {tag}")
+        raise _no_such_file(snapshot, f"no file of type {tag}")
     if len(files) > 1:
-        raise InputError(f"{snapshot.repo} has several such models; name one, {_choices(snapshot, files)}")
+        raise InputError(f"{snapshot.repo} has several files of type {tag}; name one, {_choices(snapshot, files)}")
     return files[0]
 
 
