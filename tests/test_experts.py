@@ -41,7 +41,7 @@ def test_logits(live, device):
     ids = list(IDS)
     for _ in range(4):
         ids.append(tiny.logits(live, ids)[-1].argmax())
-    assert list(continue_greedily(model.kernel, IDS, 4)) == ids[-4:]
+    assert list(continue_greedily(model.forward, IDS, 4)) == ids[-4:]
 
 
 @pytest.mark.parametrize(

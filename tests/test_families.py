@@ -56,7 +56,7 @@ def test_longrope_follows_each_text_s_own_length(tmp_path):
     ids = list(IDS[:20])
     for _ in range(10):
         ids.append(tiny.logits(live, ids)[-1].argmax())
-    assert list(continue_greedily(model.kernel, IDS[:20], 10)) == ids[20:]
+    assert list(continue_greedily(model.forward, IDS[:20], 10)) == ids[20:]
     (tmp_path / "ids.json").write_text(json.dumps(IDS[:60].tolist()))
     expected = np.concatenate([tiny.logits(live, IDS[:40]), tiny.logits(live, IDS[40:60])])
     np.testing.assert_allclose(np.concatenate(model.batch_logits([IDS[:40], IDS[40:60]])), expected, atol=1e-4)

@@ -52,7 +52,8 @@ def test_deep_json(cli, tmp_path):
     [
         ({"adapter_config.json": {}}, "adapter"),
         ({"model-Q8_0.gguf": {}}, "some/model/model-Q8_0.gguf"),
-        ({"config.json": {"model_type": "llama", "num_experts": 60}}, "mixture of experts"),
+        ({"config.json": {"model_type": "no_such_family"}}, "upgrade transformers"),
+        ({"config.json": {"model_type": "phi", "num_hidden_layers": 500, "hidden_size": 1 << 16}}, "GB"),
         ({"config.json": {"model_type": "bert", "architectures": ["BertForMaskedLM"]}}, "encoder"),
         ({"config.json": {"model_type": "llama", "auto_map": {"AutoModel": "m.OtherModel"}}}, "remote code"),
         ({"config.json": {"model_type": "llama", "quantization_config": {"bits": 4}}}, "quantised"),

@@ -9,7 +9,8 @@ import maslov
 import tiny
 from maslov.core.backend import Backend
 from maslov.model import attention
-from maslov.model.generation import IncrementalPass, continue_greedily
+from maslov.model.generation import continue_greedily
+from maslov.model.native_engine import IncrementalPass
 
 IDS = tiny.random_ids(tiny.CONTEXT)
 
@@ -68,7 +69,7 @@ def test_greedy_generation(pair):
     ids = list(IDS[:6])
     for _ in range(10):
         ids.append(tiny.logits(live, ids)[-1].argmax())
-    assert list(continue_greedily(model.kernel, IDS[:6], 10)) == ids[6:]
+    assert list(continue_greedily(model.forward, IDS[:6], 10)) == ids[6:]
 
 
 def test_a_state_resumes_from_any_step_more_than_once(pair):

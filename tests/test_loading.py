@@ -105,7 +105,7 @@ def test_missing_extras_are_named(copy, book, tmp_path):
 )
 def test_settings_are_refused_by_name(copy, cli, changes, named):
     edit_json(copy / "config.json", **changes)
-    assert named in cli.refusal("explain", "a", "--model", copy)
+    assert named in cli.refusal("explain", "a", "--model", copy, "--engine", "native")
 
 
 def test_cut_off_weights(copy, cli):

@@ -16,7 +16,7 @@ from maslov.model import weights
 from maslov.model.matrix import DenseMatrix, Linear, Matrix
 from maslov.model.norm import FrozenNorm, Norm
 from maslov.model.recording import Recording, SublayerRecord
-from maslov.model.source import SourceIndex
+from maslov.model.source_index import SourceIndex
 from maslov.model.unembedding import Unembedding
 from maslov.readout.reader import Reader
 
@@ -88,7 +88,8 @@ def recorded_by_transformers(live, sources):
         projection = hooked.projections[source.name]
         out = Linear(DenseMatrix.of(backend, projection.weight.numpy()), projection.bias.numpy())
         last_activations = activations[source.name][-1:].numpy()
-        sublayers.append(SublayerRecord(source, last_activations, out, None, writes[source.name][-1:].numpy()))
+        write = writes[source.name][-1:].numpy()
+        sublayers.append(SublayerRecord(source, activations=last_activations, post_norm=None, write=write, out=out))
 
     residual = sum(writes.values())[-1:]
     epsilon = hooked.norm.variance_epsilon

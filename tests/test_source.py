@@ -38,7 +38,7 @@ def test_parsing(typed, name, kind, layer, unit, block):
     assert (source.name, source.kind, source.layer, source.unit, source.block.name) == (name, kind, layer, unit, block)
 
 
-@pytest.mark.parametrize("name", ["", "L3", "L3.H", "L-1.H0", "L3.H2.bias", "H2", "L\u0663.H2"])
+@pytest.mark.parametrize("name", ["", "L", "L3.", "L3.H", "L-1.H0", "L3.H2.bias", "H2", "L\u0663.H2"])
 def test_what_is_no_name_is_refused(name):
     with pytest.raises(maslov.InputError, match="unknown source"):
         Source.parse(name)

@@ -1,6 +1,5 @@
 """Tokenising in pieces, and tokens that are named by their text."""
 
-
 import pytest
 import tokenizers
 from hypothesis import given, settings

@@ -3,11 +3,11 @@
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from maslov.checkpoints.bundle import read_bundle
 from maslov.checkpoints.checkpoint import Checkpoint
-from maslov.checkpoints.families import layout_for
+from maslov.checkpoints.engines import native_layout, require_engine, require_native_allowed
 from maslov.checkpoints.fieldrun_layout import fieldrun_layout
 from maslov.checkpoints.gguf.names import names_gguf
 from maslov.checkpoints.live_model import live_config, live_tokenizer
@@ -27,19 +27,32 @@ from maslov.text.tokenizer import Tokenizer
 log = logging.getLogger("maslov")
 
 
+class LoadOptions(TypedDict, total=False):
+    """The further keywords of `load`, which functions that take a model's name pass on to it."""
+
+    engine: str
+
+
 @warns_of_idle("load")
 def load(
-    model: Any = defaults.MODEL, tokenizer: Any = None, *, revision: str | None = None, device: str = "cpu"
+    model: Any = defaults.MODEL,
+    tokenizer: Any = None,
+    *,
+    revision: str | None = None,
+    device: str = "cpu",
+    engine: str = "auto",
 ) -> Model:
     """Load a language model, with its weights as float32.
 
     Args:
         model: A Hugging Face hub id, a checkpoint folder, a bundle of maslov's or of fieldrun's, or a live
-            `transformers` model, whose weights are copied.
+            `transformers` model. The native engine copies its weights, and the other uses it where it lies.
         tokenizer: The tokenizer of a live model. Without one, that model reads only ids. A model that is given by
             name brings its own.
         revision: The branch, tag or commit of a model on the hub.
         device: Where to compute. "cpu" uses NumPy; "cuda", "cuda:N", "mps" and "torch-cpu" use PyTorch.
+        engine: What runs the model. "native" is maslov's own kernel, and "transformers" is that library under hooks.
+            "auto" takes the kernel where it has the model's family and all its settings.
 
     Returns:
         The model, ready for `explain`, `survey` and the rest.
@@ -47,25 +60,29 @@ def load(
     Example:
         >>> model = maslov.load("EleutherAI/pythia-70m", revision="step3000")
     """
+    require_engine(engine)
     backend = backend_for(device)
     if not isinstance(model, str | os.PathLike):
-        return _load_live(model, tokenizer, backend)
+        return _load_live(model, tokenizer, backend, engine)
     if tokenizer is not None:
         raise InputError("a named model brings its own tokenizer; pass one only with a live model")
 
     name = os.fspath(model)
     _check_name(name, revision)
     if _is_bundle(name):
+        require_native_allowed(name, "a bundle", engine)
         bundle = read_bundle(name)
         return Model(bundle.spec, bundle.arrays, bundle.tokenizer, bundle.provenance, backend)
     if names_gguf(name):
         from maslov.checkpoints.gguf.reader import load_gguf
 
+        require_native_allowed(name, "a GGUF file", engine)
         return load_gguf(name, revision, backend)
     fieldrun_stem = stem_of(name)
     if fieldrun_stem:
+        require_native_allowed(name, "a bundle", engine)
         return _load_fieldrun_bundle(name, fieldrun_stem, backend)
-    return _load_checkpoint(name, revision, backend)
+    return _load_checkpoint(name, revision, backend, engine)
 
 
 def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = None) -> Tokenizer:
@@ -94,8 +111,12 @@ def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = N
     if fieldrun_stem:
         return read_fieldrun_bundle(fieldrun_stem).tokenizer
     checkpoint = Checkpoint.find(name, revision)
-    spec = layout_for(checkpoint.config()).spec
-    return checkpoint.tokenizer(spec.vocabulary)
+    layout = native_layout(checkpoint.config(), "auto")
+    if layout is None:
+        from maslov.checkpoints.for_transformers import hooked_tokenizer
+
+        return hooked_tokenizer(checkpoint)
+    return checkpoint.tokenizer(layout.spec.vocabulary)
 
 
 def _check_name(name: str, revision: str | None) -> None:
@@ -115,10 +136,14 @@ def _is_bundle(name: str) -> bool:
     return (folder / MANIFEST).exists() or (folder / BLOB).exists()
 
 
-def _load_checkpoint(name: str, revision: str | None, backend: Backend) -> Model:
+def _load_checkpoint(name: str, revision: str | None, backend: Backend, engine: str) -> Model:
     checkpoint = Checkpoint.find(name, revision)
     # A model that is not supported, or is too large, is refused before any weights are downloaded.
-    layout = layout_for(checkpoint.config())
+    layout = native_layout(checkpoint.config(), engine)
+    if layout is None:
+        from maslov.checkpoints.for_transformers import hooked_checkpoint
+
+        return hooked_checkpoint(name, checkpoint, backend)
     require_room(name, layout.spec, layout.tied)
     tokenizer = checkpoint.tokenizer(layout.spec.vocabulary)
     tensors = checkpoint.tensors()
@@ -132,9 +157,13 @@ def _load_checkpoint(name: str, revision: str | None, backend: Backend) -> Model
     return Model(layout.spec, translate(layout, tensors), tokenizer, provenance, backend)
 
 
-def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend) -> Model:
-    layout = layout_for(live_config(live_model))
+def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend, engine: str) -> Model:
+    layout = native_layout(live_config(live_model), engine)
     name = getattr(live_model, "name_or_path", "") or type(live_model).__name__
+    if layout is None:
+        from maslov.checkpoints.for_transformers import hooked_live
+
+        return hooked_live(name, live_model, its_tokenizer, backend)
     require_room(name, layout.spec, layout.tied)
     tokenizer = live_tokenizer(its_tokenizer, layout.spec.vocabulary)
     tensors = torch_tensors(live_model.state_dict())

@@ -1,4 +1,4 @@
-"""`verify`: the kernel's logits against those of float32 `transformers`.
+"""`verify`: maslov's logits against those of float32 `transformers`.
 
 No fixed tolerance serves. Pythia-70M's logits move by hundredths when only the order of rounding
 changes, and on another model a wrong rope base moves them no more. So the reference measures its
@@ -15,7 +15,7 @@ from maslov.checkpoints.gguf.names import names_gguf
 from maslov.core.errors import InputError, argument, first_line, missing_extra
 from maslov.model.model import Model, require_loaded
 from maslov.text.chat import render_chat
-from maslov.text.prompts import PromptLike, read_prompt
+from maslov.text.prompts import PromptLike, prompt_ids
 
 # The default prompt: prose, dialogue, code, and characters of several bytes.
 TEXT = (
@@ -53,6 +53,8 @@ class Verification:
         ids: The token ids that both models read.
         same_chat_ids: Whether a built-in message, put through the chat template, has the ids that
             `apply_chat_template` gives. None where neither tokenizer can apply a template.
+        engine: What ran the model for maslov: "native" or "transformers".
+        level: The finest parts that the model is split into: "circuit", "block" or "layer".
     """
 
     model: str
@@ -66,6 +68,8 @@ class Verification:
     same_ids: bool | None
     ids: list[int]
     same_chat_ids: bool | None = None
+    engine: str = "native"
+    level: str = "circuit"
 
     @property
     def passed(self) -> bool:
@@ -112,9 +116,10 @@ def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = N
     ids = _prompt_ids(model, prompt)  # [positions]
 
     ours = model.logits(ids)  # [positions, vocabulary]
-    if peer.model.get_input_embeddings().weight.shape[0] != model.spec.vocabulary:
+    has_every_id = peer.model.get_input_embeddings().weight.shape[0] > ids.max()
+    theirs, noise = _logits_and_noise(peer.model, ids) if has_every_id else (None, 0.0)
+    if theirs is None or theirs.shape != ours.shape:
         raise InputError(f"the reference {peer.name} has another vocabulary; name this model's own checkpoint")
-    theirs, noise = _logits_and_noise(peer.model, ids)
     max_error = _largest_difference(ours, theirs)
     if not np.isfinite([max_error, noise]).all():
         raise InputError("the logits are NaN or infinite, so they cannot be compared; check the weights")
@@ -132,6 +137,8 @@ def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = N
         same_ids=_tokenizers_agree(model, peer, prompt),
         ids=ids.tolist(),
         same_chat_ids=_templates_agree(model, peer),
+        engine=model.engine,
+        level=model.level,
     )
 
 
@@ -177,9 +184,10 @@ def _load_named_reference(model: Model, name: Any, revision: str | None) -> _Ref
             weights_only=True,
             trust_remote_code=False,
             output_loading_info=True,
+            # The default attention leaves a cap out. One that the config names may be code to fetch.
+            attn_implementation="eager" if model.spec.score_cap else None,
+            use_kernels=False,
         )
-        if model.spec.score_cap:
-            peer.set_attn_implementation("eager")  # the default leaves the cap out
         tokenizer = None
         if model.tokenizer.definition:
             tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
@@ -199,7 +207,7 @@ def _prompt_ids(model: Model, prompt: PromptLike | None) -> np.ndarray:
     """The ids that both models read, [positions]. A default prompt is cut to fit the context."""
     context = model.spec.context
     if prompt is not None:
-        return read_prompt(model.tokenizer, prompt, context).ids
+        return prompt_ids(model.tokenizer, prompt, context)
     if model.tokenizer.definition:
         ids = model.tokenizer.encode(TEXT, special_tokens=True)[:context]
         return model.tokenizer.checked(ids, "the built-in text")
@@ -235,18 +243,18 @@ def _logits_and_noise(peer: Any, ids: np.ndarray) -> tuple[np.ndarray, float]:
     """The reference's logits, [positions, vocabulary], and the most that a rounding error in its input moves one."""
     import torch
 
-    def logits_of(embeddings: Any) -> np.ndarray:
-        return peer(inputs_embeds=embeddings, use_cache=False).logits[0].numpy()
+    generator = torch.Generator().manual_seed(0)
 
-    with torch.no_grad():
-        embeddings = peer.get_input_embeddings()(torch.from_numpy(ids)[None])  # [1, positions, width]
-        logits = logits_of(embeddings)
-        generator = torch.Generator().manual_seed(0)
-        shifts = []
-        for _ in range(NOISE_TRIALS):
-            relative_errors = ROUNDING_ERROR * torch.randn(embeddings.shape, generator=generator)
-            nudged_logits = logits_of(embeddings * (1 + relative_errors))
-            shifts.append(_largest_difference(nudged_logits, logits))
+    def run() -> np.ndarray:
+        with torch.no_grad():
+            return peer(torch.from_numpy(ids)[None], use_cache=False).logits[0].numpy()
+
+    def nudge(module: Any, arguments: Any, embeddings: Any) -> Any:
+        return embeddings * (1 + ROUNDING_ERROR * torch.randn(embeddings.shape, generator=generator))
+
+    logits = run()
+    with peer.get_input_embeddings().register_forward_hook(nudge):
+        shifts = [_largest_difference(run(), logits) for _ in range(NOISE_TRIALS)]
     return logits, max(shifts)
 
 

@@ -3,6 +3,7 @@
 # Every command
 SCHEMA = 1  # the version of every JSON document
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # the model when none is named
+ENGINES = ("auto", "native", "transformers")
 CONVENTIONS = ("centred", "paper")  # the ways to attribute a logit to its sources; the first is the default
 
 # Stores and surveys

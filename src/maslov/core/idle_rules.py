@@ -77,7 +77,7 @@ EVERYWHERE = [Idle(("encoding",), "where no file is read", _without(*FILE_ARGUME
 
 RULES: dict[str, list[Idle]] = {
     "explain": [CAPS_NEED_A_STORE, JSON_HAS_ALL],
-    "store build": [Idle(("device",), "here, since counting a corpus runs no model")],
+    "store build": [Idle(("device", "engine"), "here, since counting a corpus runs no model")],
     "store capture": [
         NO_CONVENTION,
         NO_ROUTES,
@@ -108,6 +108,7 @@ RULES: dict[str, list[Idle]] = {
         NO_CONVENTION,
         NO_ROUTES,
         Idle(("level", "controls", "seed", "chat", "encoding"), "with {check}", lambda values: values.get("check")),
+        Idle(("engine",), "with {check} alone", lambda values: values.get("check") and not values["model"]),
         Idle(("seed",), "with {controls:0}", lambda values: values["controls"] == 0),
     ],
     "attention": [
@@ -137,14 +138,17 @@ RULES: dict[str, list[Idle]] = {
         Idle(("time_limit",), "where the polytope is left out", _without("polytope")),
     ],
     "reproduce": [
-        Idle(("revision",), "on models that are loaded already", lambda values: _are_loaded(values["models"])),
+        Idle(("revision", "engine"), "on models that are loaded already", lambda values: _are_loaded(values["models"])),
         Idle(
             ("device",),
             "on models that are loaded already",
             lambda values: _are_loaded(values["models"]) and _without("workers", "scheduler")(values),
         ),
     ],
-    "convert": [Idle(("revision",), "on a model that is loaded already", lambda values: _are_loaded(values["model"]))],
+    "convert": [
+        Idle(("revision", "engine"), "on a model that is loaded already", lambda values: _are_loaded(values["model"])),
+        Idle(("device",), "here, since converting runs no model"),
+    ],
     "verify": [NO_CONVENTION, NO_ROUTES],
     "fieldrun": [
         Idle(("arch",), "here, since the architecture is read from the model's config"),

@@ -10,7 +10,7 @@ from maslov.explanations.experts import active_experts
 from maslov.explanations.trace import Circuit, Contrast, Decision, Rival
 from maslov.model.model import Model
 from maslov.model.recording import Recording
-from maslov.readout.attribution import block_attributions
+from maslov.readout.attribution import lead_parts
 from maslov.readout.reader import Anatomy, TopCircuits
 from maslov.retrieval.evidence import Evidence, evidence_for
 from maslov.retrieval.routes import Proposals
@@ -68,7 +68,9 @@ def _by_block(model: Model, parts: np.ndarray) -> tuple[dict[str, float], float]
     return {block.name: part for block, part in zip(model.sources.blocks, blocks)}, bias
 
 
-def _circuits(model: Model, top: TopCircuits, index: int) -> list[Circuit]:
+def _circuits(model: Model, top: TopCircuits | None, index: int) -> list[Circuit]:
+    if top is None:
+        return []
     assert top.own_argmaxes is not None
     circuits = []
     for rank, name in enumerate(model.sources.names(top.numbers[index])):
@@ -122,9 +124,13 @@ def contrast_of(model: Model, recording: Recording, anatomy: Anatomy, against_id
 
     logits = backend.get(competition.logits[-1]).astype(np.float64)  # [vocabulary]
     log_prob = model.unembedding.capped(logits)[other] - competition.log_partition[-1]
-    along_lead = model.unembedding.differences(backend.put(competition.tokens), other)  # [decisions, width]
-    blocks, bias = _by_block(model, block_attributions(recording, along_lead)[-1])
-    circuit_parts = backend.get(anatomy.top.writes[-1] @ along_lead[-1]).tolist()
+    blocks, bias = _by_block(
+        model, lead_parts(recording, model.unembedding, backend.put(competition.tokens), other)[-1]
+    )
+    circuits = {}
+    if anatomy.top is not None:
+        circuit_parts = backend.get(anatomy.top.writes[-1] @ model.unembedding.differences(token, other)).tolist()
+        circuits = dict(zip(model.sources.names(anatomy.top.numbers[-1]), circuit_parts))
     return Contrast(
         text=tokenizer.decode(against_ids),
         ids=against_ids,
@@ -138,5 +144,5 @@ def contrast_of(model: Model, recording: Recording, anatomy: Anatomy, against_id
         margin=float(logits[token] - logits[other]),
         blocks=blocks,
         bias=bias,
-        circuits=dict(zip(model.sources.names(anatomy.top.numbers[-1]), circuit_parts)),
+        circuits=circuits,
     )

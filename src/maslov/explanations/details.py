@@ -8,7 +8,7 @@ import numpy as np
 from maslov.core.backend import row_slices
 from maslov.model.model import Model
 from maslov.model.recording import Recording
-from maslov.readout.attribution import block_attributions, head_attributions
+from maslov.readout.attribution import head_attributions, lead_parts
 from maslov.readout.cells import Section, sections
 from maslov.readout.competition import Competition
 from maslov.retrieval.routes import Proposals, rule_of
@@ -32,7 +32,7 @@ class Proposed:
 
 @dataclass(frozen=True)
 class Detail:
-    heads: list[list[float]]  # [layers][heads], pivotalities
+    heads: list[list[float]]  # [layers][its heads], pivotalities
     leads: list[list[float]]  # for each rival after the first, each block's part of the lead over it; `bias` last
     top_probs: list[float]  # the token's probability over the whole vocabulary, at each of TEMPERATURES
     proposed: list[Proposed]  # the store's prediction, then its next candidates
@@ -45,9 +45,10 @@ def details_of(
     backend = model.backend
     tokens = backend.put(competition.tokens)
     rivals = competition.rivals[:, 1:RIVALS_KEPT]
-    along_leads = [model.unembedding.differences(tokens, backend.put(rival)) for rival in rivals.T]
-    leads = np.stack([block_attributions(recording, along) for along in along_leads], 1)  # [decisions, rivals, parts]
-    heads = head_attributions(recording, along_leads[0])  # [decisions, layers, heads]
+    by_rival = [lead_parts(recording, model.unembedding, tokens, backend.put(rival)) for rival in rivals.T]
+    leads = np.stack(by_rival, 1)  # [decisions, rivals, parts]
+    along_margin = model.unembedding.differences(tokens, backend.put(competition.runners_up))
+    heads = head_attributions(recording, along_margin)
     candidates = _first_candidates(proposals) if proposals is not None else [{}] * len(recording)
 
     for part in row_slices(len(recording), SECTIONS_AT_ONCE):
@@ -59,7 +60,7 @@ def details_of(
                 prob = float(np.exp(capped[token] - competition.log_partition[index]))
                 proposed.append(Proposed(token, model.tokenizer.label(token), rule, prob))
             yield Detail(
-                heads=heads[index].tolist(),
+                heads=[of_layer[index].tolist() for of_layer in heads],
                 leads=leads[index].tolist(),
                 top_probs=_top_probs(capped),
                 proposed=proposed,

@@ -15,7 +15,7 @@ def active_experts(recording: Recording, anatomy: Anatomy) -> list[list[ActiveEx
     for sublayer in recording.mixtures:
         names = np.array([expert.name for expert in recording.sources.experts_in(sublayer.source)], object)
         chosen = get(sublayer.chosen)
-        if sublayer.block.shared is not None:
+        if sublayer.block.mixture.shared_neurons:
             chosen = np.pad(chosen, ((0, 0), (0, 1)), constant_values=len(names) - 1)
         # Each is [decisions, active experts].
         columns = (

@@ -93,6 +93,9 @@ def explain(
         decisions=decisions,
         against=contrast,
         details=details if detail else None,
+        engine=model.engine,
+        level=model.level,
+        level_reason=model.level_reason,
     )
 
 
@@ -100,7 +103,7 @@ def _continuation(model: Model, ids: np.ndarray, count: int, chat: bool, progres
     stop_at = model.spec.end_ids if chat else ()
     tokens = []
     with model.backend.computing(), progress_bar("Generating", count, "tokens", progress) as bar:
-        for token in continue_greedily(model.kernel, ids, count, stop_at):
+        for token in continue_greedily(model.forward, ids, count, stop_at):
             tokens.append(token)
             bar.update()
     return tokens

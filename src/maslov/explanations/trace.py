@@ -94,6 +94,9 @@ class Trace(ResultWithPage, Sequence[Decision]):
     decisions: list[Decision]
     against: Contrast | None
     details: list[Detail] | None = None  # for the explorer, one a decision
+    engine: str = "native"  # or transformers
+    level: str = "circuit"  # the finest parts that the model is split into: circuit, block or layer
+    level_reason: str | None = None  # why it is no finer, and so why measures of heads and neurons are null
 
     @overload
     def __getitem__(self, index: int) -> Decision: ...

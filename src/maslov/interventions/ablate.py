@@ -11,12 +11,13 @@ from maslov.interventions.ablations import Ablations, Fills
 from maslov.interventions.edit import SCOPES, Edit, Experiments, OneExperiment
 from maslov.interventions.fills import chunks_of_files, mean_activations, patched_activations
 from maslov.interventions.outcomes import Ablation, Outcome, Standing, outcome_of, standings
-from maslov.interventions.runner import DecidingPositions, Runner
-from maslov.model.model import Model, require_loaded
+from maslov.interventions.runner import DecidingPositions
+from maslov.interventions.runners import AnyRunner, runner_for
+from maslov.model.model import Model, require_loaded, require_tap_fits
 from maslov.model.recorder import positions_at_once, record
 from maslov.model.recording import MixtureRecord, Recording
-from maslov.model.source import EMBED, Source
-from maslov.model.taps import ROUTER_SITES, SCALE_SITES, SiteTap, Tap, require_layers, sites_of
+from maslov.model.source import Source
+from maslov.model.taps import Tap
 from maslov.text.contexts import Contexts
 from maslov.text.files import Files, as_text_files
 from maslov.text.prompts import PromptLike, read_prompt, read_target
@@ -77,7 +78,7 @@ def ablate(
     tokenizer = model.tokenizer
     files = either_name("files", files, "reference", reference)
     require_choice("scope", scope, SCOPES)
-    _require_tap_fits(model, tap)
+    require_tap_fits(model, tap)
     mode = _checked_mode(mode, files, patch, tap)
     sets = _source_sets(model, sources, each, tap)
     has_joint_set = each is None and len(sets) > 1
@@ -129,6 +130,9 @@ def ablate(
         watched=tokenizer.label(unedited.followed.watched),
         prompt=tokenizer.decode(ids),
         patch=None if patch_ids is None else tokenizer.decode(patch_ids),
+        engine=model.engine,
+        level=model.level,
+        level_reason=model.level_reason,
     )
 
 
@@ -151,24 +155,6 @@ def _checked_mode(mode: str, files: Files | None, patch: PromptLike | None, tap:
     return mode
 
 
-def _require_tap_fits(model: Model, tap: Tap | None) -> None:
-    """A tap that is never called would look like an edit that changes nothing."""
-    require_layers(tap, model.spec.layers)
-    spec = model.spec
-    layers = range(spec.layers) if not isinstance(tap, SiteTap) or tap.layers is None else tap.layers
-    lacking: set[str] = set()
-    if spec.norm_place == "before":
-        lacking.update(SCALE_SITES)
-    if not any(spec.mixture_in(layer) for layer in layers):
-        lacking.update(ROUTER_SITES)
-    sites = set(sites_of(tap))
-    if sites and sites <= lacking:
-        where = " in those layers" if spec.mixture and min(sites) in ROUTER_SITES else ""
-        raise InputError(
-            f"this model has no site {min(sites)}{where}, so the tap would never be called; choose another"
-        )
-
-
 def _source_sets(model: Model, sources: SourceNames | None, each: str | None, tap: Tap | None) -> list[list[Source]]:
     """The sources of each intervention."""
     names = [sources] if isinstance(sources, str | Source) else list(sources or ())
@@ -179,7 +165,9 @@ def _source_sets(model: Model, sources: SourceNames | None, each: str | None, ta
         )
     if each is not None:
         require_choice(argument("each"), each, ("head", "block", "expert"))
-        if each == "expert" and model.spec.mixture is None:
+        if each != "block":
+            model.sources.require_circuits(argument("each", each), f"use {argument('each', 'block')}")
+        if each == "expert" and not model.sources.experts:
             raise InputError(f"this model has no experts; use {argument('each', 'head')} or block")
         return [[source] for source in model.sources.every(each)]
     sets = []
@@ -207,19 +195,19 @@ def _read_patch(model: Model, patch: PromptLike, chat: bool, scope: str, prompt_
     return ids
 
 
-def _record_last_decision(model: Model, ids: np.ndarray, scope: str) -> tuple[Recording, Runner]:
+def _record_last_decision(model: Model, ids: np.ndarray, scope: str) -> tuple[Recording, AnyRunner]:
     """The unedited decision, and a runner that edits it in this scope."""
     contexts = Contexts.of([ids], [len(ids) - 1])
-    keys = model.kernel.cache(1, len(ids)) if scope == "position" else None
+    keys = model.forward.room_for_keys(1, len(ids)) if scope == "position" else None
     (recording,) = record(model, contexts, keys=keys)
-    deciding = None if keys is None else DecidingPositions(recording, keys)
-    runner = Runner(model, contexts, positions_at_once(model.spec, model.device), deciding, threads=True)
+    deciding = DecidingPositions(recording, keys) if scope == "position" else None
+    runner = runner_for(model, contexts, positions_at_once(model.spec, model.device), deciding, threads=True)
     return recording, runner
 
 
-def _rerun(model: Model, runner: Runner, experiments: Experiments, progress: bool) -> Array:
+def _rerun(model: Model, runner: AnyRunner, experiments: Experiments, progress: bool) -> Array:
     """The final residuals: [experiments, width]."""
-    blocks_left = len(model.sources.blocks) - experiments.first_steps  # an early edit costs more
+    blocks_left = model.sources.blocks[-1].step + 1 - experiments.first_steps  # an early edit costs more
     with progress_bar("Ablating", int(blocks_left.sum()), "sublayers", progress) as bar:
         return runner.run(experiments, on_batch=lambda chosen: bar.update(int(blocks_left[chosen].sum())))
 
@@ -232,8 +220,8 @@ def _static(recording: Recording, ablations: Ablations) -> Array:
         touching = ablations.touching(block)
         selected = ablations.select(touching)
         copies = backend.put(np.zeros(len(touching), np.int64))  # of the one decision
-        if block == EMBED:
-            write = selected.ablated(block, recording.embedding[copies, None])[:, 0]
+        if recording.sources.is_whole(block):
+            write = selected.ablated(block, recording.write(block)[copies, None])[:, 0]
         else:
             sublayer = recording.sublayer(block)
             experts = sublayer.chosen[copies, None] if isinstance(sublayer, MixtureRecord) else None

@@ -15,15 +15,19 @@ import numpy as np
 
 from maslov.core.backend import Array
 from maslov.interventions.edit import Edit
-from maslov.model.experts import MixtureBlock, active_units
+from maslov.model.expert_outputs import active_units
 from maslov.model.model import Model
-from maslov.model.source import WHOLE_BLOCK, Source, mixture_of
-from maslov.model.taps import ACTIVATION_SITES, SiteTap, block_at
-
-ABLATED_SITES = ("embed", "experts", *ACTIVATION_SITES)
+from maslov.model.source import Source
+from maslov.model.source_index import WHOLE_BLOCK, SourceIndex, mixture_of
+from maslov.model.taps import ACTIVATION_SITES, WRITE_SITES, SiteTap, block_at
 
 # By block, what takes the place of its activations: [positions or 1, activations]. A mixture's has all its neurons.
 Fills = Mapping[Source, Array]
+
+
+def ablated_sites(sources: SourceIndex) -> tuple[str, ...]:
+    """A block that has no heads or neurons is replaced at its write."""
+    return ("embed", "experts", *ACTIVATION_SITES) if sources.has_circuits else WRITE_SITES
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +64,7 @@ class Ablations:
     @property
     def blocks(self) -> list[Source]:
         """Those that any experiment touches."""
-        return [self.model.sources.blocks[step] for step in np.unique(self.steps).tolist()]
+        return [self.model.sources.block_of_step(step) for step in np.unique(self.steps).tolist()]
 
     def select(self, chosen: np.ndarray) -> "Ablations":
         return replace(self, decisions=self.decisions[chosen], steps=self.steps[chosen], units=self.units[chosen])
@@ -71,7 +75,7 @@ class Ablations:
 
     def edit(self, chosen: np.ndarray) -> Edit:
         ablations = self.select(chosen)
-        sites = (*ABLATED_SITES, "mlp") if self.fills else ABLATED_SITES
+        sites = {*ablated_sites(self.model.sources), *(["mlp"] if self.fills else [])}
         return Edit(ablations.blocks, SiteTap(sites, _AblatingTap(ablations)), keeps_experts=True)
 
     def ablated(self, block: Source, activations: Array, experts: Array | None = None) -> Array:
@@ -101,11 +105,9 @@ class Ablations:
         """A block's write from `ablated` activations, [experiments, positions, width], with a mixture's fill added."""
         if block not in self.fills or mixture_of(self.model.spec, block) is None:
             return write
-        weights = self.model.kernel.weights.block(block)
-        assert isinstance(weights, MixtureBlock)
         is_ablated = self.model.backend.put(self._is_ablated(block))
         fills = is_ablated[:, None] * self._fill(block, write.shape[1])  # [experiments, positions or 1, all neurons]
-        added = weights.write_spread(fills.reshape(-1, fills.shape[2]))
+        added = self.model.forward.expert_outputs(block).write_spread(fills.reshape(-1, fills.shape[2]))
         return write + added.reshape(len(self), -1, write.shape[2])
 
     def _is_ablated(self, block: Source) -> np.ndarray:
@@ -139,7 +141,7 @@ class _AblatingTap:
         by_experiment = value.reshape(len(self._ablations), -1, *value.shape[2:])  # [experiments, positions, ...]
         if site == "experts":
             self._experts[block] = by_experiment[rows]
-        elif site == "mlp":
+        elif site == "mlp" and ablations.model.sources.has_circuits:
             by_experiment[rows] = ablations.filled(block, by_experiment[rows])
         else:
             by_experiment[rows] = ablations.ablated(block, by_experiment[rows], self._experts.get(block))

@@ -8,8 +8,7 @@ from maslov.core import defaults
 from maslov.core.backend import Array, row_slices
 from maslov.core.errors import InputError
 from maslov.core.progress import progress_bar
-from maslov.interventions.ablations import ABLATED_SITES, Fills
-from maslov.model.experts import MixtureBlock
+from maslov.interventions.ablations import Fills, ablated_sites
 from maslov.model.model import Model
 from maslov.model.source import Source
 from maslov.model.taps import SiteTap, block_at
@@ -79,12 +78,9 @@ def _reduced_activations(
             experts[block] = by_position
             return
         if block in experts:
-            weights = model.kernel.weights.block(block)
-            assert isinstance(weights, MixtureBlock)
-            by_position = weights.spread(by_position, experts[block])
+            by_position = model.forward.expert_outputs(block).spread(by_position, experts[block])
         found[block] = reduce(by_position)
 
-    tap = SiteTap(ABLATED_SITES, keep)
     last_step = max(block.step for block in blocks)
-    model.kernel.advance(model.kernel.embed(ids[None], tap), last_step, tap)
+    model.forward.show(ids[None], SiteTap(ablated_sites(model.sources), keep), last_step)
     return found

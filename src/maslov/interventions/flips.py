@@ -7,7 +7,7 @@ import numpy as np
 from maslov.core.backend import Array, row_slices
 from maslov.interventions.ablations import Ablations
 from maslov.interventions.rounding import round_write
-from maslov.interventions.runner import Runner
+from maslov.interventions.runners import AnyRunner
 from maslov.model.model import Model
 from maslov.readout.columns import DEPTHS, Columns
 
@@ -15,7 +15,7 @@ from maslov.readout.columns import DEPTHS, Columns
 class FlipTests:
     """Interventions on one batch of decisions, each read as whether the greedy token changes."""
 
-    def __init__(self, model: Model, runner: Runner, tokens: np.ndarray, logits_at_once: int) -> None:
+    def __init__(self, model: Model, runner: AnyRunner, tokens: np.ndarray, logits_at_once: int) -> None:
         """`tokens`, [decisions], are the unedited model's. `logits_at_once` rows meet the vocabulary together."""
         self._model = model
         self._runner = runner

@@ -60,6 +60,9 @@ class Ablation(ResultWithPage):
     watched: str
     prompt: str
     patch: str | None  # the prompt that activations were taken from
+    engine: str = "native"  # or transformers
+    level: str = "circuit"  # the finest parts that the model is split into: circuit, block or layer
+    level_reason: str | None = None  # why it is no finer
 
     def __repr__(self) -> str:
         flips = sum(result.flip for result in self.results)
@@ -110,7 +113,7 @@ def standings(model: Model, finals: Array, watched_ids: list[int], against_ids: 
     backend = model.backend
     followed = None
     for part in row_slices(len(finals), ROWS_AT_ONCE):
-        logits = model.kernel.unembed(finals[part])  # [rows, vocabulary]
+        logits = model.forward.unembed(finals[part])  # [rows, vocabulary]
         rows = backend.put(np.arange(len(logits)))
         tokens = logits.argmax(1)
         best = logits[rows, tokens]

@@ -12,7 +12,8 @@ from maslov.core.backend import Array
 from maslov.model.attention import Memory
 from maslov.model.kernel import Kernel
 from maslov.model.recording import MixtureRecord, Recording
-from maslov.model.source import EMBED, Source, SourceIndex
+from maslov.model.source import EMBED, Source
+from maslov.model.source_index import SourceIndex
 from maslov.model.state import State
 from maslov.model.taps import ACTIVATION_SITES, WRITE_SITES, SiteTap, activation_site, write_site
 

@@ -36,7 +36,7 @@ class DecidingPositions:
     """What scope `position` starts from: a recording of the contexts, and the keys that its pass saved."""
 
     recording: Recording
-    keys: KeyValueCache
+    keys: KeyValueCache | None  # None under an engine that saves none
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,6 +240,7 @@ class Runner:
         columns = self._contexts.columns[decisions]
         memory = Memory()
         if stage[0].is_attention:
+            assert deciding.keys is not None
             memory = SavedKeys(self._backend, deciding.keys, self._contexts.rows[decisions], columns)
         state = State(residuals[None], columns, stage[0].step - 1, memory)
         return self._kernel.advance(state, stage[-1].step, experiments.edit(chosen).tap).residual[0]

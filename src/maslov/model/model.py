@@ -11,14 +11,15 @@ import numpy as np
 
 from maslov.core.backend import Backend
 from maslov.core.errors import InputError, argument
+from maslov.model.engine import Engine
 from maslov.model.kernel import Kernel
-from maslov.model.source import SourceIndex
+from maslov.model.native_engine import NativeEngine
 from maslov.model.spec import Spec
-from maslov.model.taps import Tap, require_layers
+from maslov.model.taps import SiteTap, Tap, require_layers, sites_of
 from maslov.model.unembedding import Unembedding
 from maslov.model.weights import Weights, check_arrays
 from maslov.text.contexts import padded
-from maslov.text.prompts import PromptLike, read_prompt
+from maslov.text.prompts import PromptLike, prompt_ids
 from maslov.text.tokenizer import Tokenizer
 
 
@@ -32,6 +33,7 @@ class Provenance:
     commit: str | None = None  # of that checkpoint on the hub
     weight_hash: str | None = None  # where it is already known
     weight_names: dict[str, list[str]] = field(default_factory=dict)  # for each of maslov's, the checkpoint's own
+    config_hash: str | None = None  # under the transformers engine, where no `Spec` stands for the config
 
     @property
     def revision(self) -> str | None:
@@ -49,7 +51,8 @@ class Model:
         provenance: Where it came from.
         sources: Its `blocks` and `heads`, as `Source` objects.
         backend: NumPy or PyTorch, on its device.
-        kernel: Its forward pass.
+        forward: The engine that runs it.
+        kernel: The native forward pass. Under the transformers engine, a model has no `kernel` and no `arrays`.
     """
 
     def __init__(
@@ -61,7 +64,6 @@ class Model:
         self.tokenizer = tokenizer
         self.provenance = provenance
         self.backend = backend
-        self.sources = SourceIndex(spec)
         try:
             with backend.computing():
                 weights = Weights.of(spec, arrays, backend)
@@ -69,6 +71,8 @@ class Model:
             gigabytes = sum(array.nbytes for array in arrays.values()) / 1e9
             raise InputError(f"the weights need {gigabytes:.1f} GB, which {backend.device} lacks; use cpu") from error
         self.kernel = Kernel(spec, weights, backend)
+        self.forward: Engine = NativeEngine(self.kernel)
+        self.sources = self.forward.sources
 
     def __repr__(self) -> str:
         spec = self.spec
@@ -84,6 +88,26 @@ class Model:
         return self.backend.device
 
     @property
+    def engine(self) -> str:
+        """What runs it: "native", or "transformers"."""
+        return self.forward.name
+
+    @property
+    def load_options(self) -> dict[str, Any]:
+        """The keywords with which `load` gives this model again, from its location and revision."""
+        return {"engine": self.engine}
+
+    @property
+    def level(self) -> str:
+        """The finest parts that it is split into: "circuit" for heads and neurons, "block", or "layer"."""
+        return self.spec.level
+
+    @property
+    def level_reason(self) -> str | None:
+        """Why its level is no finer, and so why measures of heads and neurons are null. None at level `circuit`."""
+        return self.spec.level_reason
+
+    @property
     def parameters(self) -> int:
         """How many weights it has."""
         return sum(array.size for array in self.arrays.values())
@@ -91,12 +115,12 @@ class Model:
     @cached_property
     def host_unembedding(self) -> np.ndarray:
         """The unembedding as a NumPy array: [vocabulary, width]."""
-        return self.kernel.weights.unembed.to_numpy()
+        return self.forward.unembed.matrix.to_numpy()
 
     @cached_property
     def unembedding(self) -> Unembedding:
         """The unembedding on the device, with its mean row."""
-        return Unembedding(self.kernel.weights.unembed, self.spec.logit_cap)
+        return Unembedding(self.forward.unembed.matrix, self.spec.logit_cap, self.forward.unembed.bias)
 
     @cached_property
     def host_weights(self) -> Weights:
@@ -130,14 +154,18 @@ class Model:
             "family": self.spec.family,
             "layers": self.spec.layers,
             "heads": self.spec.heads,
+            "heads_by_layer": [self.spec.heads_in(layer) for layer in range(self.spec.layers)],
             "neurons": self.spec.neurons,
+            "engine": self.engine,
+            "level": self.level,
+            "level_reason": self.level_reason,
         }
 
     def logits(self, prompt: PromptLike, tap: Tap | None = None) -> np.ndarray:
         """Run the model on one prompt.
 
         Args:
-            prompt: Text, or token ids.
+            prompt: Text, token ids, or a list of messages.
             tap: A function that sees, and may replace, values inside the pass. See `SiteTap`.
 
         Returns:
@@ -153,7 +181,7 @@ class Model:
         """Run the model on several prompts in one pass.
 
         Args:
-            prompts: Each is text, or token ids.
+            prompts: Each is text, token ids, or a list of messages.
             tap: As for `logits`. It sees the shorter prompts padded on the right.
 
         Returns:
@@ -162,19 +190,18 @@ class Model:
         Example:
             france, italy = model.batch_logits(["The capital of France is", "The capital of Italy is"])
         """
-        require_layers(tap, self.spec.layers)
-        texts = [read_prompt(self.tokenizer, prompt, self.spec.context).ids for prompt in prompts]
+        require_tap_fits(self, tap)
+        texts = [prompt_ids(self.tokenizer, prompt, self.spec.context) for prompt in prompts]
         if not texts:
             return []
         lengths = [len(text) for text in texts]
         if min(lengths) <= self.spec.long_after < max(lengths):  # they need different ropes
             return [self.logits(text, tap) for text in texts]
 
-        kernel = self.kernel
+        engine = self.forward
         with self.backend.computing():
-            state = kernel.embed(padded(texts), tap)
-            state = kernel.advance(state, tap=tap)
-            logits = self.backend.get(kernel.capped(kernel.readout(state)))  # [prompts, longest, vocabulary]
+            capped = engine.capped(engine.logits(padded(texts), tap))
+            logits = self.backend.get(capped)  # [prompts, longest, vocabulary]
         return [logits[row, :length] for row, length in enumerate(lengths)]
 
 
@@ -182,3 +209,32 @@ def require_loaded(model: object) -> None:
     """The command line takes a model's name, so it is an easy slip to give one in Python too."""
     if isinstance(model, str | os.PathLike):
         raise InputError(f"{argument('model')} is a name; give the model itself, as maslov.load({str(model)!r:.80})")
+
+
+def require_kernel(model: Model, job: str) -> None:
+    """Refuse a job that needs more than an `Engine` offers, unless the kernel runs the model."""
+    require_loaded(model)
+    if not isinstance(model.forward, NativeEngine):
+        raise without_kernel(model, job)
+
+
+def without_kernel(model: Model, job: str) -> InputError:
+    return InputError(
+        f"{job} needs the native engine, and this {model.spec.family} model runs in transformers; "
+        "use a model that the native engine runs"
+    )
+
+
+def require_tap_fits(model: Model, tap: Tap | None) -> None:
+    """A tap that is never called would look like an edit that changes nothing."""
+    if not isinstance(tap, SiteTap):
+        return
+    require_layers(tap, model.spec.layers)
+    every_layer = range(model.spec.layers)
+    sites = set(sites_of(tap))
+    if sites and not any(sites & model.forward.sites_in(layer) for layer in tap.layers or every_layer):
+        is_elsewhere = any(sites & model.forward.sites_in(layer) for layer in every_layer)
+        where = " in those layers" if is_elsewhere else ""
+        raise InputError(
+            f"this model has no site {min(sites)}{where}, so the tap would never be called; choose another"
+        )

@@ -5,43 +5,39 @@ A recording holds all that the readout needs, and nothing about how the model wa
     final = final_norm(embedding + the sum of the sublayers' writes)
     write = post_norm(out(activations))
 
-with each norm's scale frozen at its real value. Any engine that can fill it in gets every measure.
+with each norm's scale frozen at its real value. Any engine that can fill it in gets every measure. One that can fill in
+only the writes gets those that need no heads or neurons.
 
 In a mixture of experts, only the active neurons are recorded. So arrays over a decision's heads and neurons are indexed
 by *places*, which `Recording.circuits_at` turns into the sources' numbers. Without a mixture the two are the same.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from maslov.core.backend import Array, Backend
-from maslov.model.experts import MixtureBlock, units_at
+from maslov.model.expert_outputs import ExpertOutputs, units_at
 from maslov.model.matrix import Linear
 from maslov.model.norm import FrozenNorm
-from maslov.model.source import EMBED, Source, SourceIndex
+from maslov.model.source import EMBED, Source
+from maslov.model.source_index import SourceIndex
 
 
 @dataclass(frozen=True, eq=False)
-class SublayerRecord:
-    """One attention block or plain MLP, at each decision."""
+class SplitRecord:
+    """A block that is split into heads or neurons, at each decision."""
 
     source: Source
     activations: Array  # [decisions, heads * head_width] or [decisions, neurons]
-    out: Linear  # from the activations to the residual
     post_norm: FrozenNorm | None  # in the families that normalise each write
     write: Array  # [decisions, width]
 
-    def write_of(self, activations: Array) -> Array:
-        """What it would write with other activations, if its post-norm did not react: [rows, width].
-
-        There is one row for each decision or, where only one decision was recorded, any number.
-        """
-        write = self.out(activations)
+    def through_post_norm(self, write: Array) -> Array:
         return write if self.post_norm is None else self.post_norm.apply(write)
 
-    # The three below split that map into a factor for each decision and a part that all decisions share, so that
+    # The three below split the post-norm into a factor for each decision and a part that all decisions share, so that
     # work on the shared part is done once.
 
     @property
@@ -53,29 +49,47 @@ class SublayerRecord:
         """What the out matrix made of scaled activations, as it reaches the residual: [..., width]."""
         return writes if self.post_norm is None else self.post_norm.norm.apply_unscaled(writes)
 
-    def pull_back(self, directions: Array) -> Array:
-        """Directions in the residual, [rows, width], as directions among the scaled activations."""
-        if self.post_norm is not None:
-            directions = self.post_norm.norm.pull_back_unscaled(directions)
-        return self.out.matrix.pull_back(directions)
+    def before_gain(self, directions: Array) -> Array:
+        """The transpose of `with_gain`."""
+        return directions if self.post_norm is None else self.post_norm.norm.pull_back_unscaled(directions)
 
 
 @dataclass(frozen=True, eq=False)
-class MixtureRecord:
-    """One mixture of experts, at each decision."""
+class SublayerRecord(SplitRecord):
+    """One attention block or plain MLP."""
 
-    source: Source
-    activations: Array  # [decisions, active neurons], each times its expert's weight
+    out: Linear  # from the activations to the residual
+
+    def write_of(self, activations: Array) -> Array:
+        """What it would write with other activations, if its post-norm did not react: [rows, width].
+
+        There is one row for each decision or, where only one decision was recorded, any number.
+        """
+        return self.through_post_norm(self.out(activations))
+
+    def pull_back(self, directions: Array) -> Array:
+        """Directions in the residual, [rows, width], as directions among the scaled activations."""
+        return self.out.matrix.pull_back(self.before_gain(directions))
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureRecord(SplitRecord):
+    """One mixture of experts. Its activations are the active neurons, each times its expert's weight."""
+
     chosen: Array  # [decisions, chosen], the experts whose neurons those are
     weights: Array  # [decisions, chosen], and one more column for a shared expert
-    block: MixtureBlock
-    write: Array  # [decisions, width]
-    post_norm: None = None  # no mixture has one
+    block: ExpertOutputs
+    bias: Array | None = None  # [decisions, width], where experts have biases: their weighted sum
 
     def write_of(self, activations: Array) -> Array:
         """As for `SublayerRecord`, with the same experts chosen."""
         chosen = self.block.backend.xp.broadcast_to(self.chosen, (len(activations), self.chosen.shape[1]))
-        return self.block.write(activations, chosen)
+        write = self.block.write(activations, chosen)
+        return self.through_post_norm(write if self.bias is None else write + self.bias)
+
+    def pull_back(self, directions: Array, which: Array) -> Array:
+        """For decision i, directions[which[i]] as a direction among its scaled activations."""
+        return self.block.pull_back(self.before_gain(directions), which, self.chosen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +98,10 @@ class Recording:
     sources: SourceIndex
     decisions: slice  # which of the batch's decisions these are
     embedding: Array  # [decisions, width]
-    sublayers: list[SublayerRecord | MixtureRecord]  # every block but `embed`, in the order in which they ran
+    sublayers: list[SublayerRecord | MixtureRecord]  # the blocks that are split, in the order in which they ran
     final_norm: FrozenNorm
     final: Array  # [decisions, width], the residual after the final norm
+    unsplit: dict[Source, Array] = field(default_factory=dict)  # the writes of the other blocks but `embed`
 
     def __len__(self) -> int:
         return len(self.final)
@@ -94,14 +109,20 @@ class Recording:
     @property
     def writes(self) -> list[Array]:
         """For each block, `embed` first: [decisions, width]."""
-        return [self.embedding, *(sublayer.write for sublayer in self.sublayers)]
+        return [self.write(block) for block in self.sources.blocks]
 
     def write(self, block: Source) -> Array:
         """[decisions, width]."""
-        return self.embedding if block == EMBED else self.sublayer(block).write
+        if block == EMBED:
+            return self.embedding
+        return self.unsplit[block] if block in self.unsplit else self.sublayer(block).write
 
     def sublayer(self, block: Source) -> SublayerRecord | MixtureRecord:
-        return self.sublayers[block.step - 1]  # step 0 is the embedding
+        return self._by_source[block]
+
+    @cached_property
+    def _by_source(self) -> dict[Source, SublayerRecord | MixtureRecord]:
+        return {sublayer.source: sublayer for sublayer in self.sublayers}
 
     @property
     def mixtures(self) -> list[MixtureRecord]:

@@ -1,27 +1,23 @@
-"""Sources: the things that write to the residual. Only this file knows how they are named, ordered and numbered."""
+"""Sources: the things that write to the residual. Only this file knows how they are named and ordered."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
-import numpy as np
-
-from maslov.core.errors import InputError, require_choice
-from maslov.model.spec import Mixture, Spec
+from maslov.core.errors import InputError
 
 SUBLAYER_KINDS = ("attn", "mlp")  # in the order in which a layer runs them
 CIRCUIT_KINDS = {"attn": "head", "mlp": "neuron"}
 BLOCK_KINDS = {"head": "attn", "neuron": "mlp", "expert": "mlp", "attn.bias": "attn", "mlp.bias": "mlp"}
 LETTERS = {"head": "H", "neuron": "N"}
-KINDS = {"embed", "bias", *SUBLAYER_KINDS, *BLOCK_KINDS}
+KINDS = {"embed", "bias", "layer", *SUBLAYER_KINDS, *BLOCK_KINDS}
 
+LAYER_NAME = re.compile(r"l(\d{1,9})", re.ASCII)
 BLOCK_NAME = re.compile(r"l(\d{1,9})\.((?:attn|mlp)(?:\.bias)?)", re.ASCII)
 CIRCUIT_NAME = re.compile(r"l(\d{1,9})\.([hn])(\d{1,9})", re.ASCII)
 EXPERT_NAME = re.compile(r"l(\d{1,9})\.(?:e(\d{1,9})|shared)(?:\.n(\d{1,9}))?", re.ASCII)
 
 SHARED: Final = "shared"  # stands for the shared expert, in place of a number
-WHOLE_BLOCK = -1  # what `SourceIndex.locate` gives as the unit of a block
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +29,7 @@ class Source:
     | `embed`        | embed     | the embedding, which counts as a block          |
     | `L3.attn`      | attn      | a block: all that layer 3's attention writes    |
     | `L3.mlp`       | mlp       | a block: all that layer 3's MLP writes          |
+    | `L3`           | layer     | a block: a whole layer, where it is not split   |
     | `L3.H2`        | head      | one head                                        |
     | `L3.N117`      | neuron    | one neuron                                      |
     | `L3.E5`        | expert    | one expert of a mixture, with its router weight |
@@ -78,6 +75,8 @@ class Source:
         text = name.strip().lower()
         if text in ("embed", "bias"):
             return cls(text)
+        if whole_layer := LAYER_NAME.fullmatch(text):
+            return cls("layer", int(whole_layer[1]))
         if block := BLOCK_NAME.fullmatch(text):
             return cls(kind=block[2], layer=int(block[1]))
         if circuit := CIRCUIT_NAME.fullmatch(text):
@@ -98,7 +97,7 @@ class Source:
             owner += f".{SHARED}" if self.expert == SHARED else f".E{self.expert}"
         if self.is_circuit:
             return f"{owner}.{LETTERS[self.kind]}{self.unit}"
-        return owner if self.kind == "expert" else f"{owner}.{self.kind}"
+        return owner if self.kind in ("expert", "layer") else f"{owner}.{self.kind}"
 
     def __str__(self) -> str:
         return self.name
@@ -108,7 +107,7 @@ class Source:
 
     @property
     def is_block(self) -> bool:
-        return self.kind == "embed" or self.kind in SUBLAYER_KINDS
+        return self.kind in ("embed", "layer", *SUBLAYER_KINDS)
 
     @property
     def is_circuit(self) -> bool:
@@ -129,11 +128,13 @@ class Source:
 
     @property
     def step(self) -> int:
-        """When its block writes: 0 for `embed`, 1 for `L0.attn`, 2 for `L0.mlp`, and so on."""
+        """When its block writes: 0 for `embed`, 1 for `L0.attn`, 2 for `L0.mlp` or `L0`, and so on."""
         if self.kind == "embed":
             return 0
         if self.kind == "bias":
             raise InputError("bias is in no block, so it has no step")
+        if self.kind == "layer":
+            return len(SUBLAYER_KINDS) * (self.layer + 1)
         return 1 + len(SUBLAYER_KINDS) * self.layer + SUBLAYER_KINDS.index(self.block.kind)
 
     def circuit(self, unit: int) -> "Source":
@@ -166,168 +167,3 @@ class Source:
 
 EMBED = Source("embed")
 FINAL_BIAS = Source("bias")
-
-
-def mixture_of(spec: Spec, block: Source) -> Mixture | None:
-    """None unless the block is an MLP that is a mixture of experts."""
-    return spec.mixture_in(block.layer) if block.kind == "mlp" else None
-
-
-class SourceIndex:
-    """All the blocks, heads and neurons of one model, each with a number so that arrays can hold them.
-
-    Heads come first, layer by layer. Then come the neurons, and last the blocks. So an array over all the
-    circuits, which is the paper's word for heads and neurons together, is indexed by these numbers.
-
-    A mixture's neurons come expert by expert, and the shared expert's last. An expert has no number of its own.
-    """
-
-    def __init__(self, spec: Spec) -> None:
-        self._spec = spec
-        self.sublayers = tuple(Source(kind, layer) for layer in range(spec.layers) for kind in SUBLAYER_KINDS)
-        self.blocks = (EMBED, *self.sublayers)  # blocks[step] writes at that step
-
-        # The circuits of one block have a run of consecutive numbers.
-        attention = [block for block in self.sublayers if block.is_attention]
-        mlps = [block for block in self.sublayers if not block.is_attention]
-        self._runs: dict[Source, slice] = {}
-        self.circuit_count = 0
-        for block in attention + mlps:
-            start = self.circuit_count
-            self.circuit_count += self.units_in(block)
-            self._runs[block] = slice(start, self.circuit_count)
-        self._run_starts = np.array([run.start for run in self._runs.values()])  # [sublayers]
-        self._run_steps = np.array([block.step for block in self._runs])  # [sublayers]
-
-    def units_in(self, block: Source) -> int:
-        """How many heads or neurons a block has. The embedding is one whole."""
-        if block == EMBED:
-            return 1
-        return self._spec.heads if block.is_attention else self._spec.neurons_in(block.layer)
-
-    def circuits_of(self, whole: Source) -> slice:
-        """The numbers of the heads or neurons of one sublayer or expert, or of the one that a circuit is in."""
-        run = self._runs[whole.block]
-        mixture = mixture_of(self._spec, whole.block)
-        if whole.expert is None or mixture is None:
-            return run
-        if whole.expert == SHARED:
-            return slice(run.stop - mixture.shared_neurons, run.stop)
-        start = run.start + whole.expert * mixture.neurons
-        return slice(start, start + mixture.neurons)
-
-    def circuit_in(self, block: Source, unit: int) -> Source:
-        """One of a sublayer's heads or neurons. In a mixture, `unit` counts through all the experts."""
-        mixture = mixture_of(self._spec, block)
-        if mixture is None:
-            return block.circuit(unit)
-        expert = min(unit // mixture.neurons, mixture.experts)
-        return self.experts_in(block, [expert])[0].circuit(unit - expert * mixture.neurons)
-
-    def experts_in(self, block: Source, numbers: Sequence[int] | None = None) -> list[Source]:
-        """A block's experts, or those with these numbers. The shared expert's number follows the others'."""
-        mixture = mixture_of(self._spec, block)
-        if mixture is None:
-            return []
-        if numbers is None:
-            numbers = range(mixture.experts + bool(mixture.shared_neurons))
-        return [Source("expert", block.layer, expert=n if n < mixture.experts else SHARED) for n in numbers]
-
-    @property
-    def experts(self) -> list[Source]:
-        return [expert for block in self.sublayers for expert in self.experts_in(block)]
-
-    @property
-    def heads(self) -> list[Source]:
-        attention = [block for block in self.sublayers if block.is_attention]
-        return [block.circuit(unit) for block in attention for unit in range(self.units_in(block))]
-
-    def every(self, kind: str) -> list[Source]:
-        """Every "head", every "block", or every "expert"."""
-        require_choice("kind of source", kind, ("head", "block", "expert"))
-        if kind == "expert":
-            return self.experts
-        return self.heads if kind == "head" else list(self.blocks)
-
-    @property
-    def stages(self) -> list[Sequence[Source]]:
-        """The blocks in order, grouped where neither reads what the other writes."""
-        size = len(SUBLAYER_KINDS) if self._spec.parallel else 1
-        starts = range(0, len(self.sublayers), size)
-        return [(EMBED,), *(self.sublayers[start : start + size] for start in starts)]
-
-    def find(self, name: "str | Source") -> Source:
-        """The block, expert, head or neuron of this name, which the model must have."""
-        try:
-            source = Source.parse(str(name))
-        except InputError:
-            raise self._unknown(str(name)) from None
-        if not self._has(source):
-            raise self._unknown(str(name))
-        return source
-
-    def _has(self, source: Source) -> bool:
-        if source.block not in self.blocks:
-            return False
-        if source.kind == "expert":
-            return source in self.experts_in(source.block)
-        if source.unit is None:
-            return source.is_block
-        # A circuit is a part of an expert in a mixture, and otherwise of its block.
-        wholes = self.experts_in(source.block) or [source.block]
-        if source.expert not in [whole.expert for whole in wholes]:
-            return False
-        run = self.circuits_of(source)
-        return source.unit < run.stop - run.start
-
-    def _unknown(self, name: str) -> InputError:
-        last_layer = self._spec.layers - 1
-        last_head = Source("head", last_layer, self._spec.heads - 1)
-        first_neuron = self.circuit_in(Source("mlp", 0), 0)
-        last_neuron = self.circuit_in(self.blocks[-1], self.units_in(self.blocks[-1]) - 1)
-        kinds = [f"a head (L0.H0 to {last_head})", f"a neuron ({first_neuron} to {last_neuron})"]
-        if experts := self.experts:
-            routed = [expert for expert in experts if expert.expert != SHARED]
-            shared = f", or {experts[-1]}" if experts[-1].expert == SHARED else ""
-            kinds.append(f"an expert ({routed[0]} to {routed[-1]}{shared})")
-        return InputError(
-            f"unknown source {name!r:.60}; use {', '.join(kinds)} or a block (embed, L0.attn to {self.blocks[-1]})"
-        )
-
-    def number(self, source: Source) -> int:
-        """Of a block, a head or a neuron."""
-        assert source.kind != "expert", "an expert is a run of numbers"
-        if source.unit is None:
-            return self.circuit_count + source.step
-        return self.circuits_of(source).start + source.unit
-
-    def numbers(self, sources: Sequence[Source]) -> list[int]:
-        """Of several sources together. An expert gives those of all its neurons."""
-        numbers: list[int] = []
-        for source in sources:
-            if source.kind == "expert":
-                run = self.circuits_of(source)
-                numbers += range(run.start, run.stop)
-            else:
-                numbers.append(self.number(source))
-        return numbers
-
-    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The step of each numbered source, and its unit or WHOLE_BLOCK. Both have the shape of `numbers`."""
-        is_block = numbers >= self.circuit_count
-        run = np.searchsorted(self._run_starts, numbers, side="right") - 1
-        steps = np.where(is_block, numbers - self.circuit_count, self._run_steps[run])
-        units = np.where(is_block, WHOLE_BLOCK, numbers - self._run_starts[run])
-        return steps, units
-
-    def numbered(self, numbers: np.ndarray) -> list[Source]:
-        """The sources that have these numbers, [sources]."""
-        steps, units = self.locate(numbers)
-        sources = []
-        for step, unit in zip(steps.tolist(), units.tolist()):
-            block = self.blocks[step]
-            sources.append(block if unit == WHOLE_BLOCK else self.circuit_in(block, unit))
-        return sources
-
-    def names(self, numbers: np.ndarray) -> list[str]:
-        return [source.name for source in self.numbered(numbers)]

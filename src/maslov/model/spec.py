@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from maslov.core.errors import InputError, require_choice
 
@@ -111,6 +111,9 @@ class Spec:
     write_scale: float = 1.0  # multiplies what each sublayer writes
     logit_scale: float = 1.0  # multiplies the logits, and counts as a part of the unembedding
 
+    level: ClassVar[str] = "circuit"  # the kernel always has heads and neurons
+    level_reason: ClassVar[None] = None
+
     def __post_init__(self) -> None:
         require_choice("norm", self.norm, NORMS)
         require_choice("norm_place", self.norm_place, NORM_PLACES if self.norm == "rms" else ("before",))
@@ -167,6 +170,12 @@ class Spec:
         mlps = (3 if self.gated else 2) * neurons
         routers = 0 if self.mixture is None else len(self.mixture.layers) * self.mixture.experts
         return self.width * (self.layers * attention + mlps + routers + self.vocabulary)
+
+    def block_kinds_in(self, layer: int) -> tuple[str, ...]:
+        return ("attn", "mlp")
+
+    def heads_in(self, layer: int) -> int:
+        return self.heads
 
     def mixture_in(self, layer: int) -> Mixture | None:
         """None where the layer has one plain MLP."""

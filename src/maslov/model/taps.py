@@ -24,6 +24,9 @@ In a mixture of experts, `neurons` holds only the active neurons, as experts.py 
 | `router`         | the router's logits                                    | [batch, positions, experts]        |
 | `experts`        | the chosen experts' numbers, the lowest first          | [batch, positions, chosen]         |
 | `expert_weights` | their weights, and last that of any shared expert      | [batch, positions, chosen (+ 1)]   |
+
+The transformers engine has no `scores`, `pattern` or `router`. At level `block` it has only the writes, and at level
+`layer` only `embed` and `layer`, which is a whole layer's write.
 """
 
 from collections.abc import Callable, Collection
@@ -34,10 +37,22 @@ from maslov.core.errors import InputError, require_choice
 from maslov.model.source import EMBED, Source
 
 ROUTER_SITES = ("router", "experts", "expert_weights")
-SITES = ("embed", "scores", "pattern", "heads", "attn", "neurons", "mlp", "attn_scale", "mlp_scale", *ROUTER_SITES)
+SITES = (
+    "embed",
+    "scores",
+    "pattern",
+    "heads",
+    "attn",
+    "neurons",
+    "mlp",
+    "attn_scale",
+    "mlp_scale",
+    *ROUTER_SITES,
+    "layer",
+)
 ACTIVATION_SITES = ("heads", "neurons")
 SCALE_SITES = ("attn_scale", "mlp_scale")
-WRITE_SITES = ("embed", "attn", "mlp")
+WRITE_SITES = ("embed", "attn", "mlp", "layer")
 MLP_SITES = (*ROUTER_SITES, "neurons", "mlp_scale", "mlp")
 
 Tap = Callable[[str, int, Array], Array | None]
@@ -52,7 +67,7 @@ class SiteTap:
 
     Args:
         sites: Some of embed, scores, pattern, heads, attn_scale, attn, neurons, mlp_scale and mlp. A mixture
-            of experts has router, experts and expert_weights too.
+            of experts has router, experts and expert_weights too. A model of level `layer` has embed and layer.
         tap: A function `(site, layer, value)` that returns a new value, or None to keep it.
         layers: The layers at which it is called. By default, all of them.
 
@@ -134,4 +149,6 @@ def block_at(site: str, layer: int) -> Source:
     """The block inside which a tap is being called."""
     if site == "embed":
         return EMBED
+    if site == "layer":
+        return Source("layer", layer)
     return Source("mlp" if site in MLP_SITES else "attn", layer)

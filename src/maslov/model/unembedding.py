@@ -2,6 +2,8 @@
 
 Adding one vector to every row of U changes no probability. The *centred* rows, U less its mean row, are free of that
 choice. No centred copy is kept, since U is often a model's largest matrix.
+
+A few models add a bias b to the logits. No write passes through it, so it is a part of the source `bias`.
 """
 
 import numpy as np
@@ -12,8 +14,9 @@ from maslov.model.matrix import Matrix, Selection
 
 
 class Unembedding:
-    def __init__(self, matrix: Matrix, cap: float | None = None) -> None:
+    def __init__(self, matrix: Matrix, cap: float | None = None, bias: Array | None = None) -> None:
         self.matrix = matrix
+        self.bias = bias  # [vocabulary]
         self.backend = matrix.backend
         self.vocabulary, self.width = matrix.shape
         self._cap = cap
@@ -22,7 +25,21 @@ class Unembedding:
 
     def logits(self, finals: Array) -> Array:
         """[rows, width], after the final norm, to [rows, vocabulary], before any soft-cap."""
-        return self.matrix.apply(finals)
+        logits = self.matrix.apply(finals)
+        if self.bias is not None:
+            logits += self.bias
+        return logits
+
+    def mean_logits(self, finals: Array) -> Array:
+        """Over the vocabulary: [rows, width] to [rows]."""
+        means = finals @ self.mean
+        return means if self.bias is None else means + self.bias.mean()
+
+    def biases(self, tokens: Selection, centred: bool) -> Array | float:
+        """The tokens' parts of b: [tokens], or 0 for a model that has none."""
+        if self.bias is None:
+            return 0.0
+        return self.bias[tokens] - self.bias.mean() if centred else self.bias[tokens]
 
     def capped(self, logits: Array) -> Array:
         """The logits as the softmax sees them."""

@@ -14,7 +14,8 @@ from maslov.core.errors import InputError
 from maslov.model.experts import Expert, MixtureBlock
 from maslov.model.matrix import DenseMatrix, Linear, Matrix, change_as_saved, with_scale, without_scale
 from maslov.model.norm import Norm
-from maslov.model.source import Source, SourceIndex, mixture_of
+from maslov.model.source import Source
+from maslov.model.source_index import SourceIndex, mixture_of
 from maslov.model.spec import Mixture, Spec
 
 Shapes = dict[str, tuple[int, ...]]

@@ -11,7 +11,7 @@ from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Estimate
 from maslov.interventions.rounding import round_weights
 from maslov.interventions.trials import route_masks, run_trials, trial_positions
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_kernel
 from maslov.quantization.allocation import Widths, at_random, cheapest, mean_bits, neighbours, predicted_costs
 from maslov.quantization.plan import PrecisionPlan, block_sizes
 from maslov.quantization.plan_cost import LostToken, PlanCost, Variant
@@ -69,7 +69,7 @@ def evaluate_plan(
         >>> cost = maslov.evaluate_plan(model, "holdout.txt", "plan.json")
         >>> cost.plan.kl["all"].value
     """
-    require_loaded(model)
+    require_kernel(model, "quantize")
     require_within("random_plans", random_plans, 0, MOST_RANDOM_PLANS)
     if not isinstance(plan, PrecisionPlan):
         plan = PrecisionPlan.load(plan)

@@ -12,7 +12,7 @@ from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.interventions.rounding import require_width
 from maslov.interventions.trials import route_masks, trial_positions
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_kernel
 from maslov.quantization.allocation import Widths, cheapest, mean_bits
 from maslov.quantization.plan import BlockPlan, PrecisionPlan, block_sizes, check_destination, checkpoint_names
 from maslov.quantization.sensitivity import Sensitivity
@@ -69,7 +69,7 @@ def quantize(
     Example:
         >>> plan = maslov.quantize(model, "train.txt", 4.5, out="plan.json")
     """
-    require_loaded(model)
+    require_kernel(model, "quantize")
     require_width(argument("bits"), bits, whole=False)
     route_weights = _with_defaults(route_weights)
     if out is not None:

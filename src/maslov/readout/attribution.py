@@ -12,7 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array
+from maslov.model.matrix import Selection
 from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
+from maslov.model.unembedding import Unembedding
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +26,25 @@ class CircuitWrites:
     signs: np.ndarray  # [decisions, k], of a neuron's activation; 0 for a head
 
 
-def block_attributions(recording: Recording, directions: Array) -> np.ndarray:
-    """Along each decision's own direction, [decisions, width]. The result is [decisions, blocks + 1], `bias` last."""
+def logit_parts(recording: Recording, unembedding: Unembedding, tokens: Array, centred: bool) -> np.ndarray:
+    """Each block's part of the logits of `tokens`, [decisions]. The result is [decisions, blocks + 1], `bias` last."""
+    return _block_parts(recording, unembedding.directions(tokens, centred), unembedding.biases(tokens, centred))
+
+
+def lead_parts(recording: Recording, unembedding: Unembedding, tokens: Array, rivals: Selection) -> np.ndarray:
+    """The same for the tokens' leads over `rivals`, of which there is one for each decision, or one for all."""
+    head_start = unembedding.biases(tokens, centred=False) - unembedding.biases(rivals, centred=False)
+    return _block_parts(recording, unembedding.differences(tokens, rivals), head_start)
+
+
+def _block_parts(recording: Recording, directions: Array, logit_biases: Array | float) -> np.ndarray:
+    """Along each decision's own direction, [decisions, width]. `logit_biases` is [decisions], or 0."""
     backend = recording.backend
     pulled = recording.final_norm.pull_back(directions)
     parts = [backend.dots(write, pulled) for write in recording.writes]
     bias = recording.final_norm.norm.bias
-    parts.append(backend.xp.zeros_like(parts[0]) if bias is None else directions @ bias)
+    of_norm = backend.xp.zeros_like(parts[0]) if bias is None else directions @ bias
+    parts.append(of_norm + logit_biases)
     return backend.get(backend.xp.stack(parts, 1)).astype(np.float64)
 
 
@@ -47,8 +61,8 @@ def unscaled_circuit_attributions(recording: Recording, directions: Array, which
         places = recording.places[sublayer.source]
         # `worth` is [decisions, activations]: what one unit of each adds.
         if isinstance(sublayer, MixtureRecord):
-            worth = sublayer.block.pull_back(pulled, which, sublayer.chosen)
-            backend.xp.multiply(worth, sublayer.activations, out=attributions[:, places])
+            worth = sublayer.pull_back(pulled, which)
+            backend.xp.multiply(worth, sublayer.scaled_activations, out=attributions[:, places])
         elif sublayer.source.is_attention:
             worth = sublayer.pull_back(pulled)[which]
             attributions[:, places] = _summed_by_head(recording, sublayer, worth)
@@ -63,21 +77,22 @@ def expert_attributions(recording: Recording, sublayer: MixtureRecord, direction
     backend = recording.backend
     mixture = sublayer.block.mixture
     pulled = recording.final_norm.pull_back(directions)
-    worth = sublayer.block.pull_back(pulled, backend.put(np.arange(len(recording))), sublayer.chosen)
-    by_neuron = backend.get(worth * sublayer.activations).astype(np.float64)  # [decisions, active neurons]
+    worth = sublayer.pull_back(pulled, backend.put(np.arange(len(recording))))
+    by_neuron = backend.get(worth * sublayer.scaled_activations).astype(np.float64)  # [decisions, active neurons]
     first_neurons = mixture.neurons * np.arange(sublayer.weights.shape[1])
     return np.add.reduceat(by_neuron, first_neurons, axis=1)
 
 
-def head_attributions(recording: Recording, directions: Array) -> np.ndarray:
-    """Along each decision's own direction, [decisions, width]. The result is [decisions, layers, heads]."""
+def head_attributions(recording: Recording, directions: Array) -> list[np.ndarray]:
+    """Along each decision's own direction, [decisions, width]. For each layer, [decisions, its heads]."""
     backend = recording.backend
     pulled = recording.final_norm.pull_back(directions)
-    layers = []
+    layers = [np.zeros((len(recording), 0))] * (recording.sources.blocks[-1].layer + 1)
     for sublayer in recording.sublayers:
         if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
-            layers.append(_summed_by_head(recording, sublayer, sublayer.pull_back(pulled)))
-    return backend.get(backend.xp.stack(layers, 1))
+            by_head = _summed_by_head(recording, sublayer, sublayer.pull_back(pulled))
+            layers[sublayer.source.layer] = backend.get(by_head)
+    return layers
 
 
 def _summed_by_head(recording: Recording, sublayer: SublayerRecord, worth: Array) -> Array:
@@ -98,10 +113,10 @@ def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
     writes = backend.empty(count * k, recording.final.shape[1])
     strengths = backend.put(np.zeros(count * k, np.float32))
     for step in np.unique(steps).tolist():
-        sublayer = recording.sublayer(recording.sources.blocks[step])
+        sublayer = recording.sublayer(recording.sources.block_of_step(step))
         entries = np.flatnonzero(steps == step)
+        activations = sublayer.scaled_activations
         if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
-            activations = sublayer.scaled_activations
             head_width = activations.shape[1] // recording.sources.units_in(sublayer.source)
             for head in np.unique(units[entries]).tolist():
                 of_head = entries[units[entries] == head]
@@ -111,10 +126,8 @@ def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
         else:
             neurons, which = np.unique(units[entries], return_inverse=True)
             if isinstance(sublayer, MixtureRecord):
-                activations = sublayer.activations
-                columns = sublayer.block.columns(neurons)
+                columns = sublayer.with_gain(sublayer.block.columns(neurons))
             else:
-                activations = sublayer.scaled_activations
                 columns = sublayer.with_gain(sublayer.out.matrix.columns(backend.put(neurons)))
             own_places = places.ravel()[entries] - recording.places[sublayer.source].start
             strength = activations[backend.put(decisions[entries]), backend.put(own_places)]

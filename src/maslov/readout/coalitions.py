@@ -67,9 +67,16 @@ def support_columns(
     """The columns of `SupportColumns`, with `time_limit` seconds for each decision."""
     tokens = measured["token_id"].tolist()
     runners_up = measured["runner_up_id"].tolist()
+    unembedding = model.host_unembedding
+    has_logit_bias = model.unembedding.bias is not None
+    if has_logit_bias:  # it becomes one more dimension, in which only the last source, `bias`, writes
+        unembedding = np.column_stack([unembedding, model.backend.get(model.unembedding.bias)])
     rows = []
     for token, runner_up, vectors in zip(tokens, runners_up, source_vectors(model, recording, level)):
-        contest = Contest.of_vectors(vectors, model.host_unembedding, token)
+        if has_logit_bias:
+            vectors = np.pad(vectors, ((0, 0), (0, 1)))
+            vectors[-1, -1] = 1
+        contest = Contest.of_vectors(vectors, unembedding, token)
         controls = control_tokens(contest.tokens, token, runner_up, 1, seed)
         found = find_coalitions(contest, controls, time.monotonic(), time_limit)
         supports = {

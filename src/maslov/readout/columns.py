@@ -38,13 +38,14 @@ class Row:
     facet_distance: float  # how far it is from the nearest tie with any token
     facet_id: int  # that token
     coherence: float  # the cosine of t's and v's rows of the unembedding
-    pr: float  # the participation ratio: over about how many heads and neurons t's logit is spread
-    pr_signed: float  # the same, with those that work against t too
-    mu: int  # how many of the 12 top heads and neurons would pick t on their own
-    top_source: str  # the head or neuron that adds most to t's logit
-    top_dla: float  # what it adds
-    top_pivotality: float  # what it adds to the margin
-    top_supports: bool  # whether it would pick t on its own
+    # The next seven are null unless the model's level is `circuit`.
+    pr: float | None = None  # the participation ratio: over about how many heads and neurons t's logit is spread
+    pr_signed: float | None = None  # the same, with those that work against t too
+    mu: int | None = None  # how many of the 12 top heads and neurons would pick t on their own
+    top_source: str | None = None  # the head or neuron that adds most to t's logit
+    top_dla: float | None = None  # what it adds
+    top_pivotality: float | None = None  # what it adds to the margin
+    top_supports: bool | None = None  # whether it would pick t on its own
     reconstruction_error: float  # how far the blocks' attributions sum from the logit
     block_pr: float  # the participation ratio of the blocks that add to the margin
     blocks_to_flip: int | None  # the fewest blocks that carry more than the margin

@@ -44,6 +44,8 @@ def score_circuits(recording: Recording, attributions: Array, convention: str) -
 
 def _best_among(backend: Backend, attributions: Array, circuits: Array, count: int) -> Array:
     """Of [decisions, some] circuits, the `count` of largest attribution, largest first."""
+    if not circuits.shape[1]:  # a state space has no neurons
+        return circuits
     places = backend.top(backend.take(attributions, circuits), count)
     return backend.take(circuits, places)
 
@@ -62,7 +64,7 @@ def _loudest_heads(recording: Recording) -> Array:
 def _loudest_neurons(recording: Recording) -> Array:
     """Each layer's neurons of largest absolute activation: [decisions, layers * 16]."""
     backend = recording.backend
-    neurons = []
+    neurons = [backend.put(np.zeros((len(recording), 0), np.int64))]
     for sublayer in recording.sublayers:
         if not sublayer.source.is_attention:
             units = backend.top(abs(sublayer.activations), PAPER_NEURONS)

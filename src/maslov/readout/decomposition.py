@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from maslov.core.backend import row_slices
-from maslov.model.experts import MixtureBlock, active_units
+from maslov.model.expert_outputs import active_units
 from maslov.model.model import Model
 from maslov.model.recorder import record
 from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
 from maslov.model.source import EMBED, FINAL_BIAS, Source
+from maslov.model.source_index import mixture_of
+from maslov.model.spec import Mixture
 from maslov.model.unembedding import require_finite
 from maslov.text.contexts import Contexts
 
@@ -23,7 +25,7 @@ def last_decision(model: Model, ids: np.ndarray) -> tuple[Recording, np.ndarray]
     """The recording of the decision after the last of `ids`, and its logits: [vocabulary], in float64."""
     with model.backend.computing():
         (recording,) = record(model, Contexts.of([ids], [len(ids) - 1]))
-        logits = model.backend.get(model.kernel.unembed(recording.final))[0].astype(np.float64)
+        logits = model.backend.get(model.forward.unembed(recording.final))[0].astype(np.float64)
     require_finite(logits)
     return recording, logits
 
@@ -34,30 +36,30 @@ def sources_at_level(model: Model, level: str, recording: Recording | None = Non
     A mixture's neurons are those that are active at the `recording`'s first decision. Without one, the first experts
     stand in for the chosen ones, which is enough for counting the sources.
     """
-    weights = model.kernel.weights
+    if SPLIT_KINDS[level]:
+        model.sources.require_circuits(f"the level {level}", "use the level block")
     sources = [EMBED]
-    for block in weights.blocks:
-        source = block.source
-        if source.kind not in SPLIT_KINDS[level]:
-            sources.append(source)
-        elif isinstance(block, MixtureBlock):
-            sources += [model.sources.circuit_in(source, unit) for unit in _active_units(block, recording)]
-        else:
-            sources += [source.circuit(unit) for unit in range(model.sources.units_in(source))]
-            if block.out.bias is not None:
-                sources.append(source.output_bias)
-    if weights.norm.bias is not None:
+    for block in model.sources.sublayers:
+        if block.kind not in SPLIT_KINDS[level]:
+            sources.append(block)
+            continue
+        mixture = mixture_of(model.spec, block)
+        units = range(model.sources.units_in(block)) if mixture is None else _active_units(block, mixture, recording)
+        sources += [model.sources.circuit_in(block, unit) for unit in units]
+        if model.forward.has_bias(block.output_bias):
+            sources.append(block.output_bias)
+    if model.forward.has_bias(FINAL_BIAS):
         sources.append(FINAL_BIAS)
     return sources
 
 
-def _active_units(block: MixtureBlock, recording: Recording | None) -> list[int]:
-    chosen = np.arange(block.mixture.chosen)[None]
+def _active_units(block: Source, mixture: Mixture, recording: Recording | None) -> list[int]:
+    chosen = np.arange(mixture.chosen)[None]
     if recording is not None:
-        sublayer = recording.sublayer(block.source)
+        sublayer = recording.sublayer(block)
         assert isinstance(sublayer, MixtureRecord)
         chosen = recording.backend.get(sublayer.chosen[:1])
-    return active_units(block.mixture, chosen)[0].tolist()
+    return active_units(mixture, chosen)[0].tolist()
 
 
 def source_names(model: Model, level: str, recording: Recording | None = None) -> list[str]:
@@ -83,32 +85,41 @@ def source_vectors(model: Model, recording: Recording, level: str) -> Iterator[n
 
 def _writes(recording: Recording, part: slice, level: str) -> Iterator[np.ndarray]:
     """What the sources add to the residual at some decisions, a few sources at a time: [decisions, some, width]."""
-    yield recording.backend.get(recording.embedding[part]).astype(np.float64)[:, None]
-    for sublayer in recording.sublayers:
-        if isinstance(sublayer, MixtureRecord):
-            yield _mixture_writes(recording, sublayer, part, level)
+    for block in recording.sources.blocks:
+        if recording.sources.is_whole(block):
+            yield recording.backend.get(recording.write(block)[part]).astype(np.float64)[:, None]
             continue
-        for writes in _before_post_norm(recording, sublayer, part, level):
+        sublayer = recording.sublayer(block)
+        if isinstance(sublayer, MixtureRecord):
+            before_post_norm = _mixture_writes(recording, sublayer, part, level)
+        else:
+            before_post_norm = _plain_writes(recording, sublayer, part, level)
+        for writes in before_post_norm:
             if sublayer.post_norm is None:
                 yield writes
             else:
                 yield sublayer.post_norm.on_host(np.float64).at(part).apply(writes)
 
 
-def _mixture_writes(recording: Recording, sublayer: MixtureRecord, part: slice, level: str) -> np.ndarray:
+def _mixture_writes(recording: Recording, sublayer: MixtureRecord, part: slice, level: str) -> Iterator[np.ndarray]:
     get = recording.backend.get
     activations = get(sublayer.activations[part]).astype(np.float64)  # [decisions, active neurons]
     units = active_units(sublayer.block.mixture, get(sublayer.chosen[part]))  # the same shape
     met, which = np.unique(units, return_inverse=True)
     columns = get(sublayer.block.columns(met)).astype(np.float64)  # [met, width]
+    bias = None if sublayer.bias is None else get(sublayer.bias[part]).astype(np.float64)[:, None]
     if sublayer.source.kind in SPLIT_KINDS[level]:
-        return activations[:, :, None] * columns[which]
+        yield activations[:, :, None] * columns[which]
+        if bias is not None:
+            yield bias
+        return
     of_met = np.zeros((len(activations), len(met)))
     np.put_along_axis(of_met, which, activations, axis=1)
-    return (of_met @ columns)[:, None]
+    write = (of_met @ columns)[:, None]
+    yield write if bias is None else write + bias
 
 
-def _before_post_norm(recording: Recording, sublayer: SublayerRecord, part: slice, level: str) -> Iterator[np.ndarray]:
+def _plain_writes(recording: Recording, sublayer: SublayerRecord, part: slice, level: str) -> Iterator[np.ndarray]:
     get = recording.backend.get
     activations = get(sublayer.activations[part]).astype(np.float64)  # [decisions, inputs]
     columns = sublayer.out.matrix.to_numpy().T.astype(np.float64)  # [inputs, width]

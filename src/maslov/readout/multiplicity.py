@@ -47,7 +47,7 @@ class OwnArgmaxes:
 
         found = np.zeros(len(writes), np.int64)
         for part in row_slices(len(found), WRITES_AT_ONCE):
-            found[part] = self._backend.get(self._unembedding.logits(writes[part]).argmax(1))
+            found[part] = self._backend.get(self._unembedding.matrix.apply(writes[part]).argmax(1))
 
         self._remember(top.circuits[questions.places], top.signs[questions.places], found)
         argmaxes[is_unknown] = found[questions.which]

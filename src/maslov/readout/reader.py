@@ -8,9 +8,9 @@ from maslov.core.backend import Array
 from maslov.core.defaults import CONVENTIONS
 from maslov.core.errors import require_choice
 from maslov.model.recording import Recording
-from maslov.model.source import SourceIndex
+from maslov.model.source_index import SourceIndex
 from maslov.model.unembedding import Unembedding
-from maslov.readout.attribution import block_attributions, circuit_writes, unscaled_circuit_attributions
+from maslov.readout.attribution import circuit_writes, lead_parts, logit_parts, unscaled_circuit_attributions
 from maslov.readout.columns import Columns, safe_ratio
 from maslov.readout.competition import Competition, read_competition
 from maslov.readout.conventions import score_circuits
@@ -45,7 +45,7 @@ class Anatomy:
     columns: Columns
     competition: Competition
     blocks: BlockParts
-    top: TopCircuits
+    top: TopCircuits | None  # None for a model that is not split into heads and neurons
     towards_token: Array  # [decisions, width], the direction of attributions
     along_margin: Array  # [decisions, width], that of pivotalities
 
@@ -72,21 +72,24 @@ class Reader:
         towards_runner_up = self._unembedding.directions(runners_up, self._centred)
         along_margin = self._unembedding.differences(tokens, runners_up)
 
-        blocks = self._blocks(recording, competition, towards_token, along_margin)
-        top = self._top_circuits(recording, competition, along_margin, own_argmaxes)
-        columns = competition.columns | blocks.columns | top.columns
+        blocks = self._blocks(recording, competition)
+        columns = competition.columns | blocks.columns
+        top = None
+        if recording.sources.has_circuits:
+            top = self._top_circuits(recording, competition, along_margin, own_argmaxes)
+            columns |= top.columns
         columns["coherence"] = self._cosines(towards_token, towards_runner_up)
         return Anatomy(columns, competition, blocks, top, towards_token, along_margin)
 
-    def _blocks(
-        self, recording: Recording, competition: Competition, towards_token: Array, along_margin: Array
-    ) -> BlockParts:
-        attributions = block_attributions(recording, towards_token)
-        pivotalities = block_attributions(recording, along_margin)
+    def _blocks(self, recording: Recording, competition: Competition) -> BlockParts:
+        tokens = self._backend.put(competition.tokens)
+        runners_up = self._backend.put(competition.runners_up)
+        attributions = logit_parts(recording, self._unembedding, tokens, self._centred)
+        pivotalities = lead_parts(recording, self._unembedding, tokens, runners_up)
 
         logit = competition.columns["logit"]
         if self._centred:
-            mean_logit = self._backend.get(recording.final @ self._unembedding.mean)
+            mean_logit = self._backend.get(self._unembedding.mean_logits(recording.final))
             logit = logit - mean_logit
         helping = pivotalities[:, :-1].clip(min=0)
         columns = {

@@ -79,7 +79,7 @@ def _sample_texts(model: Model, openings: np.ndarray, draws: np.ndarray, bar: An
 
     greedy_steps = []
     sampled_steps = []
-    for greedy, sampled in sample(model.kernel, prompts, draws[:, 1:]):
+    for greedy, sampled in sample(model.forward, prompts, draws[:, 1:]):
         greedy_steps.append(greedy)
         sampled_steps.append(sampled)
         bar.update(len(draws))
@@ -130,7 +130,6 @@ def _chunks(documents: Iterable[Document], length: int) -> Iterator[_Chunk]:
 
 def _greedy_tokens(model: Model, chunk: _Chunk) -> np.ndarray:
     """The model's greedy token after each of the chunk's positions: [positions]."""
-    kernel = model.kernel
     backend = model.backend
     ids = chunk.document.ids[chunk.positions]
     if not len(ids):
@@ -138,6 +137,6 @@ def _greedy_tokens(model: Model, chunk: _Chunk) -> np.ndarray:
 
     bos = model.tokenizer.bos if chunk.document.from_text else ()
     tokens = np.array([[*bos, *ids]])  # [1, BOS + positions]
-    logits = kernel.readout(kernel.advance(kernel.embed(tokens)))[0, len(bos) :]  # [positions, vocabulary]
+    logits = model.forward.logits(tokens)[0, len(bos) :]  # [positions, vocabulary]
     require_finite(backend.get(backend.xp.amax(logits, 1)))
     return backend.get(logits.argmax(1))

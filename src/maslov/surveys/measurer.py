@@ -1,15 +1,17 @@
 """The model's part of a survey: from a batch of contexts to columns. It is the same here and on a worker."""
 
 from maslov.core.backend import row_slices
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, argument
 from maslov.interventions.flips import FlipTests
-from maslov.interventions.runner import DecidingPositions, Runner
+from maslov.interventions.runner import DecidingPositions
+from maslov.interventions.runners import runner_for
 from maslov.model.attention import KeyValueCache
 from maslov.model.model import Model
 from maslov.model.recorder import positions_at_once, record
 from maslov.model.recording import Recording
 from maslov.readout.coalitions import support_columns
 from maslov.readout.columns import Columns, concatenate_columns
+from maslov.readout.decomposition import sources_at_level
 from maslov.readout.reader import Reader
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
@@ -21,6 +23,15 @@ def batch_positions(model: Model, options: SurveyOptions, device: str) -> int:
     """How many tokens a batch may hold."""
     positions = positions_at_once(model.spec, device)
     return WINDOW_BATCHES * positions if options.window else positions
+
+
+def require_measurable(model: Model, options: SurveyOptions) -> None:
+    """Refuse the probes that need heads and neurons, where the model is not split into them."""
+    if options.ablate:
+        job = f"{argument('ablate')}, which removes each decision's top circuits,"
+        model.sources.require_circuits(job, "survey without ablations")
+    if options.certify:
+        sources_at_level(model, options.certify)
 
 
 class Measurer:
@@ -57,14 +68,14 @@ class Measurer:
     def _measure(self, contexts: Contexts) -> Columns:
         model = self._model
         options = self._options
-        keys = model.kernel.cache(*contexts.tokens.shape) if options.scope == "position" else None
+        keys = model.forward.room_for_keys(*contexts.tokens.shape) if options.scope == "position" else None
         parts = []
         for recording in record(model, contexts, self.positions, keys):
             parts.append(self._read(contexts.only(recording.decisions), recording, keys))
             del recording  # before the next one is made
         columns = concatenate_columns(parts)
         if options.quant:
-            tests = FlipTests(model, Runner(model, contexts), columns["token_id"], self._logits_at_once)
+            tests = FlipTests(model, runner_for(model, contexts), columns["token_id"], self._logits_at_once)
             columns["quant_flip_rate"] = tests.quant_flip_rate(options.quant)
         return columns
 
@@ -73,17 +84,16 @@ class Measurer:
         options = self._options
         anatomy = self._reader.read(recording)
         columns = anatomy.columns
-        top_circuits = anatomy.top.numbers
-        top_pivotalities = anatomy.top.pivotalities
+        top = anatomy.top
         del anatomy  # its logits are the largest thing held
 
-        if options.ablate:
-            deciding = None if keys is None else DecidingPositions(recording, keys)
-            runner = Runner(model, contexts, self.positions, deciding)
+        if options.ablate and top is not None:
+            deciding = DecidingPositions(recording, keys) if options.scope == "position" else None
+            runner = runner_for(model, contexts, self.positions, deciding)
             tests = FlipTests(model, runner, columns["token_id"], self._logits_at_once)
-            columns |= tests.ablation_columns(top_circuits, top_pivotalities, columns["margin"])
+            columns |= tests.ablation_columns(top.numbers, top.pivotalities, columns["margin"])
             if options.suspects:
-                columns |= tests.repair_columns(top_circuits, columns["rescued"], options.suspects)
+                columns |= tests.repair_columns(top.numbers, columns["rescued"], options.suspects)
         if options.certify and options.time_limit:
             columns |= support_columns(model, recording, columns, options.certify, options.time_limit, options.seed)
         return columns

@@ -27,7 +27,11 @@ class Survey(ResultWithPage):
         folder: That folder, opened.
         model: The model's name.
         layers: How many layers the model has.
-        heads: How many attention heads each layer has.
+        heads: How many attention heads each layer has; where layers differ, the most.
+        heads_by_layer: The same for each layer.
+        engine: What ran the model: "native" or "transformers".
+        level: The finest parts that the model was split into: "circuit", "block" or "layer".
+        level_reason: Why they were no finer, and so why the columns of heads and neurons are null; or None.
         store: The store that decided the routes, or None if there was none.
         convention: How attributions were reckoned: "centred" or "paper".
         options: The settings that decided the rows.
@@ -46,6 +50,10 @@ class Survey(ResultWithPage):
         self.model = run.model["name"]
         self.layers = run.model["layers"]
         self.heads = run.model["heads"]
+        self.heads_by_layer = run.model.get("heads_by_layer") or [self.heads] * self.layers
+        self.engine = run.model.get("engine", "native")
+        self.level = run.model.get("level", "circuit")
+        self.level_reason = run.model.get("level_reason")
         self.store = run.store
         self.convention = run.convention
         self.options = folder.options
@@ -190,6 +198,9 @@ class Survey(ResultWithPage):
         return {
             "path": str(self.path),
             "model": self.model,
+            "engine": self.engine,
+            "level": self.level,
+            "level_reason": self.level_reason,
             "convention": self.convention,
             "store": None if self.store is None else self.store.to_json(),
             "options": self.options.to_json(),

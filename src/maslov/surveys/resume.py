@@ -44,6 +44,9 @@ def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool
 
 def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> str | None:
     """What the saved survey has that the inputs do not, in words."""
+    saved_engine = saved.model.get("engine", "native")
+    if saved_engine != inputs.model.engine:
+        return f"another engine ({argument('engine', saved_engine)})"
     if saved.model["fingerprint"] != inputs.model.fingerprint:
         return f"another model, or other weights ({saved.model['name']})"
 

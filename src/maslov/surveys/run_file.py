@@ -1,7 +1,7 @@
 """`run.json`, which says what a survey is a survey of. It is written once, before the first shard."""
 
 from dataclasses import dataclass
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from msgspec import Meta
 
@@ -20,6 +20,11 @@ class SurveyedModel(TypedDict):
     fingerprint: str
     layers: Count
     heads: Count
+    # Surveys by the native engine may lack these.
+    heads_by_layer: NotRequired[list[Count]]
+    engine: NotRequired[str]
+    level: NotRequired[str]
+    level_reason: NotRequired[str | None]
 
 
 @dataclass(frozen=True)

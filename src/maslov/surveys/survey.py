@@ -17,7 +17,7 @@ from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.arguments import Cluster, Probes, Sampling, SurveyKeywords, check_keywords, group_or_keywords
 from maslov.surveys.cluster import check_cluster, measure_on_cluster
 from maslov.surveys.inputs import SurveyInputs
-from maslov.surveys.measurer import Measurer, batch_positions
+from maslov.surveys.measurer import Measurer, batch_positions, require_measurable
 from maslov.surveys.new_folder import create_folder
 from maslov.surveys.options import SurveyOptions, with_checked_types
 from maslov.surveys.result import Survey
@@ -89,6 +89,7 @@ def survey(
     asked = SurveyOptions(convention=convention, caps=caps, **asdict(sampling), **asdict(probes))
     room = model.spec.context - len(model.tokenizer.bos)
     survey_options = with_checked_types(asked.fitted(room))
+    require_measurable(model, survey_options)
 
     check_cluster(cluster.workers, cluster.scheduler)
     require_at_least("shard_size", cluster.shard_size, 1)

@@ -27,16 +27,25 @@ class WorkerModel:
     revision: str | None
     fingerprint: str
     device: str
+    load_options: tuple[tuple[str, Any], ...]  # further keywords of `load`, as pairs, which can be hashed
 
     @classmethod
     def of(cls, model: Model, device: str) -> "WorkerModel":
         provenance = model.provenance
         if provenance.location is None:
-            raise InputError("workers cannot reach a live model; write it with maslov.convert, and load the bundle")
+            raise InputError(
+                "workers cannot reach a live model; save it, or write it with maslov.convert, and load that"
+            )
         # A bundle records the commit of the checkpoint that it was made from, but has no revisions of its own.
         is_checkpoint = provenance.location == provenance.checkpoint
         revision = provenance.commit if is_checkpoint else None
-        return cls(location=provenance.location, revision=revision, fingerprint=model.fingerprint, device=device)
+        return cls(
+            location=provenance.location,
+            revision=revision,
+            fingerprint=model.fingerprint,
+            device=device,
+            load_options=tuple(model.load_options.items()),
+        )
 
 
 def prepare(wanted: WorkerModel, options: SurveyOptions) -> None:
@@ -86,7 +95,7 @@ def _cached_measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:
 @lru_cache(maxsize=1)
 def _cached_model(wanted: WorkerModel) -> Model:
     """The model has a cache of its own, so that it outlasts one survey's options."""
-    model = load(wanted.location, revision=wanted.revision, device=wanted.device)
+    model = load(wanted.location, revision=wanted.revision, device=wanted.device, **dict(wanted.load_options))
     if model.fingerprint != wanted.fingerprint:
         raise InputError(f"its {wanted.location} has other weights than the client's")
     return model

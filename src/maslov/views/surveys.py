@@ -22,6 +22,7 @@ from maslov.views.terminal import (
     route_text,
     store_line,
 )
+from maslov.views.trace.sentences import level_sentence
 
 CIRCUITS_NOTE = "The tables follow Scott's paper in calling one head or one neuron a circuit."
 CONTROL_MEANINGS = {
@@ -81,7 +82,10 @@ def _row_name(name: str) -> Cell:
 def _describe(screen: Screen, survey: Survey, store: StoreInfo | None) -> None:
     options = survey.options
     screen.say(_survey_line(survey), style="bold")
-    screen.say(f"Model: {survey.model}, {survey.convention} convention")
+    engine = "" if survey.engine == "native" else f" run by {survey.engine},"
+    screen.say(f"Model: {survey.model},{engine} {survey.convention} convention")
+    if survey.level != "circuit":
+        screen.say(level_sentence(survey.level, survey.level_reason))
     screen.say(store_line(store))
     if options.scope:
         screen.say(f"Ablations: zeroed {SCOPE_MEANINGS[options.scope]} (scope {options.scope})")

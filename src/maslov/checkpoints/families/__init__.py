@@ -29,7 +29,7 @@ FAMILIES = {
 }
 MIXTURE_FAMILIES = ("granitemoe", "mixtral", "olmoe", "qwen2_moe", "qwen3_moe")
 EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")  # the settings that show a mixture
-# Settings that the kernel does not implement, and what each means. None of them may be ignored.
+# Settings that neither engine implements, and what each means. None of them may be ignored.
 REFUSED_SETTINGS = {
     "quantization_config": "quantised weights",
     "quantization": "quantised weights",
@@ -55,36 +55,43 @@ def layout_for(config: dict[str, Any]) -> Layout:
         raise InputError(f"config.json has a setting of the wrong kind ({first_line(error)}); mend it") from error
 
 
-def _check_supported(family: str, config: dict[str, Any]) -> None:
-    """The checks that can say what the model is come before the one that can only say that it is unknown."""
+def require_plain_decoder(config: dict[str, Any]) -> None:
+    """Refuse what neither engine runs."""
+    family = str(config.get("model_type"))
     for setting, meaning in REFUSED_SETTINGS.items():
         if config.get(setting):
             raise InputError(f"{family:.40} with {setting} ({meaning}) is not supported; use a plain checkpoint")
+    for name in config.get("architectures") or ():
+        if OTHER_TASKS.search(str(name)):
+            raise InputError(f"{family:.40} as {name:.60} is an encoder or a classifier; use a causal language model")
+    if config.get("is_causal") is False:
+        raise InputError("is_causal=false is not supported; use a model that reads from left to right")
+
+
+def _check_supported(family: str, config: dict[str, Any]) -> None:
+    """The checks that can say what the model is come before the one that can only say that it is unknown."""
+    require_plain_decoder(config)
     if family not in MIXTURE_FAMILIES and any(config.get(setting) for setting in EXPERT_COUNTS):
         raise NotInKernel(
             f"{family:.40} as a mixture of experts is not supported; use one of {', '.join(MIXTURE_FAMILIES)}"
         )
-    for name in config.get("architectures") or ():
-        if OTHER_TASKS.search(name):
-            raise InputError(f"{family:.40} as {name:.60} is an encoder or a classifier; use a causal language model")
 
-    own_classes = _own_classes(config)
-    if not all(_is_copy_of_built_in(name, family) for name in own_classes):
-        refusal = InputError if family in FAMILIES else NotInKernel  # transformers may have a class of its own
-        raise refusal(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
+    carried = own_classes(config)
+    if not all(_is_copy_of_built_in(name, family) for name in carried):
+        if family not in FAMILIES:  # transformers may have classes of the same names
+            raise NotInKernel(f"{family:.40} with auto_map (remote code) is not supported; use a plain checkpoint")
+        raise InputError(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
     if family not in FAMILIES:
         raise NotInKernel(f"model_type {family!r:.40} is not supported; use one of {', '.join(FAMILIES)}")
     if config.get("per_layer_config"):
         raise NotInKernel(
             f"{family} with per_layer_config (layers of different shapes) is not supported; use a plain checkpoint"
         )
-    if config.get("is_causal") is False:
-        raise InputError("is_causal=false is not supported; use a model that reads from left to right")
-    if own_classes:
+    if carried:
         log.info("This checkpoint's own code is not run: it is read as transformers' built-in %s.", family)
 
 
-def _own_classes(config: dict[str, Any]) -> list[str]:
+def own_classes(config: dict[str, Any]) -> list[str]:
     """The model and config classes whose code the checkpoint carries, such as `modeling_phi3.Phi3ForCausalLM`."""
     auto_map = config.get("auto_map") or {}
     return [str(name) for role, name in auto_map.items() if role != "AutoTokenizer"]

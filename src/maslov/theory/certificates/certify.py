@@ -17,7 +17,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least, require_choice, require_seconds, require_within
 from maslov.core.input_files import PathLike
 from maslov.core.progress import progress_bar
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_kernel
 from maslov.model.recording import Recording
 from maslov.readout.coalitions import control_tokens, find_coalitions
 from maslov.readout.decomposition import LEVELS, last_decision, source_names, source_vectors
@@ -81,7 +81,7 @@ def certify(
         >>> result = maslov.certify(model, "The capital of France is", level="head", out="paris.json")
         >>> result.flip_number, result.sigma.sources
     """
-    require_loaded(model)
+    require_kernel(model, "certify")
     started = time.monotonic()
     require_choice("level", level, LEVELS)
     require_seconds(time_limit)

@@ -16,7 +16,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_seconds
 from maslov.core.input_files import PathLike
 from maslov.core.json_files import reading_fields, typed
-from maslov.model.model import Model
+from maslov.model.model import Model, require_kernel
 from maslov.theory.certificates.certificate import Certificate, Envelope, ModelIdentity, digest_of, read_certificate
 from maslov.theory.certificates.claims import ClaimChecker
 from maslov.theory.certificates.rejection import Rejection, require, require_token
@@ -91,6 +91,7 @@ def check_certificate(
         certificate = typed(content, Certificate, file)
         if model is None:
             model = _load_named(certificate.model, file, device)
+        require_kernel(model, "checking a certificate")
         return _verdict(model, certificate, time_limit, progress)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from maslov.checkpoints.load import load, load_tokenizer
+from maslov.checkpoints.load import LoadOptions, load, load_tokenizer
 from maslov.core import defaults
 from maslov.core.atomic_files import write_json
 from maslov.core.backend import check_device
@@ -16,7 +16,7 @@ from maslov.core.errors import InputError, argument, require_at_least, require_c
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.result_page import ResultWithPage
-from maslov.model.model import Model
+from maslov.model.model import Model, require_kernel
 from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.cluster import check_cluster, local_cluster
 from maslov.text.files import Files
@@ -81,6 +81,7 @@ def reproduce(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = True,
+    **load_options: Unpack[LoadOptions],
 ) -> Reproduction:
     """Measure every claim of both papers, and give each a verdict.
 
@@ -102,6 +103,7 @@ def reproduce(
         workers: How many processes of a local Dask cluster share the surveys.
         scheduler: The address of a running Dask cluster, in place of `workers`.
         progress: Whether to show progress bars.
+        load_options: Further keywords of `load`, for the models that are named. The claims need the native engine.
 
     Returns:
         A `Reproduction`, which is also written to claims.json in `out`.
@@ -137,7 +139,8 @@ def reproduce(
         def probe(model: Model | PathLike) -> Evidence:
             """A function of its own, so that each model's weights are freed before the next is loaded."""
             if not isinstance(model, Model):
-                model = load(model, revision=revision, device="cpu" if scheduler else device)
+                model = load(model, revision=revision, device="cpu" if scheduler else device, **load_options)
+            require_kernel(model, "reproduce")
             setup = ProbeSetup(
                 model=model,
                 store=given_store or _counted_store(model, texts, folder, progress),

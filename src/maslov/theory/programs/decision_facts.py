@@ -26,6 +26,7 @@ class MeasuredDecision:
     source_vectors: np.ndarray  # [sources, width]
     rows: np.ndarray  # [listed, width], of the unembedding
     mean_row: np.ndarray | None  # [width], the whole unembedding's; None unless the convention is centred
+    logit_biases: np.ndarray | None = None  # [listed], in a model that adds a bias to its logits
 
     @classmethod
     def of(cls, model: Model, ids: np.ndarray, listed_count: int, level: str, convention: str) -> "MeasuredDecision":
@@ -35,15 +36,17 @@ class MeasuredDecision:
         mean_row = None
         if convention == "centred":
             mean_row = model.backend.get(model.unembedding.mean).astype(np.float64)
+        bias = model.unembedding.bias
         return cls(
             logits=logits,
-            capped_logits=model.kernel.capped(logits),
+            capped_logits=model.forward.capped(logits),
             listed=listed,
             others=by_logit[listed_count:],
             source_names=source_names(model, level),
             source_vectors=next(source_vectors(model, activity, level)),
             rows=model.host_unembedding[listed].astype(np.float64),
             mean_row=mean_row,
+            logit_biases=None if bias is None else model.backend.get(bias)[listed].astype(np.float64),
         )
 
     @property
@@ -84,6 +87,8 @@ def contribution_facts(decision: MeasuredDecision) -> tuple[Facts, float]:
     )
     names = list(decision.source_names)
     contributions = decision.directions @ decision.source_vectors.T  # [listed, sources]
+    if decision.logit_biases is not None:
+        contributions[:, names.index("bias")] += decision.logit_biases
     if decision.mean_row is not None:  # centring took the same amount from every logit, and one more source returns it
         comment += '\n"common" is the part that all tokens share, which changes no probability.'
         names.append("common")

@@ -10,7 +10,7 @@ from maslov.core.errors import InputError, argument, either_name, require_at_lea
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.result_page import ResultWithPage
 from maslov.interventions.trials import run_trials, trial_positions
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_kernel
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
@@ -125,7 +125,7 @@ def attention(
         study = maslov.attention(model, files="book.txt", betas=[2, math.inf])
         tokens_kept_when_hard = study.sweep[-1].agreement
     """
-    require_loaded(model)
+    require_kernel(model, "attention")
     files = either_name("files", files, "corpus", corpus)
     betas = checked_betas(betas)
     require_within("agreement", agreement, 0, 1)

@@ -13,7 +13,7 @@ from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.intervals import Estimate
 from maslov.core.progress import progress_bar
 from maslov.core.result_page import ResultWithPage
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_kernel
 from maslov.model.recorder import positions_at_once
 from maslov.readout.decomposition import last_decision
 from maslov.readout.reader import Reader
@@ -152,7 +152,7 @@ def geometry(
         surface = maslov.geometry(model, "book.txt", prompt="The capital of France is")
         nearest_rival = surface.neighbourhood.neighbours[0].token
     """
-    require_loaded(model)
+    require_kernel(model, "geometry")
     require_within("top", top, 2, MOST_GRAPH_TOKENS)
     require_within("tau", tau, -1, 1)
     require_within("per_route", per_route, FEWEST_PER_ROUTE, MOST_PER_ROUTE)

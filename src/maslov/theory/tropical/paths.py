@@ -9,7 +9,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least, require_within
 from maslov.core.progress import progress_bar
 from maslov.core.result_page import ResultWithPage
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_kernel
 from maslov.text.prompts import PromptLike, read_prompt, read_target
 from maslov.text.tokenizer import Tokenizer
 from maslov.theory.tropical.flows import Flows
@@ -140,7 +140,7 @@ def paths(
         found = maslov.paths(model, prompt, token=" Mary", against=" John")
         [link.name for link in found.beam[0].links]
     """
-    require_loaded(model)
+    require_kernel(model, "paths")
     require_within("top", top, 1, MOST_PATHS)
     require_within("beam", beam, 1, MOST_PATHS)
     require_within("random_paths", random_paths, 1, MOST_PATHS)

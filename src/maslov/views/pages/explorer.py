@@ -17,7 +17,7 @@ from maslov.views.pages.templates import render
 from maslov.views.stores import passage_source
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
 from maslov.views.trace.parts import margin_parts
-from maslov.views.trace.sentences import contrast_sentence, route_sentence, rule_sentence
+from maslov.views.trace.sentences import contrast_sentence, level_sentence, route_sentence, rule_sentence
 
 # Long arrays travel as whole numbers, which are shorter to write.
 UNITS_PER_LOGIT = 1000
@@ -77,15 +77,15 @@ class DecisionRecord(NamedTuple):
     margin: float
     facet_distance: float
     facet_token: str
-    mu: int
-    pr: float
+    mu: int | None  # None, like `pr`, unless the model is split into heads and neurons
+    pr: float | None
     rivals: list[RivalRecord]  # the model's own token first
     proposals: list[ProposalRecord]  # the store's prediction first
     circuits: list[CircuitRecord]
     experts: list[ExpertRecord]  # the top ones; empty unless the model is a mixture
     block_leads: list[list[int]]  # [rivals after the first][blocks], in UNITS_PER_LOGIT
     leads: list[float]  # [rivals after the first], in logits: the sums of `block_leads` before rounding
-    head_leads: list[list[int]]  # [layers][heads], over the runner-up, in UNITS_PER_LOGIT
+    head_leads: list[list[int]]  # [layers][its heads], over the runner-up, in UNITS_PER_LOGIT
     top_probs: list[float]  # [temperatures]
     reach: float
     cells: list[CellRecord]  # the model's own token first
@@ -125,6 +125,7 @@ def explorer(trace: Trace) -> str:
         store=visible(str(trace.store)) if trace.store else None,
         routes=ROUTE_MEANINGS,
         active_experts=len(last.experts),
+        no_circuits=visible(level_sentence(trace.level, trace.level_reason)),
         data=data,
     )
 
@@ -148,7 +149,7 @@ def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> Decisi
         facet_distance=round(decision.facet_distance, 5),
         facet_token=quoted(decision.facet_token),
         mu=decision.mu,
-        pr=round(decision.pr, 5),
+        pr=None if decision.pr is None else round(decision.pr, 5),
         rivals=_rival_records(decision),
         proposals=_proposal_records(detail),
         circuits=_circuit_records(decision),
@@ -223,4 +224,4 @@ def _cell_records(section: Section) -> list[CellRecord]:
 
 
 def _in_units(logits: list[list[float]]) -> list[list[int]]:
-    return np.rint(UNITS_PER_LOGIT * np.array(logits)).astype(int).tolist()
+    return [[round(UNITS_PER_LOGIT * logit) for logit in row] for row in logits]

@@ -10,7 +10,8 @@ def show_trace(screen: Screen, trace: Trace, everything: bool = False) -> None:
     show_answer(screen, trace)
 
     store = f"Store: {trace.store}" if trace.store else "No store, so no routes"
-    about = f"Model: {trace.model}, {trace.convention} convention. {store}."
+    engine = "" if trace.engine == "native" else f" run by {trace.engine},"
+    about = f"Model: {trace.model},{engine} {trace.convention} convention. {store}."
     screen.gap()
     if everything:
         screen.note(about)

@@ -7,7 +7,7 @@ from maslov.model.source import SHARED, Source
 from maslov.views.stores import passage_text
 from maslov.views.terminal import Screen, counted, quoted, route_text
 from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
-from maslov.views.trace.sentences import contrast_sentence, probability, route_sentence, rule_sentence
+from maslov.views.trace.sentences import contrast_sentence, level_sentence, probability, route_sentence, rule_sentence
 from maslov.views.trace.text import show_ending
 
 SOURCES_NAMED = 3  # in one sentence
@@ -18,6 +18,7 @@ SOURCE_MEANINGS = {
     "bias": "the output's constant",
     "attn": "layer {layer}'s attention",
     "mlp": "layer {layer}'s MLP",
+    "layer": "layer {layer}",
     "head": "head {unit} of layer {layer}",
     "neuron": "neuron {unit} of layer {layer}",
     "expert": "{expert} of layer {layer}",
@@ -33,7 +34,7 @@ def show_answer(screen: Screen, trace: Trace) -> None:
     if last.route is not None:
         _say_route(screen, trace)
     screen.gap()
-    _say_what_carried_it(screen, last, trace.convention)
+    _say_what_carried_it(screen, trace)
     screen.gap()
     _say_how_near_a_flip(screen, last)
     if trace.against:
@@ -53,9 +54,10 @@ def _say_route(screen: Screen, trace: Trace) -> None:
         screen.say("  ", passage_text(last.evidence.passage, folders=False))
 
 
-def _say_what_carried_it(screen: Screen, last: Decision, convention: str) -> None:
+def _say_what_carried_it(screen: Screen, trace: Trace) -> None:
+    last = trace[-1]
     blocks = logit_parts(last)
-    if convention == "centred":
+    if trace.convention == "centred":
         total = sum(blocks.values())
         origin = f"the vocabulary's mean of {mean_logit(last):.2f}, plus {total:.2f} from the model's parts"
     else:
@@ -65,12 +67,15 @@ def _say_what_carried_it(screen: Screen, last: Decision, convention: str) -> Non
     of_experts = ""
     if experts:
         of_experts = f"Among the {counted(len(experts), 'expert')} at work, they are {_largest_in_words(experts)}. "
+    of_circuits = level_sentence(trace.level, trace.level_reason)
+    if circuits:
+        of_circuits = f"Among single heads and neurons, they are {_largest_in_words(circuits)}."
     screen.say(
         Text("What carried it. ", "bold"),
         f"Its logit (its score) of {last.logit:.2f} is {origin}. ",
         f"The largest are {_largest_in_words(blocks)}. ",
         of_experts,
-        f"Among single heads and neurons, they are {_largest_in_words(circuits)}.",
+        of_circuits,
     )
 
 

@@ -56,6 +56,13 @@ def contrast_sentence(decision: Decision, against: Contrast) -> str:
     )
 
 
+def level_sentence(level: str, reason: str | None) -> str:
+    """Why no head or neuron is named. It is empty where they are."""
+    if level == "circuit":
+        return ""
+    return f"Heads and neurons are not measured: the model splits only into {level}s, since {reason}."
+
+
 def probability(prob: float) -> str:
     """As a percentage, unless it is tiny. A small one never reads as zero."""
     if prob >= 0.001:

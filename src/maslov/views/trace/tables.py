@@ -15,10 +15,11 @@ def show_tables(screen: Screen, trace: Trace) -> None:
     show_whole_text(screen, trace)
     _show_decisions(screen, trace)
     _show_rivals(screen, last)
-    _show_blocks(screen, last, trace.convention)
+    _show_blocks(screen, last, trace.convention, trace.level)
     if last.experts:
         _show_experts(screen, last)
-    _show_circuits(screen, last, trace.against)
+    if last.circuits:
+        _show_circuits(screen, last, trace.against)
     if trace.against and trace.against.token_id != last.token_id:
         _show_contrast(screen, last, trace.against)
 
@@ -27,12 +28,15 @@ def _show_decisions(screen: Screen, trace: Trace) -> None:
     header = [">at", "read", "predicted"]
     if trace.store:
         header += ["route", "rule"]
-    header += [">prob", ">margin", ">mu", "top head or neuron"]
+    header += [">prob", ">margin"]
+    if trace[-1].circuits:
+        header += [">mu", "top head or neuron"]
 
     screen.heading("Each decision")
     screen.table(header, [_decision_row(decision) for decision in trace])
     screen.note("  margin: the lead over the runner-up, in logits. Near 0, the token is close to flipping.")
-    screen.note("  mu: how many of the 12 top heads and neurons would pick the token on their own.")
+    if trace[-1].circuits:
+        screen.note("  mu: how many of the 12 top heads and neurons would pick the token on their own.")
     if trace[-1].generated:
         screen.note("  +: the model generated the token that was read.")
 
@@ -42,7 +46,9 @@ def _decision_row(decision: Decision) -> list[Cell]:
     row: list[Cell] = [position, quoted(decision.read), quoted(decision.token)]
     if decision.route is not None:
         row += [route_text(decision.route), decision.rule or "-"]
-    row += [f"{decision.prob:.1%}", f"{decision.margin:.2f}", str(decision.mu), decision.top_source]
+    row += [f"{decision.prob:.1%}", f"{decision.margin:.2f}"]
+    if decision.top_source is not None:
+        row += [str(decision.mu), decision.top_source]
     return row
 
 
@@ -61,7 +67,7 @@ def _show_rivals(screen: Screen, last: Decision) -> None:
     screen.table(header, rows)
 
 
-def _show_blocks(screen: Screen, last: Decision, convention: str) -> None:
+def _show_blocks(screen: Screen, last: Decision, convention: str, level: str) -> None:
     to_logit = logit_parts(last)
     to_margin = margin_parts(last)
     bars = _bars_of_largest(to_margin)
@@ -82,7 +88,10 @@ def _show_blocks(screen: Screen, last: Decision, convention: str) -> None:
 
     screen.heading(f"Blocks that set {quoted(last.token)} apart from {quoted(last.rivals[1].token)}")
     screen.table(["block", ">to logit", ">to margin", ""], rows)
-    screen.note("  L3.attn is all that layer 3's attention adds to the residual, and L3.mlp all that its MLP adds.")
+    if level == "layer":
+        screen.note("  L3 is all the change that layer 3 makes to the residual.")
+    else:
+        screen.note("  L3.attn is all that layer 3's attention adds to the residual, and L3.mlp all that its MLP adds.")
     if convention == "centred":
         screen.note("  A block's part counts from the mean over all tokens, since lifting all alike changes nothing.")
     if last.blocks_to_flip:

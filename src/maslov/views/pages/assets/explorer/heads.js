@@ -3,11 +3,12 @@
 const LEAST_MARKED_LEVEL = 0.2; // of full colour; a head that harms more than this has a minus
 
 function drawHeads(decision) {
-  const leads = decision.head_leads; // [layers][heads]
+  const leads = decision.head_leads; // [layers][its heads]
   const sizes = leads.flat().map(Math.abs);
   const full = Math.max(1 / data.units_per_logit, ...sizes);
 
-  const numbers = leads[0].map((_, head) => html("th", {}, head));
+  const widest = leads.reduce((one, other) => (other.length > one.length ? other : one));
+  const numbers = widest.map((_, head) => html("th", {}, head));
   const rows = leads.map((byHead, layer) => {
     const cells = byHead.map((lead, head) => headCell(`L${layer}.H${head}`, lead, full));
     return html("tr", {}, html("th", {}, `L${layer}`), ...cells);

@@ -8,8 +8,10 @@ function drawVerdict(decision, position) {
   put("prob", percent(decision.prob));
   put("margin", decision.margin.toFixed(3));
   put("facet_distance", decision.facet_distance.toFixed(3));
-  put("mu", `${decision.mu} of ${decision.circuits.length}`);
-  put("pr", decision.pr.toFixed(0));
+  if (decision.circuits.length) {
+    put("mu", `${decision.mu} of ${decision.circuits.length}`);
+    put("pr", decision.pr.toFixed(0));
+  }
 }
 
 function drawHeadline(decision, position) {

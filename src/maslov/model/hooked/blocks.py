@@ -1,0 +1,123 @@
+"""A layer's blocks: the modules whose outputs it adds to the residual, and which of them are attention.
+
+    the layer's output = its input + the sum of scale * a module's output
+
+The terms of that sum are found by least squares, among all the calls inside the layer. *Attention* is then whatever
+reads other positions, which takes in state spaces and convolutions. The rest is the layer's MLP.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from maslov.model.hooked.fits import PRODUCT_TOLERANCE, fewest_terms, row_errors
+from maslov.model.hooked.hooks import Hooks, Tensor
+from maslov.model.hooked.probe import CannotSplit, Observed, Probe, as_rows
+from maslov.model.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedTerm:
+    observed: Observed
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedBlock:
+    source: Source
+    layer: Observed
+    terms: list[ObservedTerm]  # most blocks have one
+
+    @property
+    def write(self) -> Tensor:
+        """On the probe: [rows, width]."""
+        return sum(term.scale * term.observed.output for term in self.terms)
+
+
+def find_blocks(probe: Probe, layers: Sequence[Observed]) -> list[ObservedBlock]:
+    """In the order in which they run."""
+    terms_by_layer = [_terms_of(number, layer) for number, layer in enumerate(layers)]
+    mixing = _terms_that_mix_positions(probe, layers, [term for terms in terms_by_layer for term in terms])
+    blocks = []
+    for number, (layer, terms) in enumerate(zip(layers, terms_by_layer)):
+        attention_count = _count_attention_terms(number, [term in mixing for term in terms])
+        by_kind = {"attn": terms[:attention_count], "mlp": terms[attention_count:]}
+        blocks += [ObservedBlock(Source(kind, number), layer, own) for kind, own in by_kind.items() if own]
+    _require_terms_side_by_side(probe, blocks)
+    return blocks
+
+
+def _terms_of(number: int, layer: Observed) -> list[ObservedTerm]:
+    candidates = [observed for observed in layer.inner if observed.gives(layer.output.shape[1])]
+    scales = fewest_terms(layer.output, [layer.input, *(observed.output for observed in candidates)])
+    if scales is None or scales.pop(0, None) != 1:
+        raise CannotSplit(f"layer {number} does more than add its modules' outputs to the residual")
+    return [ObservedTerm(candidates[place - 1], scale) for place, scale in scales.items()]
+
+
+def _count_attention_terms(number: int, mixes: list[bool]) -> int:
+    if mixes != sorted(mixes, reverse=True):
+        raise CannotSplit(f"layer {number} has attention after an MLP")
+    if mixes == [True, True]:  # some MLPs read a few positions back too
+        return 1
+    return sum(mixes)
+
+
+def _terms_that_mix_positions(
+    probe: Probe, layers: Sequence[Observed], terms: Sequence[ObservedTerm]
+) -> set[ObservedTerm]:
+    """Each layer gets other inputs at the even positions. Which terms then change at the odd ones?"""
+
+    def with_others_at_even_positions(layer: Observed, tensors: list[Tensor]) -> Tensor:
+        residual = _like(layer.input, tensors[0])
+        residual[:, ::2] = residual.flip(0)[:, ::2]
+        return residual
+
+    hooks = Hooks()
+    for layer in layers:
+        hooks.before(layer.call, partial(with_others_at_even_positions, layer))
+    changes = _changes_while_held(probe, hooks, terms)
+    return {term for term in terms if changes[term][:, 1::2].max() > PRODUCT_TOLERANCE}
+
+
+def _require_terms_side_by_side(probe: Probe, blocks: Sequence[ObservedBlock]) -> None:
+    """Terms are one block only if none reads another. So the others are silenced, and the last must not change."""
+    if all(len(block.terms) == 1 for block in blocks):
+        return
+    hooks = Hooks()
+    for block in blocks:
+        hooks.before(block.layer.call, partial(lambda layer, tensors: _like(layer.input, tensors[0]), block.layer))
+        for term in block.terms[:-1]:
+            hooks.after(term.observed.call, lambda output: 0 * output)
+    # What the silenced terms would have written is written by the last, so that the next block reads what it did.
+    last_terms = [block.terms[-1] for block in blocks]
+    outputs = {block.terms[-1]: block.write / block.terms[-1].scale for block in blocks}
+    changes = _changes_while_held(probe, hooks, last_terms, outputs)
+    for block in blocks:
+        if len(block.terms) > 1 and changes[block.terms[-1]].max() > PRODUCT_TOLERANCE:
+            raise CannotSplit(f"layer {block.source.layer} has more blocks than one attention and one MLP")
+
+
+def _changes_while_held(
+    probe: Probe, hooks: Hooks, terms: Sequence[ObservedTerm], outputs: dict[ObservedTerm, Tensor] | None = None
+) -> dict[ObservedTerm, Tensor]:
+    """How much each term's output differs from the probe's under `hooks`: [texts, positions].
+
+    Each is then held at the probe's, or at its entry in `outputs`, so that its change spreads to no other term.
+    """
+    changes = {}
+
+    def note_and_hold(term: ObservedTerm, output: Tensor) -> Tensor:
+        errors = row_errors(as_rows(output, probe.tokens.shape), term.observed.output)
+        changes[term] = errors.reshape(probe.tokens.shape)
+        return _like(outputs[term] if outputs else term.observed.output, output)
+
+    for term in terms:
+        hooks.after(term.observed.call, partial(note_and_hold, term))
+    probe.network.run(probe.tokens, hooks)
+    return changes
+
+
+def _like(rows: Tensor, tensor: Tensor) -> Tensor:
+    """A copy of the probe's [rows, width] that can take the place of `tensor`."""
+    return rows.to(tensor.device, copy=True).reshape(tensor.shape)

@@ -1,0 +1,128 @@
+"""`transformers` under hooks, as an engine."""
+
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from maslov.core.backend import Array, row_slices
+from maslov.core.errors import InputError
+from maslov.model.attention import KeyValueCache
+from maslov.model.decision_values import RECORDED_SITES, DecisionValues
+from maslov.model.engine import Engine, Reading, length_to_read
+from maslov.model.expert_outputs import ExpertOutputs
+from maslov.model.hooked.found_spec import FoundSpec
+from maslov.model.hooked.hooked_pass import HookedPass
+from maslov.model.hooked.mixtures import HookedMixture
+from maslov.model.hooked.probe import POSITIONS, TEXTS, probe_tokens
+from maslov.model.hooked.reading import CachedReading, RepeatedReading, cache_is_sound
+from maslov.model.hooked.structure import Projection, Structure, Values
+from maslov.model.norm import FrozenNorm
+from maslov.model.recording import Recording
+from maslov.model.source import EMBED, FINAL_BIAS, Source
+from maslov.model.source_index import SourceIndex
+from maslov.model.taps import SiteTap, Tap, scale_site, write_site
+from maslov.text.contexts import Contexts
+
+# A long text is read from its start for every so many spans. Fewer would cost more time, and more would cost memory.
+SPANS_A_PASS = 8
+
+
+class HookedEngine(Engine):
+    name = "transformers"
+
+    def __init__(self, structure: Structure, spec: FoundSpec) -> None:
+        self.spec = spec
+        self.sources = SourceIndex(spec)
+        self.backend = structure.network.backend
+        self.unembed = structure.unembed
+        self._structure = structure
+        self._proved_weights = structure.network.weight_versions()
+
+    def finals(self, tokens: np.ndarray, tap: Tap | None = None, edited: Collection[Source] | None = None) -> Array:
+        return self._structure.norm(self._residual(tokens, tap, self.sources.blocks if edited is None else edited))
+
+    def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
+        self._residual(tokens, tap, edited=())
+
+    def reading(self, batch: int, capacity: int) -> Reading:
+        self._require_same_weights()
+        return CachedReading(self._structure) if self._cache_is_sound else RepeatedReading(self._structure, batch)
+
+    def room_for_keys(self, batch: int, length: int) -> None:
+        return None
+
+    def sites_in(self, layer: int) -> set[str]:
+        sites = {"embed"} if layer == 0 else set()
+        for block in self._structure.blocks:
+            if block.source.layer == layer:
+                sites.update(block.sites)
+        return sites
+
+    def has_bias(self, bias: Source) -> bool:
+        if bias == FINAL_BIAS:
+            return self._structure.norm.bias is not None
+        circuits = self._structure.by_source[bias.block].circuits
+        if isinstance(circuits, HookedMixture):
+            return circuits.outputs.biases is not None
+        return isinstance(circuits, Projection) and circuits.out.bias is not None
+
+    def expert_outputs(self, block: Source) -> ExpertOutputs:
+        circuits = self._structure.by_source[block].circuits
+        assert isinstance(circuits, HookedMixture)
+        return circuits.outputs
+
+    def record(self, contexts: Contexts, span: int, keys: KeyValueCache | None) -> Iterator[Recording]:
+        for run in row_slices(len(contexts), SPANS_A_PASS * span):
+            own = contexts.only(run)
+            tokens = contexts.tokens[:, : length_to_read(self.spec, contexts, own.columns)]
+            values = DecisionValues(self.backend, own.rows, own.columns - tokens.shape[1], tokens.size)
+            tap = SiteTap(("embed", *RECORDED_SITES), values.keep)
+            residual = values.at_decisions(self._residual(tokens, tap, edited=()))
+            for part in row_slices(len(own), span):
+                by_block = {block: _sliced(by_site, part) for block, by_site in values.by_block.items()}
+                yield self._recording(slice(run.start + part.start, run.start + part.stop), by_block, residual[part])
+
+    def _recording(self, decisions: slice, values: dict[Source, Values], residual: Array) -> Recording:
+        sublayers = []
+        unsplit = {}
+        for block in self._structure.blocks:
+            own = values[block.source]
+            write = own[write_site(block.source)]
+            if block.circuits is None:
+                unsplit[block.source] = write
+            elif block.post_norm is None:
+                sublayers.append(block.circuits.record(own, None, write))
+            else:
+                post_norm = FrozenNorm(block.post_norm.norm, own[scale_site(block.source)])
+                sublayers.append(block.circuits.record(own, post_norm, write))
+
+        final, final_norm = self._structure.norm.normalise_and_freeze(residual)
+        return Recording(
+            backend=self.backend,
+            sources=self.sources,
+            decisions=decisions,
+            embedding=values[EMBED]["embed"],
+            sublayers=sublayers,
+            final_norm=final_norm,
+            final=final,
+            unsplit=unsplit,
+        )
+
+    def _residual(self, tokens: np.ndarray, tap: Tap | None, edited: Collection[Source]) -> Array:
+        self._require_same_weights()
+        return HookedPass(self._structure, tokens, tap, edited).run()
+
+    @cached_property
+    def _cache_is_sound(self) -> bool:
+        tokens = probe_tokens(self.spec.vocabulary, TEXTS, min(POSITIONS, self.spec.long_after))
+        return cache_is_sound(self._structure, tokens)
+
+    def _require_same_weights(self) -> None:
+        """A live model is not copied, and what was measured of its norms holds only for the weights of that time."""
+        if self._structure.network.weight_versions() != self._proved_weights:
+            raise InputError("the live model's weights have changed or moved since it was loaded; load it again")
+
+
+def _sliced(values: Values, part: slice) -> Values:
+    return {site: value[part] for site, value in values.items()}

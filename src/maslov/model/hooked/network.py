@@ -1,0 +1,111 @@
+"""A `transformers` model, which is run where it lies and is left as it was found."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from maslov.core.backend import Array, Backend, row_slices
+from maslov.core.torch_backend import TorchBackend
+from maslov.model.hooked.float32 import HALF_TYPES, Float32Arithmetic
+from maslov.model.hooked.hooks import Hooks, Module, PassOver, Tensor
+from maslov.model.matrix import ALL, Matrix, Selection
+
+WIDENED_AT_ONCE = 1 << 24  # weights
+
+# Hooks and the training flag belong to the modules, and some models keep state in them during a pass.
+_one_pass_at_a_time = threading.RLock()
+
+
+class Network:
+    """The model's modules, and the way between their tensors and the backend's arrays."""
+
+    def __init__(self, root: Module, backend: Backend) -> None:
+        self.root = root
+        self.backend = backend
+        self.modules = list(root.modules())
+        self._weights = list(root.parameters())
+        self._torch = backend if isinstance(backend, TorchBackend) else TorchBackend("torch-cpu")
+        self._device = torch.device(self._torch.device.removeprefix("torch-"))
+        self._has_half_weights = any(weight.dtype in HALF_TYPES for weight in self._weights)
+
+    def run(self, tokens: np.ndarray, hooks: Hooks, **keywords: Any) -> Any:
+        """One pass over [batch, positions]. It gives the model's output, or None if a hook ended it."""
+        ids = torch.tensor(tokens, dtype=torch.int64, device=self._weights[0].device)
+        with self.evaluating(), hooks.installed(), suppress(PassOver):
+            return self.root(**{"input_ids": ids, "use_cache": False, "return_dict": True} | keywords)
+        return None
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Within this the modules compute in float32, with no dropout and no gradients."""
+        with _one_pass_at_a_time, self._torch.computing(), torch.no_grad(), ExitStack() as changes:
+            changes.enter_context(torch.autocast(self._device.type, enabled=False))
+            if self._has_half_weights:
+                changes.enter_context(Float32Arithmetic())
+            if "torch._dynamo" in sys.modules:  # compiled code would pass over the hooks
+                changes.enter_context(torch.compiler.set_stance("force_eager"))
+            for module in self.modules:
+                if module.training:
+                    changes.callback(setattr, module, "training", True)
+                    module.training = False
+            yield
+
+    def weight_versions(self) -> list[tuple[int, int]]:
+        """These change when a weight is moved, or is written to."""
+        weights = self.root.parameters()
+        return [(weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in weights]
+
+    def array(self, tensor: Tensor) -> Array:
+        """A tensor as the backend's array, in float32 if it holds real numbers. The two may share memory."""
+        tensor = tensor.detach().to(self._device)
+        if tensor.is_floating_point():
+            tensor = tensor.float()
+        return tensor if self.backend is self._torch else tensor.numpy()
+
+    def tensor(self, array: Array, like: Tensor) -> Tensor:
+        """The backend's array as a tensor that can take the place of `like`."""
+        tensor = array if isinstance(array, torch.Tensor) else self._torch.put(array)
+        return tensor.to(like.device, like.dtype).reshape(like.shape)
+
+    def matrix(self, weight: Tensor) -> "WeightMatrix":
+        """`weight` is [outputs, inputs]."""
+        return WeightMatrix(self.backend, self, weight.detach())
+
+
+@dataclass(frozen=True, eq=False)
+class WeightMatrix(Matrix):
+    """One of the model's own weights. Float32 ones are used in place, and others are widened a few rows at a time."""
+
+    backend: Backend
+    network: Network
+    weight: Tensor  # [outputs, inputs]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        outputs, inputs = self.weight.shape
+        return outputs, inputs
+
+    def rows(self, which: Selection) -> Array:
+        return self.network.array(self.weight[self._index(which)])
+
+    def outputs(self, part: slice) -> "WeightMatrix":
+        return WeightMatrix(self.backend, self.network, self.weight[part])
+
+    def apply(self, x: Array, inputs: slice = ALL) -> Array:
+        weight = self.weight[:, inputs]
+        if weight.dtype == torch.float32:
+            return x @ self.network.array(weight).T
+        parts = row_slices(len(weight), WIDENED_AT_ONCE // weight.shape[1])
+        return self.backend.xp.concatenate([x @ self.network.array(weight[part]).T for part in parts], -1)
+
+    def columns(self, which: Selection) -> Array:
+        return self.network.array(self.weight.T[self._index(which)])
+
+    def _index(self, which: Selection) -> Any:
+        return which if isinstance(which, slice) else torch.as_tensor(which, device=self.weight.device)
