@@ -8,12 +8,14 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import corpus_from, source_names_from
 from maslov.core import defaults
 
 
+@with_loading_options()
 def ablate(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
@@ -61,8 +63,7 @@ def ablate(
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.UnusedStore = None,
     html: options.Html = None,
@@ -79,7 +80,7 @@ def ablate(
 
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
     corpus = corpus_from(files, field, encoding, read_as)
-    loaded = maslov.load(model, revision=revision, device=device)
+    loaded = loading.load(model)
     ablation = maslov.ablate(
         loaded,
         given_prompt,

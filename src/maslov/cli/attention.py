@@ -8,6 +8,7 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import caps_from, corpus_from, items_from
@@ -15,6 +16,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError
 
 
+@with_loading_options()
 def attention(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
@@ -47,8 +49,7 @@ def attention(
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
@@ -71,7 +72,7 @@ def attention(
         raise InputError("give either a prompt or --files")
     given_prompt = prompt_options.read_if_given()
     corpus = corpus_from(files, field, encoding, read_as)
-    loaded = maslov.load(model, revision=revision, device=device)
+    loaded = loading.load(model)
     study = maslov.attention(
         loaded,
         given_prompt,

@@ -8,6 +8,7 @@ from typer import Exit, Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import CHECK_FAILED, present
 from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import source_names_from
@@ -15,6 +16,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError
 
 
+@with_loading_options()
 def certify(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
@@ -42,8 +44,7 @@ def certify(
         str | None,
         Option(metavar="MODEL", help=f"By default {defaults.MODEL}, or with --check the certificate's own."),
     ] = None,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.UnusedStore = None,
     as_json: options.AsJson = False,
@@ -59,17 +60,17 @@ def certify(
     prompt_options = PromptOptions(prompt, file, ids, messages, encoding, chat)
     if check is not None:
         asks_for_new_certificate = prompt_options.is_given or out is not None or keep
-        if asks_for_new_certificate or (revision and not model):
+        if asks_for_new_certificate or (loading.revision and not model):
             raise InputError("a certificate names its own prompt and model; give --check alone, or with --model")
-        other_model = maslov.load(model, revision=revision, device=device) if model else None
-        verdict = maslov.check_certificate(check, other_model, time_limit=time_limit, device=device)
+        other_model = loading.load(model) if model else None
+        verdict = maslov.check_certificate(check, other_model, time_limit=time_limit, device=loading.device)
         present(verdict, show_check, as_json=as_json, convention=convention)
         if not verdict.valid:
             raise Exit(CHECK_FAILED)
         return
 
     given_prompt = prompt_options.read()
-    loaded = maslov.load(defaults.MODEL if model is None else model, revision=revision, device=device)
+    loaded = loading.load(defaults.MODEL if model is None else model)
     certification = maslov.certify(
         loaded,
         given_prompt,

@@ -7,9 +7,11 @@ from typer import Argument, Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 
 
+@with_loading_options("device")
 def convert(
     model: Annotated[str, Argument(metavar="MODEL", help="A hub id, a folder or a GGUF file.", show_default=False)],
     out: Annotated[Path, Option(metavar="PATH", help="Where to write it. An older one of its format is replaced.")],
@@ -22,7 +24,7 @@ def convert(
             autocompletion=options.completion_from("bundle", "gguf"),
         ),
     ] = None,
-    revision: options.Revision = None,
+    loading: Loading = DEFAULT_LOADING,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a model as a bundle that opens at once, or as a GGUF file.
@@ -34,5 +36,5 @@ def convert(
     """
     from maslov.views.models import show_conversion
 
-    conversion = maslov.convert(model, out, revision=revision, format=format)
+    conversion = maslov.convert(model, out, format=format, **loading.keywords("device"))
     present(conversion, show_conversion, as_json=as_json)

@@ -7,12 +7,14 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import caps_from
 from maslov.core import defaults
 
 
+@with_loading_options()
 def explain(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
@@ -27,8 +29,7 @@ def explain(
     ] = False,
     encoding: options.Encoding = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
@@ -46,7 +47,7 @@ def explain(
 
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
     given_caps = caps_from(caps)
-    loaded = maslov.load(model, revision=revision, device=device)
+    loaded = loading.load(model)
     trace = maslov.explain(
         loaded,
         given_prompt,

@@ -7,6 +7,7 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import caps_from, corpus_from
@@ -14,6 +15,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError
 
 
+@with_loading_options()
 def geometry(
     files: options.OptionalFiles = None,
     prompt: Annotated[
@@ -45,8 +47,7 @@ def geometry(
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
@@ -65,7 +66,7 @@ def geometry(
         raise InputError(f"{files[0]} does not exist; check the path, or give a prompt with --prompt")
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read_if_given()
     corpus = corpus_from(files, field, encoding, read_as)
-    loaded = maslov.load(model, revision=revision, device=device)
+    loaded = loading.load(model)
     result = maslov.geometry(
         loaded,
         corpus,

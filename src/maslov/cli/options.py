@@ -54,6 +54,14 @@ Device = Annotated[
         help="Where the model runs: cpu uses NumPy; cuda, cuda:N, mps and torch-cpu use PyTorch.",
     ),
 ]
+Engine = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        autocompletion=completion_from(*defaults.ENGINES),
+        help="What runs the model: native, transformers, or auto for native where it has the model's family.",
+    ),
+]
 Convention = Annotated[
     str,
     Option(
@@ -84,7 +92,6 @@ Caps = Annotated[
 # Accepted and ignored, so that a script can pass the same options to every command
 
 UnusedStore = Annotated[str | None, Option("--store", hidden=True)]
-UnusedDevice = Annotated[str | None, Option("--device", hidden=True)]
 
 # The prompt
 

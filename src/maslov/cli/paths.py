@@ -6,11 +6,13 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 from maslov.cli.prompt import PromptOptions
 from maslov.core import defaults
 
 
+@with_loading_options()
 def paths(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
@@ -29,8 +31,7 @@ def paths(
     seed: options.Seed = 0,
     encoding: options.Encoding = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.UnusedStore = None,
     html: options.Html = None,
@@ -45,7 +46,7 @@ def paths(
     from maslov.views.paths import show_paths
 
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
-    loaded = maslov.load(model, revision=revision, device=device)
+    loaded = loading.load(model)
     found = maslov.paths(
         loaded,
         given_prompt,

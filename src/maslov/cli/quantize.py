@@ -7,6 +7,7 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, tell
 from maslov.cli.values import caps_from, pairs_from
 from maslov.core import defaults
@@ -15,6 +16,7 @@ from maslov.core.errors import InputError, argument
 ROUTE_WEIGHTS_EXAMPLE = "retrieved=1,selected=2,composed=4"
 
 
+@with_loading_options()
 def quantize(
     files: options.Files,
     # Making a plan
@@ -48,8 +50,7 @@ def quantize(
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
@@ -72,7 +73,7 @@ def quantize(
     if bits is not None and plan is None:
         require_width(argument("bits"), bits, whole=False)  # before the slow loading of the model
         given_weights = pairs_from(route_weights, float, flag="--route-weights", example=ROUTE_WEIGHTS_EXAMPLE)
-        loaded = maslov.load(model, revision=revision, device=device)
+        loaded = loading.load(model)
         new_plan = maslov.quantize(
             loaded,
             corpus,
@@ -90,7 +91,7 @@ def quantize(
             tell(f"Wrote {out}")
     elif plan is not None and not asks_for_new_plan:
         given_plan = maslov.PrecisionPlan.load(plan)
-        loaded = maslov.load(model, revision=revision, device=device)
+        loaded = loading.load(model)
         cost = maslov.evaluate_plan(
             loaded,
             corpus,

@@ -7,12 +7,14 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, resumable
 from maslov.cli.values import corpus_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
 
 
+@with_loading_options()
 def reproduce(
     train: Annotated[
         list[Path] | None,
@@ -46,8 +48,7 @@ def reproduce(
     read_as: options.ReadAs = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "paper",
     html: options.Html = None,
     as_json: options.AsJson = False,
@@ -75,9 +76,8 @@ def reproduce(
             quick=quick,
             convention=convention,
             seed=seed,
-            revision=revision,
-            device=device,
             workers=workers,
             scheduler=scheduler,
+            **loading.keywords(),
         )
     present(reproduction, show_reproduction, as_json=as_json, html=html)

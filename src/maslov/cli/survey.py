@@ -7,11 +7,13 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, resumable
 from maslov.cli.values import caps_from
 from maslov.core import defaults
 
 
+@with_loading_options()
 def survey(
     files: options.Files,
     out: Annotated[
@@ -83,8 +85,7 @@ def survey(
         Option(metavar="N", help="How many decisions go in each file. By default a few seconds' worth."),
     ] = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
@@ -117,12 +118,13 @@ def survey(
         certify=certify,
         time_limit=time_limit,
     )
-    cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=device, shard_size=shard_size)
+    cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
 
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
-    local_device = "cpu" if cluster.is_distributed else device  # on a cluster, only the workers need the device
+    if cluster.is_distributed:  # only the workers need the device
+        loading = loading.on("cpu")
     with resumable():
-        loaded = maslov.load(model, revision=revision, device=local_device)
+        loaded = loading.load(model)
         result = maslov.survey(
             loaded,
             corpus,

@@ -6,11 +6,13 @@ from typer import Exit, Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import CHECK_FAILED, present
 from maslov.cli.prompt import PromptOptions
 from maslov.core import defaults
 
 
+@with_loading_options()
 def verify(
     prompt: options.Prompt = None,
     file: options.PromptFile = None,
@@ -22,8 +24,7 @@ def verify(
         Option(metavar="MODEL", help="The checkpoint that transformers loads. By default the one --model came from."),
     ] = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.UnusedStore = None,
     as_json: options.AsJson = False,
@@ -38,7 +39,7 @@ def verify(
     from maslov.views.models import show_verification
 
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding).read_if_given()
-    loaded = maslov.load(model, revision=revision, device=device)
+    loaded = loading.load(model)
     verification = maslov.verify(loaded, given_prompt, reference=reference)
     present(verification, show_verification, as_json=as_json, convention=convention)
     if not verification.passed:

@@ -6,11 +6,13 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 from maslov.cli.store.options import Closed, NewStore, NoGrammar
 from maslov.core import defaults
 
 
+@with_loading_options("device", "engine")
 def build(
     files: options.Files,
     out: NewStore,
@@ -21,8 +23,7 @@ def build(
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.UnusedDevice = None,
+    loading: Loading = DEFAULT_LOADING,
     as_json: options.AsJson = False,
 ) -> None:
     """Count what follows each context in a corpus.
@@ -34,7 +35,7 @@ def build(
     from maslov.views.stores import show_info
 
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
-    tokenizer = maslov.load_tokenizer(model, revision=revision)
+    tokenizer = maslov.load_tokenizer(model, revision=loading.revision)
     store = maslov.Store.build(
         tokenizer,
         corpus,

@@ -6,12 +6,14 @@ from typer import Option
 
 import maslov
 from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present
 from maslov.cli.store.options import Closed, NewStore, NoGrammar
 from maslov.cli.values import corpus_from
 from maslov.core import defaults
 
 
+@with_loading_options()
 def capture(
     out: NewStore,
     files: options.OptionalFiles = None,
@@ -26,8 +28,7 @@ def capture(
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
-    revision: options.Revision = None,
-    device: options.Device = "cpu",
+    loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",
     store: options.UnusedStore = None,
     as_json: options.AsJson = False,
@@ -41,7 +42,7 @@ def capture(
     from maslov.views.stores import show_info
 
     corpus = corpus_from(files, field, encoding, read_as)
-    loaded = maslov.load(model, revision=revision, device=device)
+    loaded = loading.load(model)
     captured = maslov.Store.capture(
         loaded,
         corpus,
