@@ -54,6 +54,10 @@ class Backend:
         """Inner products along the last axis."""
         return np.vecdot(a, b)
 
+    def product_into(self, out: Array, a: Array, b: Array) -> None:
+        """Write a @ b into `out`, which may be some columns of a larger array."""
+        np.matmul(a, b, out=out)
+
     def take(self, values: Array, columns: Array) -> Array:
         """From each row of `values` [rows, width], that row's own `columns` [rows, k]. The result is [rows, k]."""
         return np.take_along_axis(values, columns, axis=1)

@@ -62,6 +62,9 @@ class TorchBackend(Backend):
     def dots(self, a: Array, b: Array) -> Array:
         return torch.linalg.vecdot(a, b)
 
+    def product_into(self, out: Array, a: Array, b: Array) -> None:
+        out.copy_(a @ b)
+
     def take(self, values: Array, columns: Array) -> Array:
         return values.gather(1, columns)
 

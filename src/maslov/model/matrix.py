@@ -1,14 +1,18 @@
 """A weight matrix, whatever form its numbers are kept in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.core.backend import Array, Backend
+from maslov.core.backend import Array, Backend, is_accelerator, row_slices
 
 ALL = slice(None)
+
+# A matrix that is not held as float32 is used in pieces of so many weights. Smaller ones make products slower.
+WEIGHTS_IN_A_PIECE = 1 << 21
+WEIGHTS_IN_AN_ACCELERATORS_PIECE = 1 << 25
 
 Selection = Array | slice | int  # indices on the device, a run, or one index
 
@@ -17,7 +21,7 @@ class Matrix(ABC):
     """[outputs, inputs]. Whatever goes in or comes out is float32, and on the matrix's device.
 
     A new way of storing weights needs only `shape`, `rows` and `outputs`. The other methods are written in terms
-    of those, and may be replaced by faster ones.
+    of those, and may be replaced by faster ones. They ask for a piece at a time, and never for the whole matrix.
     """
 
     backend: Backend
@@ -35,17 +39,37 @@ class Matrix(ABC):
     def outputs(self, part: slice) -> "Matrix":
         """The matrix that makes only a run of the outputs."""
 
+    def piece(self, rows: slice, inputs: Selection) -> Array:
+        """A run of rows, at a run or a vector of inputs: [rows, inputs]. The caller must not change it."""
+        return self.rows(rows)[:, inputs]
+
     def apply(self, x: Array, inputs: slice = ALL) -> Array:
         """[..., inputs] to [..., outputs]. Where `x` holds only a run of the inputs, `inputs` says which."""
-        return x @ self.rows(ALL)[:, inputs].T
+        y = self.backend.empty(*x.shape[:-1], self.shape[0])
+        for part in self.parts():
+            self.backend.product_into(y[..., part], x, self.piece(part, inputs).T)
+        return y
 
     def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
         """[..., outputs] to [..., inputs], so that pull_back(d) . x equals d . apply(x)."""
-        return directions @ self.rows(ALL)[:, inputs]
+        first, *others = self.parts()
+        pulled = directions[..., first] @ self.piece(first, inputs)
+        for part in others:
+            pulled += directions[..., part] @ self.piece(part, inputs)
+        return pulled
 
     def columns(self, which: Selection) -> Array:
-        """What each of these inputs writes when it is 1: [columns, outputs]."""
-        return self.rows(ALL).T[which]
+        """What each of a run or a vector of inputs writes when it is 1: [columns, outputs]."""
+        # A piece may be a view, and the copy lets go of the rest of its rows.
+        pieces = [self.backend.copy(self.piece(part, which)) for part in self.parts()]
+        return self.backend.xp.concatenate(pieces).T
+
+    def parts(self) -> Iterator[slice]:
+        """Runs of rows that cover the matrix, each small enough to be held as float32."""
+        outputs, inputs = self.shape
+        on_accelerator = is_accelerator(self.backend.device)
+        weights = WEIGHTS_IN_AN_ACCELERATORS_PIECE if on_accelerator else WEIGHTS_IN_A_PIECE
+        return row_slices(outputs, weights // inputs)
 
     def to_numpy(self) -> np.ndarray:
         """The whole matrix on the host, which the caller must not change: [outputs, inputs]."""
@@ -75,6 +99,15 @@ class DenseMatrix(Matrix):
     def outputs(self, part: slice) -> "DenseMatrix":
         return DenseMatrix(self.backend, self.on_device[part], self.on_host[part])
 
+    def apply(self, x: Array, inputs: slice = ALL) -> Array:
+        return x @ self.on_device[:, inputs].T
+
+    def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
+        return directions @ self.on_device[:, inputs]
+
+    def columns(self, which: Selection) -> Array:
+        return self.on_device.T[which]
+
     def to_numpy(self) -> np.ndarray:
         return self.on_host
 
@@ -96,6 +129,9 @@ class ScaledMatrix(Matrix):
 
     def outputs(self, part: slice) -> "ScaledMatrix":
         return ScaledMatrix(self.backend, self.saved.outputs(part), self.factor)
+
+    def piece(self, rows: slice, inputs: Selection) -> Array:
+        return self.saved.piece(rows, inputs) * self.factor
 
     def apply(self, x: Array, inputs: slice = ALL) -> Array:
         return self.saved.apply(x * self.factor, inputs)
