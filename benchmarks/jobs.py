@@ -55,6 +55,57 @@ def build(model, files, out, tokens=None):
     return {"n": store.info().tokens, "seconds": seconds, "quads": store.info().keys["quad"]}
 
 
+def read(file):
+    """Every document out of its file, without tokenising it."""
+    from maslov.text.files.reader import FileReader
+
+    def count_blocks():
+        documents = FileReader(maslov.TextFiles(file)).documents()
+        return sum(1 for document in documents for _ in getattr(document.content, "blocks", [None]))
+
+    blocks, seconds = timed(count_blocks)
+    return {"n": blocks, "seconds": seconds}
+
+
+def read_as_ids(model, file):
+    """Every document out of its file and through the tokenizer, keeping none."""
+    from maslov.text.corpus_reader import CorpusReader
+
+    reader = CorpusReader(maslov.load_tokenizer(model), maslov.TextFiles(file))
+    return {"n": sum(len(part.ids) for part in reader.parts())}
+
+
+def save_forms(model, files, out, copies):
+    """The paragraphs of some text files, so many times over, in each form that maslov reads."""
+    import pandas as pd
+    import pyarrow as pa
+
+    text = "\n\n".join(path.read_text(encoding="utf-8") for path in sorted(Path(files).iterdir()))
+    paragraphs = text.split("\n\n")
+    ids = [encoding.ids for encoding in maslov.load_tokenizer(model).engine.encode_batch_fast(paragraphs)]
+    rows = pd.DataFrame({"id": range(len(paragraphs) * copies), "text": paragraphs * copies})
+    id_rows = pd.DataFrame({"input_ids": ids * copies})
+    chats = pd.DataFrame({"messages": [[{"role": "user", "content": paragraph}] for paragraph in rows["text"]]})
+
+    out = Path(out)
+    out.mkdir()
+    (out / "text.txt").write_text(text * copies, encoding="utf-8")
+    rows.to_csv(out / "rows.csv", index=False)
+    rows.to_json(out / "rows.json", orient="records")
+    for suffix in ("", ".gz", ".bz2"):
+        rows.to_json(out / f"rows.jsonl{suffix}", orient="records", lines=True)
+    rows.to_json(out / "rows.jsonl.xz", orient="records", lines=True, compression={"method": "xz", "preset": 1})
+    with pa.output_stream(out / "rows.jsonl.zst") as stream:
+        stream.write((out / "rows.jsonl").read_bytes())
+    rows.to_parquet(out / "rows.parquet", row_group_size=10_000)
+    rows.to_feather(out / "rows.arrow", chunksize=1000)
+    chats.to_json(out / "messages.jsonl", orient="records", lines=True)
+    id_rows.to_json(out / "ids.jsonl", orient="records", lines=True)
+    id_rows.to_parquet(out / "ids.parquet", row_group_size=10_000)
+    np.save(out / "ids.npy", np.concatenate(ids * copies).astype(np.uint16))
+    return {}
+
+
 def look_up(store):
     """Open a store, and route chunks spread over its own corpus, so that the keys are there to be found."""
     from maslov.retrieval.routes import Proposals
@@ -80,7 +131,7 @@ def enlarge(folder, files, out, model, store, rows):
     from maslov.surveys.inputs import SurveyInputs
     from maslov.surveys.new_folder import create_folder
     from maslov.surveys.options import SurveyOptions
-    from maslov.text.files import list_files
+    from maslov.text.files import TextFiles
 
     small = maslov.Survey.load(folder)
     measures = small.folder.read(small.shards)
@@ -89,8 +140,7 @@ def enlarge(folder, files, out, model, store, rows):
     inputs = SurveyInputs(
         model=maslov.load(model),
         store=maslov.Store.load(store),
-        paths=list_files(files),
-        field="text",
+        files=TextFiles(files),
         options=SurveyOptions(chunk=256, limit=rows),
     )
     large = create_folder(Path(out), inputs, shard_size=4096, progress=False)

@@ -151,6 +151,16 @@ def test_bad_messages(cli, folder, tmp_path, content, said):
     assert said in cli.refusal("explain", "--messages", tmp_path / "chat.json", "--model", folder)
 
 
+def test_a_reply_stops_at_the_end_of_the_turn(folder, chat_model, theirs, tmp_path):
+    ids = theirs(ASKED, add_generation_prompt=True)
+    first = maslov.explain(chat_model, ids, store="none")[-1].token_id
+    copy = shutil.copytree(folder, tmp_path / "model")
+    (copy / "generation_config.json").write_text(json.dumps({"eos_token_id": first}))
+    model = maslov.load(copy)
+    assert len(maslov.explain(model, ids, generate=3, store="none").ids) > len(ids) + 1
+    assert len(maslov.explain(model, ASKED, generate=3, store="none").ids) <= len(ids) + 1
+
+
 def test_messages_need_a_template(model):
     with pytest.raises(maslov.InputError, match="no chat template"):
         maslov.explain(model, ASKED)
@@ -229,7 +239,7 @@ def test_replies_with_a_limit_resume(cli, folder, chats, reply_positions, tmp_pa
     cli(*command)
     frame = maslov.Survey.load(tmp_path).to_frame()
     assert list(zip(frame["document"], frame["position"])) == reply_positions[:5]
-    assert "--replies was set" in cli.refusal(*[word for word in command if word != "--replies"], "--chunk", 64)
+    assert "--replies was set" in cli.refusal(*[word for word in command if word != "--replies"])
 
 
 def test_replies_that_cannot_be_found_are_refused(cli, folder, chats, book, tmp_path):

@@ -26,6 +26,7 @@ def capped(*arguments):
 @pytest.fixture
 def huge(tmp_path):
     with (tmp_path / "huge.json").open("wb") as stream:
+        stream.write(b"text " * 20_000)
         stream.truncate(1 << 32)
     return tmp_path / "huge.json"
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import make_dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -51,6 +52,20 @@ def test_survey(saved):
 def test_an_unfinished_survey_goes_on(saved):
     next(Path("survey/decisions").glob("shard-*")).unlink()
     assert maslov.survey(saved, "text.txt", store="store", chunk=8, out="survey").n == 22
+
+
+def test_a_sample_of_version_1_goes_on_with_its_own_rows(tmp_path, monkeypatch):
+    """It has whole chunks, and took a README and a CSV file for plain text."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "formats/1", tmp_path / "saved"))
+    rows = pd.read_parquet("sampled/decisions")
+    for shard in Path("sampled/decisions").glob("shard-*"):
+        shard.unlink()
+    go_on = partial(maslov.survey, maslov.load("bundle"), store="store", chunk=4, sample=16, out="sampled")
+
+    with pytest.raises(maslov.InputError, match="`passages` was unset, not 8"):
+        go_on("texts", passages=8)
+    go_on("texts")
+    pd.testing.assert_frame_equal(pd.read_parquet("sampled/decisions"), rows, atol=1e-4)
 
 
 def test_plan(saved):

@@ -78,6 +78,15 @@ def test_a_new_commit_is_followed_and_the_old_one_is_named(hub, checkpoint, retr
     np.testing.assert_allclose(new.logits(IDS), tiny.logits(theirs, IDS), atol=1e-4)
 
 
+def test_a_survey_names_the_commit_that_it_needs(hub, retrained, book, tmp_path):
+    options = {"store": "none", "limit": 4, "out": tmp_path / "run"}
+    maslov.survey(maslov.load(REPO), book, **options)
+    hub.push(REPO, retrained)
+    with pytest.raises(maslov.InputError, match=f"another commit.*revision.*{hub.first_commit}"):
+        maslov.survey(maslov.load(REPO), book, **options)
+    assert maslov.survey(maslov.load(REPO, revision=hub.first_commit), book, **options).complete
+
+
 def test_branches_keep_their_own_weights(hub, checkpoint, retrained, monkeypatch):
     hub.push(REPO, retrained, branch="refs/pr/1")
     for _ in ("online", "offline"):

@@ -184,7 +184,7 @@ def test_the_command(cli, checkpoint, book):
         (["--source", "embed", "--each", "head"], "in one way"),
         (["--each", "neuron"], "head, block"),
         (["--each", "head", "--scope", "some"], "all, position"),
-        (["--each", "head", "--reference", "x"], "--mode mean"),
+        (["--each", "head", "--reference", __file__], "--mode mean"),
         (["--each", "head", "--mode", "mean", "--reference", "absent"], "does not exist"),
         (["--each", "head", "--patch", "a"], "equally long"),
     ],

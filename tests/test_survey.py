@@ -141,7 +141,7 @@ def test_a_sample_is_seeded_and_spread(model, book, tmp_path, cut):
         for i, seed in enumerate((1, 1, 2))
     )
     assert first.equals(again) and not first.equals(other)
-    assert 110 <= len(first) <= 128
+    assert len(first) == pytest.approx(128, rel=0.1)
     assert np.histogram(first, 3, (0, len(model.tokenizer.encode(book.read_text(encoding="utf-8")))))[0].min() >= 16
 
 

@@ -27,15 +27,15 @@ def ablate(
         Option(
             "--source",
             metavar="NAME...",
-            help="What to ablate, in turn: such as L9.H9, L3.N117, L3.mlp or embed. L9.H9+L10.H7 is both at once.",
+            help="What to ablate, in turn: such as L9.H9, L3.N117, L3.E5, L3.mlp or embed. A+B is both at once.",
         ),
     ] = None,
     each: Annotated[
         str | None,
         Option(
             metavar="KIND",
-            autocompletion=options.completion_from("head", "block"),
-            help="Ablate every one of this kind in turn: head or block.",
+            autocompletion=options.completion_from("head", "block", "expert"),
+            help="Ablate every one of this kind in turn: head, block or expert.",
         ),
     ] = None,
     scope: Annotated[

@@ -40,7 +40,8 @@ def explain(
         convention: "centred", or "paper" for the one behind the published numbers.
         generate: Continue the prompt greedily by this many tokens, and explain those too.
         against: A token, as text or an id, to compare the last decision with. A leading space counts.
-        chat: Wrap the prompt in the model's chat template. Generation then stops at the end of the model's turn.
+        chat: Wrap the prompt in the model's chat template. Generation then stops at the end of the model's turn, as it
+            does after a list of messages.
         caps: How many candidates each of the store's rules gives.
         detail: Also work out what only the explorer page needs. False saves that time.
         progress: Show a progress bar on stderr if the work is slow.
@@ -65,7 +66,7 @@ def explain(
     reader = Reader(model.unembedding, model.sources, convention)
     rules = resolve_store(model, store, progress)
 
-    ids = given.ids.tolist() + _continuation(model, given.ids, generate, chat, progress)
+    ids = given.ids.tolist() + _continuation(model, given.ids, generate, given.is_chat, progress)
     text = ExplainedText(ids[given.added :], prompt_length=len(given.ids) - given.added, bos_length=given.added)
     contexts = Contexts.of([np.array(ids)], [given.added])
 

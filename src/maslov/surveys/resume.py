@@ -1,17 +1,22 @@
 """Whether a folder that exists holds the survey that was asked for, so that the survey can go on in it."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
+from maslov.core import defaults
 from maslov.core.atomic_files import is_vacant
 from maslov.core.errors import InputError, argument
+from maslov.model.model import Model
 from maslov.surveys.corpus_folder import tokenise_files
 from maslov.surveys.folder import DECISIONS_FOLDER, RUN_FILE, SurveyFolder
 from maslov.surveys.inputs import SurveyInputs
-from maslov.surveys.run_file import RunFile
+from maslov.surveys.run_file import RunFile, SurveyedModel
 from maslov.text.corpus_reader import CorpusReader
 from maslov.text.files.text_files import DEFAULT_FIELD
 from maslov.text.files.version_1 import as_version_1_read
+
+log = logging.getLogger("maslov")
 
 
 def existing_folder(path: Path) -> SurveyFolder | None:
@@ -28,8 +33,13 @@ def as_begun(folder: SurveyFolder, inputs: SurveyInputs) -> SurveyInputs:
     """The inputs as the release that began this survey understood them, so that it goes on with its own rows."""
     if folder.run_file.format_version > 1:
         return inputs
-    whole_passages = replace(inputs.options, passages=None)
-    return replace(inputs, files=as_version_1_read(inputs.files), options=whole_passages)
+
+    # Version 1 had neither `passages` nor `read_as`. Where one was chosen it stands, and may then be a difference.
+    if inputs.options.passages in (1, defaults.SURVEY_PASSAGES):
+        inputs = replace(inputs, options=replace(inputs.options, passages=None))
+    if inputs.files.read_as is None:
+        inputs = replace(inputs, files=as_version_1_read(inputs.files))
+    return inputs
 
 
 def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool) -> None:
@@ -40,6 +50,8 @@ def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool
             f"{folder.path} holds a survey with {difference}; "
             f"restore that to go on, or choose another {argument('out')}"
         )
+    if folder.run_file.format_version == 1:
+        log.info("An earlier release began this survey, so its files are read and sampled as they were then.")
 
 
 def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> str | None:
@@ -48,7 +60,7 @@ def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> s
     if saved_engine != inputs.model.engine:
         return f"another engine ({argument('engine', saved_engine)})"
     if saved.model["fingerprint"] != inputs.model.fingerprint:
-        return f"another model, or other weights ({saved.model['name']})"
+        return _other_model(saved.model, inputs.model)
 
     tokenizer = inputs.model.tokenizer
     if saved.tokenizer_fingerprint != tokenizer.fingerprint or saved.bos != tokenizer.bos:
@@ -61,7 +73,9 @@ def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> s
         return f"another store ({store_name})"
 
     given_options = inputs.options.to_json()
-    for name, saved_value in saved.options.to_json().items():
+    saved_options = saved.options.to_json()
+    for name in ("replies", *saved_options):  # that one comes first, since it changes the default chunk
+        saved_value = saved_options[name]
         given_value = given_options[name]
         if saved_value != given_value:
             return f"another option: {argument(name)} was {_in_words(saved_value)}, not {_in_words(given_value)}"
@@ -75,6 +89,14 @@ def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> s
     if (inputs.files.field or DEFAULT_FIELD) == saved.text.field:
         return "other text"
     return f"other text ({argument('field', saved.text.field)})"
+
+
+def _other_model(saved: SurveyedModel, given: Model) -> str:
+    """A branch on the hub may have moved since the survey began."""
+    commit = saved["commit"]
+    if saved["name"] == given.name and commit not in (None, given.provenance.commit):
+        return f"another commit of {given.name} ({argument('revision', commit)})"
+    return f"another model, or other weights ({saved['name']})"
 
 
 def _in_words(value: object) -> str:

@@ -17,6 +17,7 @@ class SurveyedModel(TypedDict):
     """The part of `Model.describe()` that is read back. The file holds all of it."""
 
     name: str
+    commit: str | None
     fingerprint: str
     layers: Count
     heads: Count

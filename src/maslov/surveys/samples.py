@@ -4,6 +4,7 @@ import numpy as np
 
 from maslov.core import defaults
 from maslov.core.drafts import ScratchFolder
+from maslov.core.errors import InputError, argument
 from maslov.model.model import Model
 from maslov.surveys.corpus_folder import CORPUS, read_corpus, tokenise_files
 from maslov.surveys.options import SurveyOptions
@@ -26,8 +27,12 @@ def sampled_chunks(
     positions: int,
     progress: bool,
     passages: int = defaults.STUDY_PASSAGES,
+    fewest: int = 0,
 ) -> list[Batch]:
-    """About `sample` decisions, chosen as a survey would choose them, in batches of at most `positions` tokens."""
+    """About `sample` decisions, chosen as a survey would choose them, in batches of at most `positions` tokens.
+
+    A sample with fewer than `fewest` decisions is refused.
+    """
     tokenizer = model.tokenizer
     room = model.spec.context - len(tokenizer.bos)
     if chunk is None:
@@ -42,11 +47,17 @@ def sampled_chunks(
         reader = CorpusReader(tokenizer, files)
         with CORPUS.write(scratch) as flat:
             text_counts = tokenise_files(reader, options, flat, progress)
-        reader.report(text_counts["documents"], text_counts["tokens"])
         corpus = read_corpus(scratch)
 
         # No shard is written, so one may as well hold the whole sample.
         plan = ShardPlan(corpus, tokenizer.bos, options, shard_size=sample + chunk)
+        if plan.decisions < fewest:
+            raise InputError(
+                f"this study needs {fewest} decisions, not {plan.decisions}; "
+                f"give more text or a larger {argument('sample')}"
+            )
+        reader.report(text_counts["documents"], text_counts["tokens"])
+
         batches: list[Batch] = []
         for shard in range(plan.shards):
             batches.extend(plan.batches(shard, positions))

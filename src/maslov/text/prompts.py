@@ -28,17 +28,18 @@ class Prompt:
 
     ids: np.ndarray  # [tokens], all that the model sees
     added: int  # leading special tokens, which have no position and make no decision
+    is_chat: bool = False  # whether a chat template wrote them
 
 
 def read_prompt(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: bool = False) -> Prompt:
     """The prompt of a decision that is to be studied, with a warning if it may not be the one that the user meant."""
     ids = prompt_ids(tokenizer, prompt, context, chat)
     if not isinstance(prompt, str):
-        return Prompt(ids, added=0)
+        return Prompt(ids, added=0, is_chat=_as_conversation(prompt) is not None)
 
     _warn_of_json(prompt)
     if chat:
-        return Prompt(ids, added=0)  # the template writes its own special tokens
+        return Prompt(ids, added=0, is_chat=True)  # the template writes its own special tokens
     _warn_of_added_end(tokenizer, ids)
     return Prompt(ids, added=len(tokenizer.bos))
 
@@ -74,12 +75,14 @@ def prompt_ids(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: boo
 
 
 def _as_conversation(prompt: object) -> Conversation | None:
+    if isinstance(prompt, Conversation):
+        return prompt
     if isinstance(prompt, Mapping):  # a row of a data set, or one message
         messages = prompt.get("messages") or [prompt]
         return Conversation.of(messages, prompt.get("tools"))
     if isinstance(prompt, list | tuple) and any(isinstance(item, Mapping) for item in prompt):
         return Conversation.of(prompt)
-    if not isinstance(prompt, Conversation) and not hasattr(prompt, "__len__"):
+    if not hasattr(prompt, "__len__"):
         raise InputError(f"the prompt cannot be {prompt!r:.60}; give text, a list of messages, or ids")
     return None
 

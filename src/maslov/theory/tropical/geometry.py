@@ -8,7 +8,7 @@ import numpy as np
 from maslov.algebra import RankBounds, Spectrum, rank_bounds
 from maslov.algebra.ranks import centred_moments
 from maslov.core import defaults
-from maslov.core.errors import InputError, argument, require_at_least, require_seconds, require_within
+from maslov.core.errors import argument, require_at_least, require_seconds, require_within
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.intervals import Estimate
 from maslov.core.progress import progress_bar
@@ -21,7 +21,6 @@ from maslov.retrieval.routes import DEFAULT_CAPS, ROUTES, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.retrieval.store import StoreInfo
 from maslov.surveys.samples import held_out, sampled_chunks
-from maslov.text.batch import Batch
 from maslov.text.files import Files, as_text_files
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.tropical.complexity import (
@@ -176,8 +175,8 @@ def geometry(
     if files is not None:
         positions = positions_at_once(spec, model.device)
         text_files = as_text_files(files, field, encoding)
-        batches = sampled_chunks(model, text_files, sample, chunk, seed, positions, progress)
-        count = _checked_decision_count(batches)
+        batches = sampled_chunks(model, text_files, sample, chunk, seed, positions, progress, fewest=min(RANK_ROWS))
+        count = sum(len(batch.contexts) for batch in batches)
         rules = resolve_store(model, store, progress)
         with progress_bar("Reading", count, "decisions", progress) as bar:
             decisions = read_sample(model, reader, batches, rules, caps, per_route, seed, bar.update)
@@ -219,15 +218,6 @@ def geometry(
         walls=comparison.by_route,
         correlations=comparison.correlations,
     )
-
-
-def _checked_decision_count(batches: list[Batch]) -> int:
-    count = sum(len(batch.contexts) for batch in batches)
-    if count < min(RANK_ROWS):
-        raise InputError(
-            f"a rank needs {min(RANK_ROWS)} decisions, not {count}; give more text or a larger {argument('sample')}"
-        )
-    return count
 
 
 def _typical_neighbourhood(model: Model, decisions: GeometrySample) -> Neighbourhood:
