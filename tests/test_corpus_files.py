@@ -143,6 +143,8 @@ def test_tables_as_spreadsheets_save_them(model, write, separator, above, header
     [
         ("sep=:\nid:text\n1:a, b\n", {}, ["a, b"]),
         ("text\nthe cat, the dog\nthe end; so\n", {}, ["the cat, the dog", "the end; so"]),
+        ('id, text\n1, the cat\n2, "a, b"\n', {}, ["the cat", "a, b"]),
+        ("id,text\n1, the cat\n", {}, [" the cat"]),
         ("Text\nid,text\n1,a\n", {}, ["a"]),
         ("kind,body\ntext,a\n", {"field": "body"}, ["a"]),
         ('id\ttext\n1\t"So," she said\n2\t"a"\n', {"read_as": "unquoted-tsv"}, ['"So," she said', '"a"']),

@@ -27,7 +27,7 @@ def render_chat(tokenizer: Tokenizer, chat: str | Conversation) -> str:
     That text ends with the opening of the assistant's turn or, if the last message is the assistant's, with its words.
     """
     if isinstance(chat, str):
-        _require_template(tokenizer, remedy=f"leave out {argument('chat', True)}")
+        _require_template(tokenizer, "the prompt", remedy=f"leave out {argument('chat', True)}")
         chat = Conversation.of_user(chat)
     if chat.ends_with_reply:
         return _render_up_to_last_word(tokenizer, chat)
@@ -43,7 +43,7 @@ def render_conversations(
     With `opens_reply`, an assistant's turn is begun at the end. With `marked`, the marks enclose whatever the template
     itself tags as generated.
     """
-    _require_template(tokenizer, remedy="choose a chat model, or give plain text")
+    _require_template(tokenizer, conversations[0].place, remedy="choose a chat model, or give plain text")
     texts = []
     for template, group in groupby(conversations, key=lambda conversation: template_for(tokenizer, conversation)):
         alike = list(group)
@@ -65,9 +65,9 @@ def template_for(tokenizer: Tokenizer, conversation: Conversation) -> str:
     return settings["chat_template"]
 
 
-def _require_template(tokenizer: Tokenizer, remedy: str) -> None:
+def _require_template(tokenizer: Tokenizer, place: str, remedy: str) -> None:
     if not tokenizer.settings.get("chat_template"):
-        raise InputError(f"this model has no chat template to write a conversation with; {remedy}")
+        raise InputError(f"this model has no chat template to write {place} with; {remedy}")
 
 
 def _render_up_to_last_word(tokenizer: Tokenizer, conversation: Conversation) -> str:

@@ -40,9 +40,15 @@ LIST_CELL = re.compile(r"""\[\s*(\d+[\s,]+\d[\d\s,.]*\]$|\{\s*["'](role|from|con
 
 
 @dataclass(frozen=True)
-class Header:
+class Dialect:
     separator: str
     is_quoted: bool  # whether a cell may stand in quotes
+    is_spaced: bool = False  # whether a space follows each separator, as in "id, text"
+
+
+@dataclass(frozen=True)
+class Header:
+    dialect: Dialect
     rows_above: int  # that are not blank
     names: list[str]  # without the empty cells at its end
     column: str  # the name of the wanted one
@@ -55,7 +61,7 @@ def read_table(text: TextStream, field: str | None, form: str) -> Iterator[RawDo
             raise _no_header(text, field, form)
         return
 
-    rows = _filled_rows(text.lines(), header.separator, header.is_quoted, text.name)
+    rows = _filled_rows(text.lines(), header.dialect, text.name)
     is_list_column = header.column.strip().casefold() in DEFAULT_FIELDS[1:]
     for number, (line, cells) in enumerate(islice(rows, header.rows_above + 1, None)):
         if _repeats(header, cells):
@@ -78,9 +84,13 @@ def find_header(text: TextStream, field: str | None, form: str) -> Header | None
         rows = _first_rows(text, separator, is_quoted)
         for index, cells in enumerate(rows):
             names = _without_empty_end(cells)
+            is_spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+            if is_spaced:
+                names = [name.lstrip(" ") for name in names]
             column = _wanted_column(names, field)
             if column is not None and _may_be_header(rows, index, separator):
-                headers.append(Header(separator, is_quoted, rows_above=index, names=names, column=column))
+                dialect = Dialect(separator, is_quoted, is_spaced)
+                headers.append(Header(dialect, rows_above=index, names=names, column=column))
                 break
     if not headers:
         return None
@@ -147,17 +157,24 @@ def _may_be_header(rows: list[list[str]], index: int, separator: str) -> bool:
 def _first_rows(text: TextStream, separator: str, is_quoted: bool) -> list[list[str]]:
     rows = []
     with suppress(InputError):  # the separator may be the wrong one, and the head may end inside a row
-        for _, cells in islice(_filled_rows(io.StringIO(text.head), separator, is_quoted, "", False), FIRST_ROWS):
+        all_rows = _filled_rows(io.StringIO(text.head), Dialect(separator, is_quoted), text.name, strict=False)
+        for _, cells in islice(all_rows, FIRST_ROWS):
             rows.append(cells)
     return rows
 
 
 def _filled_rows(
-    lines: Iterable[str], separator: str, is_quoted: bool, name: str, strict: bool = True
+    lines: Iterable[str], dialect: Dialect, name: str, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the line on which it begins."""
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))  # one cell may be a whole book
-    reader = csv.reader(lines, delimiter=separator, quotechar='"' if is_quoted else None, strict=strict)
+    reader = csv.reader(
+        lines,
+        delimiter=dialect.separator,
+        quotechar='"' if dialect.is_quoted else None,
+        skipinitialspace=dialect.is_spaced,
+        strict=strict,
+    )
     line = 1
     try:
         for cells in reader:
@@ -166,7 +183,7 @@ def _filled_rows(
             line = reader.line_num + 1
     except csv.Error as error:
         remedy = "mend the row, or fetch the file again if it is cut off"
-        if separator in ("\t", NO_SEPARATOR):
+        if dialect.separator in ("\t", NO_SEPARATOR):
             remedy = f"mend the row, or give {argument('read_as', 'unquoted-tsv')} if its quotes are part of the text"
         raise InputError(f"{name} line {line} has a quote that does not close its cell ({error}); {remedy}") from error
 
