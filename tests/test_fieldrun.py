@@ -20,6 +20,8 @@ def test_bundles(architecture, dtype, tolerance, tmp_path):
     live = write_bundle(tmp_path / "m.v1", architecture, dtype)
     for name in ("m.v1", "m.v1.fieldrun.json"):
         np.testing.assert_allclose(maslov.load(tmp_path / name).logits(IDS), tiny.logits(live, IDS), atol=tolerance)
+    with pytest.raises(maslov.InputError, match="only as float32"):
+        maslov.load(tmp_path / "m.v1", weights="stored")
 
 
 @pytest.mark.parametrize(

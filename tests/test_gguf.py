@@ -78,7 +78,9 @@ def test_any_rows_of_any_type_are_unpacked(tensor_type, wide_file, tmp_path, mon
     whole = weight.unpack()
     np.testing.assert_array_equal(whole[32:48], by_head_pair_and_side.swapaxes(1, 2).reshape(16, 256))
     which = np.array([47, 3, 33, 63, 33, 40])
-    np.testing.assert_array_equal(weight.rows(which), whole[which])
+    np.testing.assert_array_equal(weight[which], whole[which])
+    for inputs in (slice(40, 100), np.array([255, 3, 70, 71, 3])):
+        np.testing.assert_array_equal(weight.widen(slice(30, 50), inputs), whole[30:50, inputs])
 
 
 def test_the_writer_takes_a_type_for_each_tensor(wide_model, tmp_path):

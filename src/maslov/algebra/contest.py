@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from maslov.core.errors import InputError
+from maslov.core.lazy_rows import Rows, as_rows
 
 LARGEST_TABLE = 1 << 25  # entries; past this a table is never built
 PIECE = 1 << 21  # entries worked on at once
@@ -79,7 +80,7 @@ class Contest(ABC):
             array([inf,  1.,  1.])
         """
         vectors = np.asarray(sources, np.float64)
-        rows = np.asarray(directions)  # widened piece by piece, since an unembedding is large
+        rows = as_rows(directions)  # widened piece by piece, since an unembedding is large
         if len(vectors) * len(rows) > LARGEST_TABLE:
             return _VectorContest(vectors, rows, token)
         table = np.empty((len(rows), len(vectors)))  # [tokens, sources]
@@ -210,7 +211,7 @@ class _TableContest(Contest):
 class _VectorContest(Contest):
     """A contest that holds the two factors of a table that is too large to build."""
 
-    def __init__(self, vectors: np.ndarray, directions: np.ndarray, token: int) -> None:
+    def __init__(self, vectors: np.ndarray, directions: Rows, token: int) -> None:
         super().__init__(sources=len(vectors), tokens=len(directions), token=token)
         self._vectors = vectors  # [sources, width]
         self._directions = directions  # [tokens, width], in the caller's precision

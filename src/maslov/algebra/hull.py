@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from maslov.algebra.contest import pieces
 from maslov.algebra.ranks import centred_moments
+from maslov.core.lazy_rows import Rows, as_rows
 
 BLOCK = 1024  # rows tried as their own witness at once
 FIRST_VIOLATORS = 16  # rivals that a doubtful row takes on at first; after that their number doubles
@@ -53,7 +54,7 @@ class _Whitening:
     matrix: np.ndarray  # [width, rank]
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "_Whitening":
+    def of(cls, rows: Rows) -> "_Whitening":
         mean, moments = centred_moments(rows)
         variances, axes = np.linalg.eigh(moments / len(rows))  # ascending
         spanned = variances > FLAT * variances[-1]
@@ -81,7 +82,7 @@ def hull_vertices(
         >>> hull.vertices, hull.inside
         (3, [3])
     """
-    rows = np.asarray(points)
+    rows = as_rows(points)
     whitening = _Whitening.of(rows)
     doubtful = _not_own_witness(rows, whitening, advance)
     deadline = time.monotonic() + time_limit
@@ -95,7 +96,7 @@ def hull_vertices(
     )
 
 
-def _not_own_witness(rows: np.ndarray, whitening: _Whitening, advance: Callable[[int], object]) -> list[int]:
+def _not_own_witness(rows: Rows, whitening: _Whitening, advance: Callable[[int], object]) -> list[int]:
     """The rows that another beats, or nearly ties, at their own whitened direction.
 
     Only a row at least as long can do that, so sorting the rows by length halves the products.
@@ -127,7 +128,7 @@ class _WitnessSearch:
     which is then inside, or the direction from that point to the row is the next to try.
     """
 
-    def __init__(self, rows: np.ndarray, whitening: _Whitening, doubtful: list[int]) -> None:
+    def __init__(self, rows: Rows, whitening: _Whitening, doubtful: list[int]) -> None:
         self.inside: list[int] = []
         self._rows = rows  # [rows, width]
         self._whitening = whitening

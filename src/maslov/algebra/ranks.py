@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from maslov.algebra.contest import pieces
 from maslov.core.errors import InputError
+from maslov.core.lazy_rows import Rows
 
 NEGLIGIBLE = 1e-11  # a squared singular value of this share of the largest, or less, is rounding
 
@@ -90,7 +91,7 @@ class RankBounds:
     linear_rank: int
 
 
-def centred_moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def centred_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     """Compute the mean of some rows and their second moments about it, in float64 and piece by piece.
 
     Args:
@@ -107,7 +108,8 @@ def centred_moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     refusal = "the rows must be a matrix of finite numbers; check them for NaN"
     if rows.ndim != 2 or not rows.size:
         raise InputError(refusal)
-    mean = rows.mean(axis=0, dtype=np.float64)
+    sums = [rows[part].sum(axis=0, dtype=np.float64) for part in pieces(*rows.shape)]
+    mean = np.sum(sums, axis=0) / len(rows)
     if not np.isfinite(mean).all():
         raise InputError(refusal)
     moments = np.zeros((len(mean), len(mean)))

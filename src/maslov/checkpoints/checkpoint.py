@@ -128,11 +128,12 @@ class Checkpoint:
         """The tokenizer, for an embedding of so many rows."""
         return read_tokenizer(self.folder, self.config(), rows)
 
-    def tensors(self) -> Tensors:
+    def tensors(self, as_stored: bool = False) -> Tensors:
         """The weights, under their saved names."""
         tensors: Tensors = {}
         for file in self.weight_files():
-            tensors.update(read_safetensors(file) if file.suffix == ".safetensors" else read_pickled(file))
+            read = read_safetensors if file.suffix == ".safetensors" else read_pickled
+            tensors.update(read(file, as_stored))
         return tensors
 
     def weight_files(self) -> list[Path]:

@@ -20,10 +20,12 @@ from maslov.checkpoints.checkpoint import Checkpoint
 from maslov.checkpoints.families import FAMILIES, own_classes
 from maslov.checkpoints.families.layout import end_ids, layer_count
 from maslov.checkpoints.live_model import live_config, live_tokenizer, unwrapped
-from maslov.checkpoints.memory import FLOAT32_BYTES, free_bytes
+from maslov.checkpoints.memory import Size, bytes_a_weight, keeps_stored
+from maslov.checkpoints.translate import BUFFER
 from maslov.checkpoints.weight_names import without_wrappers
 from maslov.core.backend import Backend, backend_for
 from maslov.core.errors import InputError, argument, first_line
+from maslov.model.hooked.float32 import HALF_TYPES
 from maslov.model.hooked.found_spec import score_cap_of
 from maslov.model.hooked.model import HookedModel, hooked_engine
 from maslov.model.model import Model, Provenance
@@ -57,8 +59,10 @@ def hooked_checkpoint(name: str, checkpoint: Checkpoint, backend: Backend, weigh
     with _quietly():
         # A model that cannot be built, or is too large, is refused before any weights are downloaded.
         config, model_class = _built_in(settings)
-        dtype = _type_that_fits(name, config, model_class, weights)
-        root = _with_weights(name, config, model_class, _state_dict(checkpoint), dtype)
+        as_stored = keeps_stored(name, weights, _size(config, model_class, settings), backend.device)
+        state = _state_dict(checkpoint)
+        dtype = _stored_type(name, state) if as_stored else torch.float32
+        root = _with_weights(name, config, model_class, state, dtype)
         if backend.device != "cpu":
             root = _moved(root, backend.device)
         engine = hooked_engine(name, root, backend, end_ids(settings))
@@ -72,12 +76,16 @@ def hooked_checkpoint(name: str, checkpoint: Checkpoint, backend: Backend, weigh
     return HookedModel(engine, root, _tokenizer(checkpoint, config, engine.spec.vocabulary), provenance)
 
 
-def hooked_live(name: str, live_model: Any, its_tokenizer: Any, backend: Backend) -> Model:
+def hooked_live(name: str, live_model: Any, its_tokenizer: Any, backend: Backend, weights: str = "auto") -> Model:
     """The model stays where it is, and maslov computes there too."""
     root = unwrapped(live_model)
     devices = [weight.device for weight in root.parameters()]
     if any(device.type == "meta" for device in devices):
         raise InputError(f"some weights of {name} are not in memory; load the model whole, with no offloading")
+    if weights == "float32" and any(weight.dtype in HALF_TYPES for weight in root.parameters()):
+        raise InputError(
+            f"the live model is in half precision, and is never copied; call its float(), or omit {argument('weights')}"
+        )
     device = str(devices[-1])
     if backend.device == "cpu":  # the default, so it may not have been asked for
         backend = backend_for(device.removesuffix(":0") if device.startswith("mps") else device)
@@ -146,21 +154,27 @@ def _heeded(settings: dict[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(settings), object_hook=heed)
 
 
-def _type_that_fits(name: str, config: Any, model_class: Any, weights: str) -> Any:
-    """The type to keep the weights in. Arithmetic is float32 either way."""
+def _size(config: Any, model_class: Any, settings: dict[str, Any]) -> Size:
     with _blaming_the_config(), torch.device("meta"):
         parameters = model_class._from_config(config).num_parameters()
-    free = free_bytes()
-    is_half = config.dtype in (torch.float16, torch.bfloat16)
-    keeps_stored = is_half and (weights == "stored" or (weights == "auto" and FLOAT32_BYTES * parameters > free))
-    dtype = config.dtype if keeps_stored else torch.float32
-    needed = dtype.itemsize * parameters
-    if needed > free:
-        raise InputError(
-            f"{name} needs {needed / 1e9:,.1f} GB of memory for its weights, and {free / 1e9:,.1f} GB is free; "
-            "use a smaller model or a larger machine"
-        )
-    return dtype
+    # transformers copies the weights that it rearranges, so they cannot be counted on to stay in their file.
+    return Size(parameters, stored_bytes=parameters * bytes_a_weight(settings), can_be_mapped=False)
+
+
+def _stored_type(name: str, state: dict[str, Any]) -> Any:
+    """That of the largest tensor, since a config may name the wrong one. transformers casts all weights to it."""
+    floats = {key: tensor for key, tensor in state.items() if tensor.is_floating_point()}
+    largest = max(floats.values(), key=torch.numel, default=None)
+    if largest is None or largest.dtype not in HALF_TYPES:
+        return torch.float32
+    for key, tensor in floats.items():
+        is_rounded = tensor.dtype != largest.dtype and not torch.equal(tensor.to(largest.dtype).to(tensor), tensor)
+        if is_rounded and not BUFFER.search(key):
+            raise InputError(
+                f"{name} stores {key} more finely than its other weights, and transformers holds all in one type; "
+                f"use {argument('weights', 'float32')}"
+            )
+    return largest.dtype
 
 
 def _state_dict(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from maslov.checkpoints.engines import native_layout, require_engine, require_na
 from maslov.checkpoints.fieldrun_layout import fieldrun_layout
 from maslov.checkpoints.gguf.names import names_gguf
 from maslov.checkpoints.live_model import live_config, live_tokenizer
-from maslov.checkpoints.memory import require_room
+from maslov.checkpoints.memory import Size, bytes_a_weight, keeps_stored, parameters_of, require_float32_room
 from maslov.checkpoints.tensors import torch_tensors
 from maslov.checkpoints.translate import original_names, translate
 from maslov.core import defaults
 from maslov.core.backend import Backend, backend_for
-from maslov.core.errors import InputError, argument
+from maslov.core.errors import InputError, argument, require_choice
 from maslov.core.flat_folder import BLOB, MANIFEST
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
@@ -31,6 +31,7 @@ class LoadOptions(TypedDict, total=False):
     """The further keywords of `load`, which functions that take a model's name pass on to it."""
 
     engine: str
+    weights: str
 
 
 @warns_of_idle("load")
@@ -41,8 +42,9 @@ def load(
     revision: str | None = None,
     device: str = "cpu",
     engine: str = "auto",
+    weights: str = "auto",
 ) -> Model:
-    """Load a language model, with its weights as float32.
+    """Load a language model. Its arithmetic is float32, however its weights are held.
 
     Args:
         model: A Hugging Face hub id, a checkpoint folder, a bundle of maslov's or of fieldrun's, or a live
@@ -53,6 +55,8 @@ def load(
         device: Where to compute. "cpu" uses NumPy; "cuda", "cuda:N", "mps" and "torch-cpu" use PyTorch.
         engine: What runs the model. "native" is maslov's own kernel, and "transformers" is that library under hooks.
             "auto" takes the kernel where it has the model's family and all its settings.
+        weights: How the weights are held. "float32" widens them all now. "stored" leaves them mapped from their file
+            in their own type, and widens a piece at a time. "auto" takes float32 where that fits in memory.
 
     Returns:
         The model, ready for `explain`, `survey` and the rest.
@@ -61,9 +65,10 @@ def load(
         >>> model = maslov.load("EleutherAI/pythia-70m", revision="step3000")
     """
     require_engine(engine)
+    require_choice("weights", weights, defaults.WEIGHTS)
     backend = backend_for(device)
     if not isinstance(model, str | os.PathLike):
-        return _load_live(model, tokenizer, backend, engine)
+        return _load_live(model, tokenizer, backend, engine, weights)
     if tokenizer is not None:
         raise InputError("a named model brings its own tokenizer; pass one only with a live model")
 
@@ -71,18 +76,18 @@ def load(
     _check_name(name, revision)
     if _is_bundle(name):
         require_native_allowed(name, "a bundle", engine)
-        bundle = read_bundle(name)
+        bundle = read_bundle(name)  # it is stored as float32 and mapped, which answers every choice of `weights`
         return Model(bundle.spec, bundle.arrays, bundle.tokenizer, bundle.provenance, backend)
     if names_gguf(name):
         from maslov.checkpoints.gguf.reader import load_gguf
 
         require_native_allowed(name, "a GGUF file", engine)
-        return load_gguf(name, revision, backend)
+        return load_gguf(name, revision, backend, weights)
     fieldrun_stem = stem_of(name)
     if fieldrun_stem:
         require_native_allowed(name, "a bundle", engine)
-        return _load_fieldrun_bundle(name, fieldrun_stem, backend)
-    return _load_checkpoint(name, revision, backend, engine)
+        return _load_fieldrun_bundle(name, fieldrun_stem, backend, weights)
+    return _load_checkpoint(name, revision, backend, engine, weights)
 
 
 def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = None) -> Tokenizer:
@@ -136,17 +141,19 @@ def _is_bundle(name: str) -> bool:
     return (folder / MANIFEST).exists() or (folder / BLOB).exists()
 
 
-def _load_checkpoint(name: str, revision: str | None, backend: Backend, engine: str) -> Model:
+def _load_checkpoint(name: str, revision: str | None, backend: Backend, engine: str, weights: str) -> Model:
     checkpoint = Checkpoint.find(name, revision)
     # A model that is not supported, or is too large, is refused before any weights are downloaded.
     layout = native_layout(checkpoint.config(), engine)
     if layout is None:
         from maslov.checkpoints.for_transformers import hooked_checkpoint
 
-        return hooked_checkpoint(name, checkpoint, backend)
-    require_room(name, layout.spec, layout.tied)
+        return hooked_checkpoint(name, checkpoint, backend, weights)
+    parameters = parameters_of(layout.spec, layout.tied)
+    size = Size(parameters, stored_bytes=parameters * bytes_a_weight(checkpoint.config()))
+    as_stored = keeps_stored(name, weights, size, backend.device)
     tokenizer = checkpoint.tokenizer(layout.spec.vocabulary)
-    tensors = checkpoint.tensors()
+    tensors = checkpoint.tensors(as_stored)
     provenance = Provenance(
         name=name,
         location=checkpoint.location,
@@ -154,27 +161,35 @@ def _load_checkpoint(name: str, revision: str | None, backend: Backend, engine: 
         commit=checkpoint.commit,
         weight_names=original_names(layout, tensors),
     )
-    return Model(layout.spec, translate(layout, tensors), tokenizer, provenance, backend)
+    return Model(layout.spec, translate(layout, tensors, as_stored), tokenizer, provenance, backend)
 
 
-def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend, engine: str) -> Model:
+def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend, engine: str, weights: str) -> Model:
     layout = native_layout(live_config(live_model), engine)
     name = getattr(live_model, "name_or_path", "") or type(live_model).__name__
     if layout is None:
         from maslov.checkpoints.for_transformers import hooked_live
 
-        return hooked_live(name, live_model, its_tokenizer, backend)
-    require_room(name, layout.spec, layout.tied)
+        return hooked_live(name, live_model, its_tokenizer, backend, weights)
+    stored_bytes = sum(weight.nbytes for weight in live_model.parameters())
+    size = Size(parameters_of(layout.spec, layout.tied), stored_bytes, can_be_mapped=False)
+    as_stored = keeps_stored(name, weights, size, backend.device)
     tokenizer = live_tokenizer(its_tokenizer, layout.spec.vocabulary)
-    tensors = torch_tensors(live_model.state_dict())
+    tensors = torch_tensors(live_model.state_dict(), as_stored)
     provenance = Provenance(name=name, weight_names=original_names(layout, tensors))
-    return Model(layout.spec, translate(layout, tensors), tokenizer, provenance, backend)
+    return Model(layout.spec, translate(layout, tensors, as_stored), tokenizer, provenance, backend)
 
 
-def _load_fieldrun_bundle(name: str, stem: str, backend: Backend) -> Model:
+def _load_fieldrun_bundle(name: str, stem: str, backend: Backend, weights: str) -> Model:
+    if weights == "stored":
+        raise InputError(
+            f"{name} is a fieldrun bundle, which is read only as float32; leave out {argument('weights')}, "
+            "or use the checkpoint that it was made from"
+        )
     bundle = read_fieldrun_bundle(stem)
     layout = fieldrun_layout(bundle)
-    require_room(name, layout.spec, layout.tied)
+    parameters = parameters_of(layout.spec, layout.tied)
+    require_float32_room(name, parameters, backend.device)
     provenance = Provenance(
         name=name,
         location=str(Path(stem).absolute()),

@@ -11,10 +11,14 @@ from contextlib import suppress
 import numpy as np
 
 from maslov.checkpoints.families.layout import Arrange, Layout, Origin
+from maslov.checkpoints.stacked_rows import StackedRows
 from maslov.checkpoints.tensors import Tensors
 from maslov.checkpoints.weight_names import saved_names_by_bare_name
 from maslov.core.errors import InputError
+from maslov.core.halves import is_finite
+from maslov.core.lazy_rows import pieces_of
 from maslov.model.spec import Spec
+from maslov.model.stored import Weight
 from maslov.model.weights import weight_shapes
 
 # Masks and tables that old checkpoints saved. The leading dot spares `c_attn.bias`, which is a real weight.
@@ -34,34 +38,48 @@ def original_names(layout: Layout, tensors: Tensors) -> dict[str, list[str]]:
     }
 
 
-def translate(layout: Layout, tensors: Tensors) -> dict[str, np.ndarray]:
-    """Read all of maslov's weights, by name. A checkpoint with any weight too few or too many is refused."""
+def translate(layout: Layout, tensors: Tensors, as_stored: bool = False) -> dict[str, Weight]:
+    """Read all of maslov's weights, by name. A checkpoint with any weight too few or too many is refused.
+
+    With `as_stored`, the matrices are views of the tensors, in any type. Vectors are small, and always float32.
+    """
     _refuse_adapters(tensors)
     saved_names = saved_names_by_bare_name(layout, tensors)
     origins = _origins_with_head(layout, saved_names)
     _check_names(origins, saved_names)
     shapes = weight_shapes(layout.spec)
 
-    def read(weight: str) -> np.ndarray:
+    def read(weight: str) -> Weight:
         origin = origins[weight]
         part_shapes = _part_shapes(layout.spec, weight, shapes[weight], len(origin.names))
-        parts = []
+        runs = []
         for bare_name, shape in zip(origin.names, part_shapes):
-            parts.append(_read_part(tensors, saved_names[bare_name], origin.arrange, shape))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)  # concatenating would copy a lone part
+            runs += _read_part(tensors, saved_names[bare_name], origin.arrange, shape)
+        return StackedRows(runs) if as_stored and len(shapes[weight]) == 2 else _joined(runs)
 
     # The two largest come first, so that their copies are gone before memory fills.
     arrays = {"embed": read("embed")}
     if "unembed" in origins:
         arrays["unembed"] = read("unembed")
         # A tied model needs no second copy. But a saved head that differs is kept, as it is by transformers.
-        if layout.tied and np.array_equal(arrays["unembed"], arrays["embed"]):
+        if layout.tied and _are_equal(arrays["unembed"], arrays["embed"]):
             del arrays["unembed"]
 
     others = [weight for weight in origins if weight not in ("embed", "unembed")]
     with ThreadPoolExecutor(READER_THREADS) as pool:
         arrays.update(zip(others, pool.map(read, others)))
     return arrays
+
+
+def _joined(runs: list[np.ndarray]) -> np.ndarray:
+    """A lone run is not copied, unless it is a part of a larger tensor, all of which it would keep in memory."""
+    tensor = runs[0].base
+    is_a_part = isinstance(tensor, np.ndarray) and tensor.nbytes > runs[0].nbytes
+    return runs[0] if len(runs) == 1 and not is_a_part else np.concatenate(runs)
+
+
+def _are_equal(first: Weight, second: Weight) -> bool:
+    return all(map(np.array_equal, pieces_of(first), pieces_of(second)))
 
 
 def _refuse_adapters(tensors: Tensors) -> None:
@@ -122,13 +140,16 @@ def _part_shapes(spec: Spec, weight: str, shape: tuple[int, ...], count: int) ->
     return [(part_rows, *shape[1:]) for part_rows in rows]
 
 
-def _read_part(tensors: Tensors, name: str, arrange: Arrange, shape: tuple[int, ...]) -> np.ndarray:
-    """One tensor, arranged, which must then have this `shape`."""
+def _read_part(tensors: Tensors, name: str, arrange: Arrange, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """One tensor, arranged as runs of rows, which together must have this `shape`."""
     saved = _read_finite(tensors, name)
-    with suppress(IndexError, ValueError):  # a tensor of the wrong shape may not even be arranged
+    if len(shape) == 1:
+        saved = saved.astype(np.float32)
+    with suppress(IndexError, TypeError, ValueError):  # a tensor of the wrong shape may not even be arranged
         arranged = arrange(saved)
-        if arranged.shape == shape:
-            return arranged
+        runs = arranged if isinstance(arranged, list) else [arranged]
+        if (sum(map(len, runs)), *runs[0].shape[1:]) == shape:
+            return runs
     implied = shape if arrange is np.asarray else "another"
     raise InputError(
         f"the weight {name} has the shape {saved.shape}, but the config implies {implied}; "
@@ -138,8 +159,6 @@ def _read_part(tensors: Tensors, name: str, arrange: Arrange, shape: tuple[int, 
 
 def _read_finite(tensors: Tensors, name: str) -> np.ndarray:
     array = tensors[name]()
-    # Any NaN or infinity shows in the extremes, and finding those takes no array of the weight's size.
-    extremes = [array.min(initial=0), array.max(initial=0)]
-    if not np.isfinite(extremes).all():
+    if not is_finite(array):
         raise InputError(f"the weight {name} holds NaN or infinity; use a checkpoint from before training diverged")
     return array

@@ -63,7 +63,9 @@ def certify(
         if asks_for_new_certificate or (loading.revision and not model):
             raise InputError("a certificate names its own prompt and model; give --check alone, or with --model")
         other_model = loading.load(model) if model else None
-        verdict = maslov.check_certificate(check, other_model, time_limit=time_limit, device=loading.device)
+        verdict = maslov.check_certificate(
+            check, other_model, time_limit=time_limit, device=loading.device, weights=loading.weights
+        )
         present(verdict, show_check, as_json=as_json, convention=convention)
         if not verdict.valid:
             raise Exit(CHECK_FAILED)

@@ -24,6 +24,7 @@ class Loading:
     revision: options.Revision = None
     device: options.Device = "cpu"
     engine: options.Engine = "auto"
+    weights: options.Weights = "auto"
 
     def load(self, model: str) -> "Model":
         return maslov.load(model, **self.keywords())

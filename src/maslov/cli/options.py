@@ -62,6 +62,14 @@ Engine = Annotated[
         help="What runs the model: native, transformers, or auto for native where it has the model's family.",
     ),
 ]
+Weights = Annotated[
+    str,
+    Option(
+        metavar="FORM",
+        autocompletion=completion_from(*defaults.WEIGHTS),
+        help="How weights are held: float32, stored as the file has them, or auto for float32 if it fits.",
+    ),
+]
 Convention = Annotated[
     str,
     Option(

@@ -4,6 +4,7 @@
 SCHEMA = 1  # the version of every JSON document
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # the model when none is named
 ENGINES = ("auto", "native", "transformers")
+WEIGHTS = ("auto", "float32", "stored")  # the ways to hold a model's weights
 CONVENTIONS = ("centred", "paper")  # the ways to attribute a logit to its sources; the first is the default
 
 # Stores and surveys

@@ -18,6 +18,7 @@ import numpy as np
 from maslov.core.atomic_files import contents, is_vacant, new_folder, write_json
 from maslov.core.errors import InputError
 from maslov.core.json_files import check_format, read_object, reading_fields, typed
+from maslov.core.lazy_rows import Rows, pieces_of
 from maslov.core.version import __version__
 
 MANIFEST = "manifest.json"
@@ -59,10 +60,11 @@ class FlatWriter:
         self._entries: dict[str, ArrayEntry] = {}
         self._growing: dict[str, np.dtype[Any]] = {}
 
-    def add(self, name: str, array: np.ndarray) -> None:
+    def add(self, name: str, array: Rows) -> None:
         """Write a whole array into the blob."""
         self._start_array(name, array.dtype, array.shape)
-        self._blob.write(np.ascontiguousarray(array).data)
+        for piece in pieces_of(array):
+            self._blob.write(piece.data)
 
     def extend(self, name: str, values: Any, dtype: str) -> None:
         """Append to a one-dimensional array. It grows in a file of its own until `finish`."""

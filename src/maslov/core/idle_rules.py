@@ -77,7 +77,7 @@ EVERYWHERE = [Idle(("encoding",), "where no file is read", _without(*FILE_ARGUME
 
 RULES: dict[str, list[Idle]] = {
     "explain": [CAPS_NEED_A_STORE, JSON_HAS_ALL],
-    "store build": [Idle(("device", "engine"), "here, since counting a corpus runs no model")],
+    "store build": [Idle(("device", "engine", "weights"), "here, since counting a corpus runs no model")],
     "store capture": [
         NO_CONVENTION,
         NO_ROUTES,
@@ -138,7 +138,11 @@ RULES: dict[str, list[Idle]] = {
         Idle(("time_limit",), "where the polytope is left out", _without("polytope")),
     ],
     "reproduce": [
-        Idle(("revision", "engine"), "on models that are loaded already", lambda values: _are_loaded(values["models"])),
+        Idle(
+            ("revision", "engine", "weights"),
+            "on models that are loaded already",
+            lambda values: _are_loaded(values["models"]),
+        ),
         Idle(
             ("device",),
             "on models that are loaded already",
@@ -146,7 +150,11 @@ RULES: dict[str, list[Idle]] = {
         ),
     ],
     "convert": [
-        Idle(("revision", "engine"), "on a model that is loaded already", lambda values: _are_loaded(values["model"])),
+        Idle(
+            ("revision", "engine", "weights"),
+            "on a model that is loaded already",
+            lambda values: _are_loaded(values["model"]),
+        ),
         Idle(("device",), "here, since converting runs no model"),
     ],
     "verify": [NO_CONVENTION, NO_ROUTES],
@@ -160,5 +168,7 @@ RULES: dict[str, list[Idle]] = {
     ],
     # Functions that take what no command can give
     "load": [Idle(("revision",), "on a live model", lambda values: _are_loaded(values["model"]))],
-    "check_certificate": [Idle(("device",), "with {model}, which has its own", lambda values: values["model"])],
+    "check_certificate": [
+        Idle(("device", "weights"), "with {model}, which has its own", lambda values: values["model"])
+    ],
 }

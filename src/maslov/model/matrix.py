@@ -7,12 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array, Backend, is_accelerator, row_slices
+from maslov.core.lazy_rows import parts_of
 
 ALL = slice(None)
-
-# A matrix that is not held as float32 is used in pieces of so many weights. Smaller ones make products slower.
-WEIGHTS_IN_A_PIECE = 1 << 21
-WEIGHTS_IN_AN_ACCELERATORS_PIECE = 1 << 25
+WEIGHTS_IN_AN_ACCELERATORS_PIECE = 1 << 25  # it wants few calls
 
 Selection = Array | slice | int  # indices on the device, a run, or one index
 
@@ -66,10 +64,10 @@ class Matrix(ABC):
 
     def parts(self) -> Iterator[slice]:
         """Runs of rows that cover the matrix, each small enough to be held as float32."""
+        if not is_accelerator(self.backend.device):
+            return parts_of(self.shape)
         outputs, inputs = self.shape
-        on_accelerator = is_accelerator(self.backend.device)
-        weights = WEIGHTS_IN_AN_ACCELERATORS_PIECE if on_accelerator else WEIGHTS_IN_A_PIECE
-        return row_slices(outputs, weights // inputs)
+        return row_slices(outputs, WEIGHTS_IN_AN_ACCELERATORS_PIECE // inputs)
 
     def to_numpy(self) -> np.ndarray:
         """The whole matrix on the host, which the caller must not change: [outputs, inputs]."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +11,12 @@ import numpy as np
 
 from maslov.core.backend import Backend
 from maslov.core.errors import InputError, argument
+from maslov.core.lazy_rows import pieces_of
 from maslov.model.engine import Engine
 from maslov.model.kernel import Kernel
 from maslov.model.native_engine import NativeEngine
 from maslov.model.spec import Spec
+from maslov.model.stored import MatrixRows, StoredWeight, Weight
 from maslov.model.taps import SiteTap, Tap, require_layers, sites_of
 from maslov.model.unembedding import Unembedding
 from maslov.model.weights import Weights, check_arrays
@@ -46,7 +48,9 @@ class Model:
 
     Attributes:
         spec: Its architecture: `layers`, `heads`, `neurons`, `width`, `vocabulary`, `context` and the rest.
-        arrays: Its weights as NumPy arrays, under the names that a bundle gives them.
+        weights: How its matrices are held: "float32", or "stored" if they are widened as they are used.
+        arrays: Its weights as NumPy arrays, under the names that a bundle gives them. Where `weights` is "stored", a
+            matrix is an object that gives float32 rows when it is indexed, and all of them to `np.asarray`.
         tokenizer: Turns text into ids, and back.
         provenance: Where it came from.
         sources: Its `blocks` and `heads`, as `Source` objects.
@@ -56,11 +60,13 @@ class Model:
     """
 
     def __init__(
-        self, spec: Spec, arrays: dict[str, np.ndarray], tokenizer: Tokenizer, provenance: Provenance, backend: Backend
+        self, spec: Spec, arrays: Mapping[str, Weight], tokenizer: Tokenizer, provenance: Provenance, backend: Backend
     ) -> None:
         check_arrays(spec, arrays)
         self.spec = spec
-        self.arrays = arrays
+        self.arrays = dict(arrays)
+        is_stored = any(isinstance(array, StoredWeight) for array in arrays.values())
+        self.weights = "stored" if is_stored else "float32"
         self.tokenizer = tokenizer
         self.provenance = provenance
         self.backend = backend
@@ -68,8 +74,8 @@ class Model:
             with backend.computing():
                 weights = Weights.of(spec, arrays, backend)
         except MemoryError as error:
-            gigabytes = sum(array.nbytes for array in arrays.values()) / 1e9
-            raise InputError(f"the weights need {gigabytes:.1f} GB, which {backend.device} lacks; use cpu") from error
+            remedy = "use cpu" if self.weights == "stored" else f"use cpu, or {argument('weights', 'stored')}"
+            raise InputError(f"the weights need more memory than {backend.device} has; {remedy}") from error
         self.kernel = Kernel(spec, weights, backend)
         self.forward: Engine = NativeEngine(self.kernel)
         self.sources = self.forward.sources
@@ -95,7 +101,7 @@ class Model:
     @property
     def load_options(self) -> dict[str, Any]:
         """The keywords with which `load` gives this model again, from its location and revision."""
-        return {"engine": self.engine}
+        return {"engine": self.engine, "weights": "stored" if self.weights == "stored" else "auto"}
 
     @property
     def level(self) -> str:
@@ -113,9 +119,10 @@ class Model:
         return sum(array.size for array in self.arrays.values())
 
     @cached_property
-    def host_unembedding(self) -> np.ndarray:
-        """The unembedding as a NumPy array: [vocabulary, width]."""
-        return self.forward.unembed.matrix.to_numpy()
+    def host_unembedding(self) -> Weight:
+        """The unembedding on the host, [vocabulary, width], in the same form as the matrices among `arrays`."""
+        matrix = self.forward.unembed.matrix
+        return MatrixRows(matrix) if self.weights == "stored" else matrix.to_numpy()
 
     @cached_property
     def unembedding(self) -> Unembedding:
@@ -134,7 +141,8 @@ class Model:
             return self.provenance.weight_hash
         digest = hashlib.sha256()
         for name in sorted(self.arrays):
-            digest.update(np.ascontiguousarray(self.arrays[name]).data)
+            for piece in pieces_of(self.arrays[name]):
+                digest.update(piece.data)
         return digest.hexdigest()[:32]
 
     @cached_property

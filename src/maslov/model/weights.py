@@ -17,6 +17,7 @@ from maslov.model.norm import Norm
 from maslov.model.source import Source
 from maslov.model.source_index import SourceIndex, mixture_of
 from maslov.model.spec import Mixture, Spec
+from maslov.model.stored import StoredWeight, Weight
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -60,7 +61,7 @@ class Weights:
     unembed: Matrix  # [vocabulary, width]
 
     @classmethod
-    def of(cls, spec: Spec, arrays: Mapping[str, np.ndarray], backend: Backend) -> "Weights":
+    def of(cls, spec: Spec, arrays: Mapping[str, Weight], backend: Backend) -> "Weights":
         """Put the arrays on the backend's device."""
         parts = _Parts(spec, arrays, backend)
         embed = parts.matrix("embed")
@@ -87,7 +88,7 @@ class Weights:
 @dataclass(frozen=True, eq=False)
 class _Parts:
     spec: Spec
-    arrays: Mapping[str, np.ndarray]
+    arrays: Mapping[str, Weight]
     backend: Backend
 
     def block(self, source: Source) -> Block | MixtureBlock:
@@ -128,12 +129,13 @@ class _Parts:
         )
 
     def matrix(self, name: str) -> Matrix:
-        return DenseMatrix.of(self.backend, self.arrays[name])
+        weight = self.arrays[name]
+        return weight.on(self.backend) if isinstance(weight, StoredWeight) else DenseMatrix.of(self.backend, weight)
 
     def norm(self, name: str) -> Norm:
         return Norm(
             backend=self.backend,
-            gain=self.backend.put(self.arrays[name]),
+            gain=self._vector(name),
             bias=self._bias(name),
             centres=self.spec.norm == "layer",
             epsilon=self.spec.norm_epsilon,
@@ -149,11 +151,13 @@ class _Parts:
         return Linear(with_scale(self.matrix(name), scale), bias)
 
     def _bias(self, name: str) -> Array | None:
-        bias = self.arrays.get(f"{name}.bias")
-        return None if bias is None else self.backend.put(bias)
+        return self._vector(f"{name}.bias") if f"{name}.bias" in self.arrays else None
+
+    def _vector(self, name: str) -> Array:
+        return self.backend.put(np.asarray(self.arrays[name]))
 
 
-def check_arrays(spec: Spec, arrays: Mapping[str, np.ndarray]) -> None:
+def check_arrays(spec: Spec, arrays: Mapping[str, Weight]) -> None:
     """Refuse weights that do not fit the spec. Biases are optional, and so is a tied unembedding."""
     for name in _shapes_without_bias(spec) | _shapes_that_may_have_a_bias(spec):
         if name not in arrays:

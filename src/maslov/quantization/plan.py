@@ -17,6 +17,7 @@ from maslov.core.version import __version__
 from maslov.interventions.rounding import GROUP, WIDTHS, RoundedMatrix, require_width
 from maslov.model.model import Model, Provenance
 from maslov.model.source import Source
+from maslov.model.stored import MatrixRows
 from maslov.quantization.allocation import mean_bits
 
 FORMAT = "maslov-plan"
@@ -182,6 +183,7 @@ class PrecisionPlan:
 
         Returns:
             A second model, to explain or survey. Its rounded weights are held as float32, so it is no smaller.
+            Where the weights are kept as stored, they are rounded each time that they are used.
 
         Example:
             >>> maslov.explain(plan.apply(model), "The capital of France is")
@@ -190,7 +192,8 @@ class PrecisionPlan:
         arrays = dict(model.arrays)
         for block, bits in zip(model.kernel.weights.blocks, widths):
             for name, matrix in block.matrices.items():
-                arrays[name] = RoundedMatrix(model.backend, matrix, bits).to_numpy()
+                rounded = RoundedMatrix(model.backend, matrix, bits)
+                arrays[name] = MatrixRows(rounded) if model.weights == "stored" else rounded.to_numpy()
 
         provenance = Provenance(
             name=f"{model.name} at {mean_bits(block_sizes(model), widths):.2f} bits",

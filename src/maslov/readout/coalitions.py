@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.algebra import Contest, Flip, Support, flip_number, robust_support_number, support_number
+from maslov.core.lazy_rows import ALL, Indices, LazyRows, Rows
 from maslov.model.model import Model
 from maslov.model.recording import Recording
 from maslov.readout.columns import Columns
@@ -61,16 +62,31 @@ def find_coalitions(
     return CoalitionNumbers(flip=flip, sigma=sigma, robust=robust, controls=control_supports)
 
 
+class _WithBias(LazyRows):
+    """The unembedding, with the logits' bias as one more column."""
+
+    def __init__(self, rows: Rows, bias: np.ndarray) -> None:
+        self._rows = rows  # [vocabulary, width]
+        self._bias = bias  # [vocabulary]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._rows), self._rows.shape[1] + 1
+
+    def widen(self, rows: Indices, inputs: Indices = ALL) -> np.ndarray:
+        return np.column_stack([self._rows[rows], self._bias[rows]])[:, inputs]
+
+
 def support_columns(
     model: Model, recording: Recording, measured: Columns, level: str, time_limit: float, seed: int
 ) -> Columns:
     """The columns of `SupportColumns`, with `time_limit` seconds for each decision."""
     tokens = measured["token_id"].tolist()
     runners_up = measured["runner_up_id"].tolist()
-    unembedding = model.host_unembedding
+    unembedding: Rows = model.host_unembedding
     has_logit_bias = model.unembedding.bias is not None
     if has_logit_bias:  # it becomes one more dimension, in which only the last source, `bias`, writes
-        unembedding = np.column_stack([unembedding, model.backend.get(model.unembedding.bias)])
+        unembedding = _WithBias(unembedding, model.backend.get(model.unembedding.bias))
     rows = []
     for token, runner_up, vectors in zip(tokens, runners_up, source_vectors(model, recording, level)):
         if has_logit_bias:

@@ -122,22 +122,21 @@ def _mixture_writes(recording: Recording, sublayer: MixtureRecord, part: slice, 
 def _plain_writes(recording: Recording, sublayer: SublayerRecord, part: slice, level: str) -> Iterator[np.ndarray]:
     get = recording.backend.get
     activations = get(sublayer.activations[part]).astype(np.float64)  # [decisions, inputs]
-    columns = sublayer.out.matrix.to_numpy().T.astype(np.float64)  # [inputs, width]
     bias = None if sublayer.out.bias is None else get(sublayer.out.bias).astype(np.float64)
-    count, inputs = activations.shape
+    is_split = sublayer.source.kind in SPLIT_KINDS[level]
+    sources = recording.sources.units_in(sublayer.source) if is_split else 1
+    count = len(activations)
 
-    if sublayer.source.kind not in SPLIT_KINDS[level]:
-        write = activations @ columns
-        if bias is not None:
-            write += bias
-        yield write[:, None]
-        return
+    # Each source has a run of the inputs: the whole block has all, a head some, and a neuron one.
+    by_source = activations.reshape(count, sources, -1).swapaxes(0, 1)  # [sources, decisions, its inputs]
+    matrix = sublayer.out.matrix  # [width, inputs]
+    writes = np.empty((count, sources, matrix.shape[0]))
+    for outputs in matrix.parts():
+        columns = get(matrix.rows(outputs)).T.astype(np.float64, order="C")  # [inputs, some of the width]
+        writes[..., outputs] = (by_source @ columns.reshape(sources, -1, columns.shape[1])).swapaxes(0, 1)
 
-    if sublayer.source.is_attention:
-        heads = recording.sources.units_in(sublayer.source)
-        by_head = activations.reshape(count, heads, -1).swapaxes(0, 1)  # [heads, decisions, head_width]
-        yield (by_head @ columns.reshape(heads, inputs // heads, -1)).swapaxes(0, 1)
-    else:
-        yield activations[:, :, None] * columns
-    if bias is not None:
+    if bias is not None and not is_split:
+        writes += bias
+    yield writes
+    if bias is not None and is_split:
         yield np.tile(bias, (count, 1, 1))

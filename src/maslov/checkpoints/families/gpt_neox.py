@@ -78,10 +78,10 @@ def _spec(config: dict[str, Any]) -> Spec:
     )
 
 
-def _queries_first(fused: np.ndarray, heads: int) -> np.ndarray:
+def _queries_first(fused: np.ndarray, heads: int) -> list[np.ndarray]:
     """Reorder the rows of a fused matrix [3 * width, width], or of its bias [3 * width].
 
     The checkpoint has each head's query, key and value together. maslov has all queries, all keys, then all values.
     """
-    by_head = fused.reshape(heads, 3, -1)  # [heads, 3, the rest]
-    return by_head.swapaxes(0, 1).reshape(fused.shape)
+    runs = np.split(fused, 3 * heads)
+    return runs[0::3] + runs[1::3] + runs[2::3]

@@ -23,8 +23,9 @@ ACTIVATION_NAMES = {
     "relu": "relu",
 }
 
-# Turns a tensor as it was saved into what maslov holds. A matrix ends as [out, in].
-Arrange = Callable[[np.ndarray], np.ndarray]
+# Turns a tensor as it was saved into what maslov holds, or into runs of its rows. A matrix ends as [out, in].
+# It may be mapped from its file, so what is made of it must be views.
+Arrange = Callable[[np.ndarray], np.ndarray | list[np.ndarray]]
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,9 @@ def phi3_layout(config: dict[str, Any]) -> Layout:
 
 def _gate_rows(gate_and_up: np.ndarray) -> np.ndarray:
     gate, _ = np.split(gate_and_up, 2)
-    return gate.copy()  # a view would keep both halves in memory
+    return gate
 
 
 def _up_rows(gate_and_up: np.ndarray) -> np.ndarray:
     _, up = np.split(gate_and_up, 2)
-    return up.copy()
+    return up

@@ -11,43 +11,22 @@ from maslov.checkpoints.gguf import architectures
 from maslov.checkpoints.gguf.architectures import Architecture
 from maslov.checkpoints.gguf.header import GgufFile, damaged, read_file
 from maslov.checkpoints.gguf.names import Location, locate
-from maslov.checkpoints.gguf.packed import PackedTensor
-from maslov.checkpoints.gguf.placement import EMBEDDING, Place, Run, is_optional, placement
+from maslov.checkpoints.gguf.packed import PackedTensor, PackedWeight
+from maslov.checkpoints.gguf.placement import EMBEDDING, Run, is_optional, placement
 from maslov.checkpoints.gguf.settings import Settings
 from maslov.checkpoints.gguf.spec_reading import read_spec
 from maslov.checkpoints.gguf.vocabulary import read_vocabulary
-from maslov.checkpoints.memory import require_room
+from maslov.checkpoints.memory import Size, keeps_stored, parameters_of
 from maslov.checkpoints.translate import READER_THREADS
 from maslov.core.backend import Backend
 from maslov.core.errors import InputError
 from maslov.model.model import Model, Provenance
 from maslov.model.spec import Spec
+from maslov.model.stored import Weight
 from maslov.text.tokenizer import Tokenizer
 
 VISION_TENSORS = ("v.", "mm.")  # how the names begin in the part of a model that reads images
 ROTATED_WEIGHTS = "prism.hadamard."  # how the settings begin where matrices were rotated before they were quantised
-
-
-@dataclass(frozen=True, eq=False)
-class PackedWeight:
-    """One of maslov's weights, still in the file."""
-
-    place: Place
-    tensors: dict[str, PackedTensor]  # those that the place names
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.place.shape
-
-    def rows(self, which: np.ndarray) -> np.ndarray:
-        """A new float32 array [rows, inputs], for indices [rows]. Only those rows are read."""
-        rows = np.empty((len(which), *self.shape[1:]), np.float32)
-        for tensor, is_here, tensor_rows in self.place.find(which):
-            self.tensors[tensor].unpack_rows(tensor_rows, into=rows, at=np.flatnonzero(is_here))
-        return rows
-
-    def unpack(self) -> np.ndarray:
-        return self.rows(np.arange(self.shape[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +39,24 @@ class GgufModel:
     provenance: Provenance
 
 
-def load_gguf(name: str, revision: str | None, backend: Backend) -> Model:
+def load_gguf(name: str, revision: str | None, backend: Backend, weights: str = "auto") -> Model:
     opened = open_gguf(name, revision)
-    require_room(name, opened.spec, tied="unembed" not in opened.weights)
+    tensors = {name: tensor for weight in opened.weights.values() for name, tensor in weight.tensors.items()}
+    parameters = parameters_of(opened.spec, tied="unembed" not in opened.weights)
+    size = Size(parameters, stored_bytes=sum(tensor.data.nbytes for tensor in tensors.values()))
+    read = _left_packed if keeps_stored(name, weights, size, backend.device) else PackedWeight.unpack
     with ThreadPoolExecutor(READER_THREADS) as pool:
-        arrays = dict(zip(opened.weights, pool.map(PackedWeight.unpack, opened.weights.values())))
+        arrays = dict(zip(opened.weights, pool.map(read, opened.weights.values())))
     return Model(opened.spec, arrays, opened.tokenizer, opened.provenance, backend)
+
+
+def _left_packed(weight: PackedWeight) -> Weight:
+    """A matrix stays in the file. Unpacking it all would take as long as a pass, so a NaN is found when it is used."""
+    if len(weight.shape) == 1:
+        return weight.unpack()
+    for tensor in weight.tensors.values():
+        tensor.check_type()
+    return weight
 
 
 def load_gguf_tokenizer(name: str, revision: str | None) -> Tokenizer:

@@ -18,6 +18,7 @@ from maslov.checkpoints.gguf.spec_writing import describe, inexpressible
 from maslov.checkpoints.gguf.vocabulary_writing import describe_vocabulary
 from maslov.core.atomic_files import check_replaceable, new_file
 from maslov.core.errors import InputError
+from maslov.core.lazy_rows import parts_of
 from maslov.core.progress import progress_bar
 from maslov.model.model import Model
 
@@ -40,13 +41,23 @@ class PlannedTensor:
 
     def values(self, model: Model) -> np.ndarray:
         """float32, with the rows in the file's order. A bias that llama.cpp needs and the model lacks is zero."""
-        values = np.zeros(self.shape, np.float32)
-        rows = values.reshape(-1, self.shape[-1]) if len(self.shape) > 1 else values
+        return self.rows(model, slice(0, self.flat_shape[0])).reshape(self.shape)
+
+    @property
+    def flat_shape(self) -> tuple[int, ...]:
+        """With the matrices of a stack of experts one after another."""
+        return (math.prod(self.shape[:-1]), self.shape[-1]) if len(self.shape) > 1 else self.shape
+
+    def rows(self, model: Model, part: slice) -> np.ndarray:
+        """A run of the rows of `values`, in the flat shape."""
+        rows = np.zeros((part.stop - part.start, *self.flat_shape[1:]), np.float32)
         for weight, place in self.weights.items():
             for tensor, is_here, tensor_rows in place.find(np.arange(place.shape[0])):
                 if tensor == self.name:
-                    rows[tensor_rows] = model.arrays[weight][is_here]
-        return values
+                    is_in_part = (tensor_rows >= part.start) & (tensor_rows < part.stop)
+                    own_rows = np.flatnonzero(is_here)[is_in_part]
+                    rows[tensor_rows[is_in_part] - part.start] = model.arrays[weight][own_rows]
+        return rows
 
 
 # Rounds a tensor's float32 values to a type, and gives an array of its bytes.
@@ -104,10 +115,17 @@ def write_gguf(
             for table in description.rope_tables.values():
                 writer.write_tensor_data(table)
             for name, tensor in tensors.items():
-                writer.write_tensor_data(pack(tensor, tensor.values(model), all_types[name]))
+                writer.write_tensor_data(_packed(model, tensor, all_types[name], pack))
                 bar.update()
         finally:
             writer.close()
+
+
+def _packed(model: Model, tensor: PlannedTensor, tensor_type: TensorType, pack: Pack) -> np.ndarray:
+    """Rounding to the nearest takes each row alone, so it needs no float32 copy of the whole tensor."""
+    if pack is not round_to_nearest:
+        return pack(tensor, tensor.values(model), tensor_type)
+    return np.concatenate([pack(tensor, tensor.rows(model, part), tensor_type) for part in parts_of(tensor.flat_shape)])
 
 
 def plan_tensors(model: Model) -> dict[str, PlannedTensor]:

@@ -12,7 +12,7 @@ from maslov.cli.store.options import Closed, NewStore, NoGrammar
 from maslov.core import defaults
 
 
-@with_loading_options("device", "engine")
+@with_loading_options("device", "engine", "weights")
 def build(
     files: options.Files,
     out: NewStore,

@@ -8,8 +8,10 @@ import torch
 
 from maslov.core.backend import Backend
 from maslov.core.errors import InputError, first_line
+from maslov.core.lazy_rows import WEIGHTS_IN_A_PIECE
 from maslov.model.hooked.discovery import discover
 from maslov.model.hooked.engine import HookedEngine
+from maslov.model.hooked.float32 import HALF_TYPES
 from maslov.model.hooked.found_spec import FoundSpec, context_of
 from maslov.model.hooked.hooks import Module
 from maslov.model.hooked.network import Network
@@ -29,6 +31,8 @@ class HookedModel(Model):
         self.provenance = provenance
         self.backend = engine.backend
         self.sources = engine.sources
+        is_stored = any(weight.dtype in HALF_TYPES for weight in root.parameters())
+        self.weights = "stored" if is_stored else "float32"
         self._root = root
 
     @property
@@ -50,7 +54,8 @@ class HookedModel(Model):
         digest = hashlib.sha256()
         for _, tensor in sorted(self._root.state_dict().items()):
             if isinstance(tensor, torch.Tensor):
-                digest.update(tensor.detach().float().cpu().contiguous().numpy().data)
+                for piece in tensor.detach().reshape(-1).split(WEIGHTS_IN_A_PIECE):
+                    digest.update(piece.float().cpu().contiguous().numpy().data)
         return digest.hexdigest()[:32]
 
     @cached_property

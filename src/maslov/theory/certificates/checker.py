@@ -59,6 +59,7 @@ def check_certificate(
     *,
     time_limit: float = defaults.CERTIFY_SECONDS,
     device: str = "cpu",
+    weights: str = "auto",
     progress: bool = True,
 ) -> Check:
     """Verify a certificate, with code that is independent of what made it.
@@ -68,6 +69,7 @@ def check_certificate(
         model: The model to check it against. By default, the one that the certificate names is loaded.
         time_limit: The seconds that each lower bound may take to prove again.
         device: Where to load the model, if none is given.
+        weights: How to hold its weights then, as in `load`.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -90,15 +92,15 @@ def check_certificate(
 
         certificate = typed(content, Certificate, file)
         if model is None:
-            model = _load_named(certificate.model, file, device)
+            model = _load_named(certificate.model, file, device, weights)
         require_kernel(model, "checking a certificate")
         return _verdict(model, certificate, time_limit, progress)
 
 
-def _load_named(identity: ModelIdentity, path: Path, device: str) -> Model:
+def _load_named(identity: ModelIdentity, path: Path, device: str, weights: str) -> Model:
     if identity.location is None:
         raise InputError(f"{path} is for a model that was never on disk; give that model, as {argument('model')}")
-    return load(identity.location, revision=identity.revision, device=device)
+    return load(identity.location, revision=identity.revision, device=device, weights=weights)
 
 
 def _verdict(model: Model, certificate: Certificate, time_limit: float, progress: bool) -> Check:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array
+from maslov.core.lazy_rows import pieces_of
 from maslov.model.experts import MixtureBlock
 from maslov.model.model import Model
 from maslov.model.source import EMBED, FINAL_BIAS, Source
@@ -108,7 +109,8 @@ def replay(model: Model, ids: list[int]) -> Replay:
         write_scales=write_scales,
         final_scale=final_scale,
     )
-    return Replay(activity, logits=model.host_unembedding @ final.astype(np.float32), experts=experts)
+    logits = [rows @ final.astype(np.float32) for rows in pieces_of(model.host_unembedding)]
+    return Replay(activity, logits=np.concatenate(logits), experts=experts)
 
 
 def _values_at_last_position(model: Model, ids: list[int]) -> dict[tuple[str, int], np.ndarray]:
@@ -158,11 +160,12 @@ def _sources_by_block(
 
     write_scales = dict(zip(model.sources.sublayers, activity.write_scales))
     for block, activations in zip(weights.blocks, activity.activations):
+        is_split = block.source.kind in SPLIT_KINDS[level]
         if isinstance(block, MixtureBlock):
             sources, writes = _neurons_of(model, block, activations, experts[block.source])
         else:
-            sources, writes = _parts_of(model, block, activations)
-        if block.source.kind not in SPLIT_KINDS[level]:
+            sources, writes = _parts_of(model, block, activations, is_split)
+        if not is_split:
             sources = [block.source]
             writes = writes.sum(axis=0, keepdims=True)
         gain = final_gain
@@ -174,15 +177,19 @@ def _sources_by_block(
         yield SourceVectors([FINAL_BIAS], weights.norm.bias[None].astype(np.float64))
 
 
-def _parts_of(model: Model, block: Block, activations: np.ndarray) -> tuple[list[Source], np.ndarray]:
-    """A block's heads or neurons and its bias, with what each writes before any norm: [parts, width]."""
-    unit_count = model.sources.units_in(block.source)
-    sources = [block.source.circuit(unit) for unit in range(unit_count)]
+def _parts_of(model: Model, block: Block, activations: np.ndarray, is_split: bool) -> tuple[list[Source], np.ndarray]:
+    """A block's heads or neurons, or else their sum, and its bias, with what each writes before any norm.
 
-    columns = block.out.matrix.to_numpy().T  # [inputs, width]
-    writes = np.ascontiguousarray(columns * activations[:, None])
-    if block.source.is_attention:
-        writes = writes.reshape(unit_count, -1, model.spec.width).sum(axis=1)  # a head has a run of the inputs
+    The writes are [parts, width].
+    """
+    units = range(model.sources.units_in(block.source))
+    sources = [block.source.circuit(unit) for unit in units] if is_split else [block.source]
+
+    matrix = block.out.matrix  # [width, inputs]
+    writes = np.empty((len(sources), model.spec.width))
+    for part in matrix.parts():
+        products = matrix.rows(part) * activations  # [some of the width, inputs]
+        writes[:, part] = products.reshape(len(products), len(sources), -1).sum(axis=2).T  # each has a run of inputs
 
     if block.out.bias is not None:
         sources.append(block.source.output_bias)

@@ -12,6 +12,7 @@ import numpy as np
 
 from maslov.core.backend import Backend, row_slices
 from maslov.core.intervals import Bootstrap, Estimate
+from maslov.core.lazy_rows import Rows, parts_of
 from maslov.model.unembedding import soft_cap
 from maslov.theory.tropical.fidelity import Fidelity, estimate_fidelity
 
@@ -57,15 +58,22 @@ class Scores:
 class CentredRows:
     """The unembedding less its mean row, with the S and V of its decomposition. Q is as large as U, and is not kept."""
 
-    def __init__(self, rows: np.ndarray, mean_row: np.ndarray, gram: np.ndarray) -> None:
+    def __init__(self, rows: Rows, mean_row: np.ndarray, gram: np.ndarray) -> None:
         self.mean_row = mean_row.astype(np.float32)  # [width]
-        self.rows = rows - self.mean_row  # [vocabulary, width]
+        self._rows = rows  # [vocabulary, width], not centred
         eigenvalues, eigenvectors = np.linalg.eigh(gram)  # smallest first
         kept = eigenvalues > NEGLIGIBLE_EIGENVALUE * eigenvalues[-1]
         self._singular_values = np.sqrt(eigenvalues[kept][::-1])  # [full rank]
         self._axes = eigenvectors[:, kept][:, ::-1]  # [width, full rank]
         self._scaled_axes = self._axes * self._singular_values  # V S, from a residual to its logits' coordinates in Q
         self.full_rank = len(self._singular_values)
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        """[..., width] to [..., vocabulary]. Centring the rows, and not the logits, keeps their digits."""
+        logits = np.empty((*vectors.shape[:-1], len(self._rows)), np.float32)
+        for part in parts_of(self._rows.shape):
+            logits[..., part] = vectors.astype(np.float32) @ (self._rows[part] - self.mean_row).T
+        return logits
 
     def svd_factors(self, rank: int) -> Factors:
         return self._factors(np.eye(self.full_rank)[:, :rank])
@@ -79,8 +87,7 @@ class CentredRows:
     def _factors(self, directions: np.ndarray) -> Factors:
         """The projection on some orthonormal directions among the columns of Q: [full rank, rank]."""
         to_directions = (self._axes / self._singular_values) @ directions  # [width, rank], since Q = U V / S
-        up = self.rows @ to_directions.astype(np.float32)  # [vocabulary, rank]
-        return Factors(down=self._scaled_axes @ directions, up=np.ascontiguousarray(up.T))
+        return Factors(down=self._scaled_axes @ directions, up=self.logits(to_directions.T))
 
 
 class Scorer:
@@ -92,7 +99,7 @@ class Scorer:
         self._cap = cap
         self._mean_logits = finals @ centred.mean_row[:, None]  # [decisions, 1]
 
-        logits = finals @ centred.rows.T  # [decisions, vocabulary]
+        logits = centred.logits(finals)  # [decisions, vocabulary]
         self._tokens = logits.argmax(1)
         logits = self._for_softmax(logits)
         self._probs = np.exp(logits)
@@ -100,9 +107,8 @@ class Scorer:
         self._probs /= partitions[:, None]
         self._entropies = np.log(partitions) - np.vecdot(self._probs, logits)  # [decisions]
 
-    def score(self, factors: Factors, ranks: list[int], origin: np.ndarray) -> Scores:
-        """`origin`, [width], keeps its exact logits, and only a residual's difference from it goes through the fit."""
-        origin_logits = self._centred.rows @ origin.astype(np.float32)  # [vocabulary]
+    def score(self, factors: Factors, ranks: list[int], origin: np.ndarray, origin_logits: np.ndarray) -> Scores:
+        """`origin`, [width], keeps its exact logits, [vocabulary]. Only the difference from it goes through the fit."""
         logits = np.tile(origin_logits, (len(self._finals), 1))  # [decisions, vocabulary]
         reduced = ((self._finals - origin) @ factors.down).astype(np.float32)  # [decisions, highest rank]
 
@@ -147,15 +153,17 @@ def low_rank_fits(
     data_aware_factors = centred.data_aware_factors(ranks[-1], fitting)
     svd_factors = centred.svd_factors(ranks[-1])
     mean_final = fitting.mean(0, dtype=np.float64)  # [width]
+    mean_logits = centred.logits(mean_final)  # [vocabulary]
     zero = np.zeros_like(mean_final)
+    zero_logits = np.zeros_like(mean_logits)
 
     def score(part: slice) -> dict[str, Scores]:
         finals = scoring[part]
         scorer = Scorer(centred, finals, cap)
         by_method = {
-            "data_aware": scorer.score(data_aware_factors, ranks, origin=zero),
-            "svd": scorer.score(svd_factors, ranks, origin=zero),
-            "svd_with_mean": scorer.score(svd_factors, ranks, origin=mean_final),
+            "data_aware": scorer.score(data_aware_factors, ranks, zero, zero_logits),
+            "svd": scorer.score(svd_factors, ranks, zero, zero_logits),
+            "svd_with_mean": scorer.score(svd_factors, ranks, mean_final, mean_logits),
         }
         advance(len(finals))
         return by_method
