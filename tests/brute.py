@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 # The list of layers, the two output projections, and the final norm.
 MODULES = {
@@ -142,11 +143,13 @@ def measures(model, ids, convention):
     distances = np.divide(logits[t] - logits, lengths, out=np.full(len(raw), np.inf), where=lengths > 0)
     leads = sorted((write @ (raw[t] - raw[v]) for write in blocks.values()), reverse=True)
     margin = logits[t] - logits[v]
+    probs = softmax(logits)
     row = {
         "token_id": t,
         "runner_up_id": v,
         "logit": logits[t],
         "prob": 1 / np.exp(logits - logits[t]).sum(),
+        "entropy": -(probs * np.log(probs)).sum(),
         "margin": margin,
         "normalised_margin": distances[v],
         "facet_distance": distances.min(),

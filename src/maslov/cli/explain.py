@@ -23,6 +23,7 @@ def explain(
     chat: options.Chat = False,
     generate: Annotated[int, Option(metavar="N", help="Continue the prompt greedily by N tokens.")] = 0,
     against: options.Against = None,
+    need: options.Need = False,
     everything: Annotated[
         bool,
         Option("--all", help="Also show every decision, the rivals, the blocks and the top heads and neurons."),
@@ -55,6 +56,7 @@ def explain(
         convention=convention,
         generate=generate,
         against=against,
+        need=need,
         chat=chat,
         caps=given_caps,
         detail=html is not None,  # only the page shows the details

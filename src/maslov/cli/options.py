@@ -148,6 +148,7 @@ SampledChunk = Annotated[
     int | None,
     Option("--chunk", metavar="N", help=f"Cut the text into chunks of N tokens. By default {defaults.SAMPLED_CHUNK}."),
 ]
+Need = Annotated[bool, Option("--need", help="Find how many tokens of context each decision needs.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of any random choice.")]
 
 # A cluster

@@ -49,6 +49,7 @@ def survey(
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     # What else to measure
+    need: options.Need = False,
     ablate: Annotated[
         bool,
         Option("--ablate", help="Rerun each decision without its top 1, 2, 3 and 5 heads and neurons."),
@@ -117,6 +118,7 @@ def survey(
         scope=scope,
         certify=certify,
         time_limit=time_limit,
+        need=need,
     )
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
 

@@ -9,7 +9,8 @@ from maslov.explanations.details import Detail, details_of
 from maslov.explanations.trace import Decision, Trace
 from maslov.model.generation import continue_greedily
 from maslov.model.model import Model, require_loaded
-from maslov.model.recorder import record
+from maslov.model.recorder import positions_at_once, record
+from maslov.readout.context_needed import context_needed
 from maslov.readout.reader import Reader
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals
 from maslov.retrieval.starter import StoreLike, resolve_store
@@ -25,6 +26,7 @@ def explain(
     convention: str = "centred",
     generate: int = 0,
     against: str | int | None = None,
+    need: bool = False,
     chat: bool = False,
     caps: Caps = DEFAULT_CAPS,
     detail: bool = True,
@@ -40,6 +42,7 @@ def explain(
         convention: "centred", or "paper" for the one behind the published numbers.
         generate: Continue the prompt greedily by this many tokens, and explain those too.
         against: A token, as text or an id, to compare the last decision with. A leading space counts.
+        need: Find each decision's `context_needed`, by rerunning the model on only the last few tokens.
         chat: Wrap the prompt in the model's chat template. Generation then stops at the end of the model's turn, as it
             does after a list of messages.
         caps: How many candidates each of the store's rules gives.
@@ -68,15 +71,19 @@ def explain(
 
     ids = given.ids.tolist() + _continuation(model, given.ids, generate, given.is_chat, progress)
     text = ExplainedText(ids[given.added :], prompt_length=len(given.ids) - given.added, bos_length=given.added)
-    contexts = Contexts.of([np.array(ids)], [given.added])
+    contexts = Contexts.of_prompt(np.array(ids), given.added)
 
     decisions: list[Decision] = []
     details: list[Detail] = []
     contrast = None
     with model.backend.computing(), progress_bar("Explaining", len(contexts), "decisions", progress) as bar:
         for recording in record(model, contexts):  # a long prompt is recorded in several spans
-            anatomy = reader.read(recording, own_argmaxes=True)
-            proposals = None if rules is None else Proposals(rules, contexts.select(recording.decisions), caps)
+            span = contexts.select(recording.decisions)
+            anatomy = reader.read(recording, span.next_ids, own_argmaxes=True)
+            if need:
+                positions = positions_at_once(model.spec, model.device)
+                anatomy.columns["context_needed"] = context_needed(model, span, anatomy.competition.tokens, positions)
+            proposals = None if rules is None else Proposals(rules, span, caps)
             decisions += decisions_of(model, text, recording, anatomy, proposals)
             if detail:
                 details += details_of(model, recording, anatomy.competition, proposals)
@@ -97,6 +104,7 @@ def explain(
         engine=model.engine,
         level=model.level,
         level_reason=model.level_reason,
+        need=need,
     )
 
 

@@ -97,6 +97,7 @@ class Trace(ResultWithPage, Sequence[Decision]):
     engine: str = "native"  # or transformers
     level: str = "circuit"  # the finest parts that the model is split into: circuit, block or layer
     level_reason: str | None = None  # why it is no finer, and so why measures of heads and neurons are null
+    need: bool = False  # whether `context_needed` was measured, so that a null there means more than 32 tokens
 
     @overload
     def __getitem__(self, index: int) -> Decision: ...

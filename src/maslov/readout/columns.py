@@ -33,6 +33,9 @@ class Row:
 
     logit: float
     prob: float
+    entropy: float | None = None  # of the model's distribution, in nats
+    next_logprob: float | None = None  # the log-probability of the text's own next token
+    next_rank: int | None = None  # its rank, from 1
     margin: float  # t's logit less v's
     normalised_margin: float  # how far the final residual is from a tie with v
     facet_distance: float  # how far it is from the nearest tie with any token
@@ -49,6 +52,9 @@ class Row:
     reconstruction_error: float  # how far the blocks' attributions sum from the logit
     block_pr: float  # the participation ratio of the blocks that add to the margin
     blocks_to_flip: int | None  # the fewest blocks that carry more than the margin
+
+    # Null unless it is asked for.
+    context_needed: int | None = None  # the fewest last tokens, of those tried, after which the model still picks t
 
     # Null without a store.
     route: str | None = None  # retrieved, selected or composed

@@ -43,7 +43,7 @@ def read_competition(unembedding: Unembedding, finals: Array) -> Competition:
     tokens = rivals[:, 0]
     runners_up = rivals[:, 1]
 
-    mass = _mass_relative_to_best(unembedding, logits, highest_logits[:, :1])
+    mass, entropy = _mass_and_entropy(unembedding, logits, highest_logits[:, :1])
     normalised_margins = facet_distances(unembedding, logits, np.arange(len(tokens)), tokens, runners_up)
     nearest = nearest_facets(unembedding, logits, tokens, known=Facets(runners_up, normalised_margins))
     columns = {
@@ -51,6 +51,7 @@ def read_competition(unembedding: Unembedding, finals: Array) -> Competition:
         "runner_up_id": runners_up,
         "logit": values[:, 0],
         "prob": 1 / mass,
+        "entropy": entropy,
         "margin": values[:, 0] - values[:, 1],
         "normalised_margin": normalised_margins,
         "facet_distance": nearest.distances,
@@ -60,13 +61,19 @@ def read_competition(unembedding: Unembedding, finals: Array) -> Competition:
     return Competition(logits, rivals, log_partition, columns)
 
 
-def _mass_relative_to_best(unembedding: Unembedding, logits: Array, best: Array) -> np.ndarray:
-    """The sum of exp(L_w - L_t) over the vocabulary: [decisions]. `best` is L_t, [decisions, 1]."""
+def _mass_and_entropy(unembedding: Unembedding, logits: Array, best: Array) -> tuple[np.ndarray, np.ndarray]:
+    """Both are [decisions], and `best` is L_t, [decisions, 1].
+
+    With d_w = L_w - L_t, the mass is the sum of exp(d_w) over the vocabulary, and p_w = exp(d_w) / mass.
+    So the entropy, which is minus the sum of p_w log p_w, is log(mass) less the mean of d_w under p.
+    """
     backend = unembedding.backend
-    mass = backend.empty(len(logits))
-    for part in backend.pieces(*logits.shape, scale=2):
+    sums = backend.empty(2, len(logits))  # of exp(d_w), and of d_w exp(d_w)
+    for part in backend.pieces(*logits.shape):
         below_best = unembedding.capped(logits[part]) - unembedding.capped(best[part])
-        mass[part] = backend.xp.exp(below_best, out=below_best).sum(1)
-    total = backend.get(mass).astype(np.float64)
-    require_finite(total)
-    return total
+        weights = backend.xp.exp(below_best)
+        sums[0, part] = weights.sum(1)
+        sums[1, part] = backend.dots(weights, below_best)
+    mass, weighted = backend.get(sums).astype(np.float64)
+    require_finite(mass)
+    return mass, np.log(mass) - weighted / mass

@@ -15,6 +15,7 @@ from maslov.readout.columns import Columns, safe_ratio
 from maslov.readout.competition import Competition, read_competition
 from maslov.readout.conventions import score_circuits
 from maslov.readout.multiplicity import OwnArgmaxes
+from maslov.readout.next_token import next_token_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,11 @@ class Reader:
         self._centred = convention == "centred"
         self._own_argmaxes = OwnArgmaxes(unembedding, sources.circuit_count)
 
-    def read(self, recording: Recording, own_argmaxes: bool = False) -> Anatomy:
-        """With `own_argmaxes`, find what each top circuit would pick. That costs far more than asking if it is t."""
+    def read(self, recording: Recording, next_ids: np.ndarray | None = None, own_argmaxes: bool = False) -> Anatomy:
+        """`next_ids`, [decisions], are the text's own next tokens, if their columns are wanted.
+
+        With `own_argmaxes`, find what each top circuit would pick. That costs far more than asking if it is t.
+        """
         competition = read_competition(self._unembedding, recording.final)
         tokens = self._backend.put(competition.tokens)
         runners_up = self._backend.put(competition.runners_up)
@@ -74,6 +78,8 @@ class Reader:
 
         blocks = self._blocks(recording, competition)
         columns = competition.columns | blocks.columns
+        if next_ids is not None:
+            columns |= next_token_columns(self._unembedding, competition, next_ids)
         top = None
         if recording.sources.has_circuits:
             top = self._top_circuits(recording, competition, along_margin, own_argmaxes)

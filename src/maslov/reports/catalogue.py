@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from maslov.reports import anatomy, flips, repair, routes, support
+from maslov.reports import anatomy, context, flips, likelihood, repair, routes, support
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
 
@@ -12,10 +12,13 @@ from maslov.reports.table import ReportTable
 class TableRecipe:
     make: Callable[[Sample], ReportTable]
     needs_store: bool = False
+    needs_column: str | None = None  # one that is null throughout in an older survey
     needs_option: str | None = None  # the argument of `survey` that adds the table's columns
 
     def suits(self, sample: Sample) -> bool:
         if self.needs_store and not sample.store:
+            return False
+        if self.needs_column and not sample.has_values(self.needs_column):
             return False
         return self.needs_option is None or bool(getattr(sample.survey.options, self.needs_option))
 
@@ -26,7 +29,10 @@ TABLES = {
     "coverage_by_candidates": TableRecipe(routes.coverage_by_candidates, needs_store=True),
     "selection_probe": TableRecipe(routes.selection_probe, needs_store=True),
     "split_by_context": TableRecipe(routes.split_by_context, needs_store=True),
+    "need_by_route": TableRecipe(context.need_by_route, needs_option="need"),
+    "split_by_need": TableRecipe(context.split_by_need, needs_store=True, needs_option="need"),
     "accuracy": TableRecipe(routes.accuracy),
+    "perplexity": TableRecipe(likelihood.perplexity, needs_column="entropy"),
     "participation": TableRecipe(anatomy.participation),
     "separation": TableRecipe(anatomy.separation),
     "correlation": TableRecipe(anatomy.correlation),

@@ -51,6 +51,10 @@ class Sample:
             self._arrays[name] = column.to_numpy()
         return self._arrays[name]
 
+    def has_values(self, name: str) -> bool:
+        """Whether a column is anywhere not null."""
+        return self._table[name].null_count < len(self)
+
     def values(self, name: str, where: np.ndarray) -> list[Any]:
         """A column of names or lists as Python values, for the decisions in the mask `where`."""
         return self._table[name].filter(where).to_pylist()

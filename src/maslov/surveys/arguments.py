@@ -53,6 +53,7 @@ class Probes:
             windows, and "position" for chunks.
         certify: Find support and flip numbers at this level: "block", "head" or "neuron".
         time_limit: The seconds that certifying may take on each decision. The default is 2.
+        need: Find how many of the last tokens each decision needs, by rerunning the model on only those.
 
     Example:
         probes = maslov.Probes(ablate=True, quant=4)
@@ -66,6 +67,7 @@ class Probes:
     scope: str | None = None
     certify: str | None = None
     time_limit: float | None = None
+    need: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ class SurveyKeywords(TypedDict, total=False):
     scope: str | None
     certify: str | None
     time_limit: float | None
+    need: bool
 
     # Cluster
     workers: int | None

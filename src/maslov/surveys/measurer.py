@@ -11,6 +11,7 @@ from maslov.model.recorder import positions_at_once, record
 from maslov.model.recording import Recording
 from maslov.readout.coalitions import support_columns
 from maslov.readout.columns import Columns, concatenate_columns
+from maslov.readout.context_needed import context_needed
 from maslov.readout.decomposition import sources_at_level
 from maslov.readout.reader import Reader
 from maslov.surveys.options import SurveyOptions
@@ -74,6 +75,8 @@ class Measurer:
             parts.append(self._read(contexts.only(recording.decisions), recording, keys))
             del recording  # before the next one is made
         columns = concatenate_columns(parts)
+        if options.need:
+            columns["context_needed"] = context_needed(model, contexts, columns["token_id"], self._logits_at_once)
         if options.quant:
             tests = FlipTests(model, runner_for(model, contexts), columns["token_id"], self._logits_at_once)
             columns["quant_flip_rate"] = tests.quant_flip_rate(options.quant)
@@ -82,7 +85,7 @@ class Measurer:
     def _read(self, contexts: Contexts, recording: Recording, keys: KeyValueCache | None) -> Columns:
         model = self._model
         options = self._options
-        anatomy = self._reader.read(recording)
+        anatomy = self._reader.read(recording, contexts.next_ids)
         columns = anatomy.columns
         top = anatomy.top
         del anatomy  # its logits are the largest thing held

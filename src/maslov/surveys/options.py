@@ -38,6 +38,7 @@ class SurveyOptions:
         replies: Whether the survey keeps to the assistant's replies.
         passages: The fewest passages that the sample is spread over. It is None in a survey of format version 1,
             whose sample has whole passages.
+        need: Whether it finds how many tokens of context each decision needs.
     """
 
     chunk: int | None = None
@@ -57,6 +58,7 @@ class SurveyOptions:
     time_limit: float | None = None
     replies: bool = False
     passages: int | None = None
+    need: bool = False
 
     def __post_init__(self) -> None:
         self._check_sampling()

@@ -15,8 +15,6 @@ from maslov.text.corpus_reader import CorpusReader
 from maslov.text.files import TextFiles
 from maslov.text.prompts import Prompt
 
-NO_TOKEN = -1
-
 
 def sampled_chunks(
     model: Model,
@@ -66,14 +64,10 @@ def sampled_chunks(
 
 def prompt_batch(prompt: Prompt) -> Batch:
     """A prompt as one passage, with a decision at each token that the tokenizer did not add."""
-    own_ids = prompt.ids[prompt.added :]  # [decisions]
-    next_ids = np.append(own_ids[1:], NO_TOKEN)  # [decisions]
-    columns = {
-        "next_id": np.ma.masked_equal(next_ids, NO_TOKEN),
-        "passage": np.zeros(len(own_ids), np.int64),
-    }
-    contexts = Contexts.of([prompt.ids], [prompt.added])
-    return Batch(decisions=np.arange(len(own_ids)), contexts=contexts, columns=columns)
+    contexts = Contexts.of_prompt(prompt.ids, prompt.added)
+    assert contexts.next_ids is not None
+    columns = {"next_id": contexts.next_ids, "passage": np.zeros(len(contexts), np.int64)}
+    return Batch(decisions=np.arange(len(contexts)), contexts=contexts, columns=columns)
 
 
 def held_out(passages: np.ndarray, every: int) -> np.ndarray:

@@ -142,7 +142,13 @@ class ShardPlan:
 
         rows = np.searchsorted(last_decisions, np.arange(len(passages)))  # [decisions]
         last_seen = np.array(bos_lengths)[rows] + columns["context_length"] - 1  # [decisions]
-        return Contexts(tokens=padded(texts), rows=rows, columns=last_seen)
+        return Contexts(
+            tokens=padded(texts),
+            rows=rows,
+            columns=last_seen,
+            next_ids=columns["next_id"],
+            bos_lengths=np.array(bos_lengths),
+        )
 
     def _next_ids(self, documents: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """[decisions], the token that follows each position in the text. It is masked where the document ends."""

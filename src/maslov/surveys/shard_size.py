@@ -14,6 +14,8 @@ SMALLEST_SHARD = 16
 SMALLEST_SHARD_WITH_RERUNS = 4
 CERTIFIED_SHARD = 8
 
+PASSES_FOR_NEED = 12  # most decisions are settled by the shortest contexts
+
 BLOCKS_IN_LAYER = 2
 # One suspect in 20 is tried: a tenth of the decisions are rescued, and about half of the layers lie after the ablation.
 SUSPECTS_PER_RERUN = 20
@@ -38,6 +40,8 @@ def _tokens_per_decision(model: Model, options: SurveyOptions) -> float:
     first_pass = options.window or 1  # a chunk's decisions share one pass
     rerun_length = options.length / 2 if options.scope == "all" else 1
     tokens = first_pass + _reruns_per_decision(model, options) * rerun_length
+    if options.need:
+        tokens += PASSES_FOR_NEED
     if options.quant:  # a rerun for each block, which on average starts halfway through the model
         tokens += first_pass * model.spec.layers
     return tokens

@@ -1,9 +1,11 @@
 """A batch of contexts: rows of tokens, and the places in them where decisions are made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+NO_TOKEN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +15,8 @@ class Contexts:
     tokens: np.ndarray  # [batch, positions], padded on the right
     rows: np.ndarray  # [decisions], the text that each is in
     columns: np.ndarray  # [decisions], the position of the last token that each sees
+    next_ids: np.ndarray | None = None  # [decisions], the text's own next tokens, masked where it ends
+    bos_lengths: np.ndarray | None = None  # [batch], how many tokens the tokenizer put before each text
 
     @classmethod
     def of(cls, texts: Sequence[np.ndarray], firsts: Sequence[int]) -> "Contexts":
@@ -25,20 +29,35 @@ class Contexts:
             columns=np.concatenate(columns_by_text),
         )
 
+    @classmethod
+    def of_prompt(cls, ids: np.ndarray, bos_length: int) -> "Contexts":
+        """One text, [tokens], which makes a decision at every token after its BOS."""
+        following = np.append(ids[bos_length + 1 :], NO_TOKEN)
+        next_ids = np.ma.masked_equal(following, NO_TOKEN)
+        return replace(cls.of([ids], [bos_length]), next_ids=next_ids, bos_lengths=np.array([bos_length]))
+
     def __len__(self) -> int:
         """The number of decisions."""
         return len(self.rows)
 
-    def only(self, decisions: slice) -> "Contexts":
+    def lengths(self) -> np.ndarray:
+        """How many tokens each decision sees, without a BOS: [decisions]."""
+        if self.bos_lengths is None:
+            return self.columns + 1
+        return self.columns + 1 - self.bos_lengths[self.rows]
+
+    def only(self, decisions: slice | np.ndarray) -> "Contexts":
         """Some of the decisions, among the same texts."""
-        return Contexts(tokens=self.tokens, rows=self.rows[decisions], columns=self.columns[decisions])
+        next_ids = None if self.next_ids is None else self.next_ids[decisions]
+        return replace(self, rows=self.rows[decisions], columns=self.columns[decisions], next_ids=next_ids)
 
     def select(self, decisions: slice | np.ndarray) -> "Contexts":
         """Some of the decisions, with only the texts and positions that they need. The texts are numbered anew."""
-        kept_texts, rows = np.unique(self.rows[decisions], return_inverse=True)
-        columns = self.columns[decisions]
-        positions = columns.max() + 1
-        return Contexts(tokens=self.tokens[kept_texts, :positions], rows=rows, columns=columns)
+        kept = self.only(decisions)
+        kept_texts, rows = np.unique(kept.rows, return_inverse=True)
+        positions = kept.columns.max() + 1
+        bos_lengths = None if self.bos_lengths is None else self.bos_lengths[kept_texts]
+        return replace(kept, tokens=self.tokens[kept_texts, :positions], rows=rows, bos_lengths=bos_lengths)
 
 
 def padded(texts: Sequence[np.ndarray]) -> np.ndarray:

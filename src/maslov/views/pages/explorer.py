@@ -17,7 +17,7 @@ from maslov.views.pages.templates import render
 from maslov.views.stores import passage_source
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
 from maslov.views.trace.parts import margin_parts
-from maslov.views.trace.sentences import contrast_sentence, level_sentence, route_sentence, rule_sentence
+from maslov.views.trace.sentences import contrast_sentence, level_sentence, need_sentence, route_sentence, rule_sentence
 
 # Long arrays travel as whole numbers, which are shorter to write.
 UNITS_PER_LOGIT = 1000
@@ -72,6 +72,7 @@ class DecisionRecord(NamedTuple):
     route: str | None
     route_sentence: str
     rule_sentence: str
+    need_sentence: str
     passage: PassageRecord | None
     prob: float
     margin: float
@@ -143,6 +144,7 @@ def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> Decisi
         route=decision.route,
         route_sentence=route_sentence(decision),
         rule_sentence=visible(rule_sentence(decision, trace.store)),
+        need_sentence=need_sentence(decision) if trace.need else "",
         passage=_passage_record(decision),
         prob=round(decision.prob, 5),
         margin=round(decision.margin, 5),

@@ -7,7 +7,14 @@ from maslov.model.source import SHARED, Source
 from maslov.views.stores import passage_text
 from maslov.views.terminal import Screen, counted, quoted, route_text
 from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
-from maslov.views.trace.sentences import contrast_sentence, level_sentence, probability, route_sentence, rule_sentence
+from maslov.views.trace.sentences import (
+    contrast_sentence,
+    level_sentence,
+    need_sentence,
+    probability,
+    route_sentence,
+    rule_sentence,
+)
 from maslov.views.trace.text import show_ending
 
 SOURCES_NAMED = 3  # in one sentence
@@ -33,6 +40,8 @@ def show_answer(screen: Screen, trace: Trace) -> None:
     _say_prediction(screen, last)
     if last.route is not None:
         _say_route(screen, trace)
+    if trace.need:
+        screen.say(need_sentence(last))
     screen.gap()
     _say_what_carried_it(screen, trace)
     screen.gap()

@@ -1,6 +1,7 @@
 """What the terminal and the explorer both say about a decision."""
 
 from maslov.explanations.trace import Contrast, Decision
+from maslov.readout.context_needed import LENGTHS
 from maslov.retrieval.store import StoreInfo
 from maslov.views.stores import evidence_sentence
 from maslov.views.terminal import counted, quoted
@@ -45,6 +46,17 @@ def rule_sentence(decision: Decision, store: StoreInfo | None) -> str:
     if decision.rule == "induction" and decision.evidence.span == 1 and decision.route == "selected":
         sentence += " A match of only one token makes a candidate, and never the prediction."
     return sentence
+
+
+def need_sentence(decision: Decision) -> str:
+    """For a decision whose `context_needed` was measured."""
+    needed = decision.context_needed
+    if needed is None:
+        return f"It needs more than the last {max(LENGTHS)} tokens: shown only those, the model picks another."
+    if needed == decision.context_length:
+        return f"It needs its whole context of {counted(needed, 'token')}: no shorter one that was tried gives it."
+    ending = "token" if needed == 1 else f"{needed} tokens"
+    return f"It needs only the last {ending}: shown nothing else, the model still picks it."
 
 
 def contrast_sentence(decision: Decision, against: Contrast) -> str:

@@ -28,12 +28,16 @@ def _show_decisions(screen: Screen, trace: Trace) -> None:
     header = [">at", "read", "predicted"]
     if trace.store:
         header += ["route", "rule"]
+    if trace.need:
+        header.append(">needs")
     header += [">prob", ">margin"]
     if trace[-1].circuits:
         header += [">mu", "top head or neuron"]
 
     screen.heading("Each decision")
-    screen.table(header, [_decision_row(decision) for decision in trace])
+    screen.table(header, [_decision_row(decision, trace.need) for decision in trace])
+    if trace.need:
+        screen.note("  needs: how many of the last tokens are enough for the model to pick the same token.")
     screen.note("  margin: the lead over the runner-up, in logits. Near 0, the token is close to flipping.")
     if trace[-1].circuits:
         screen.note("  mu: how many of the 12 top heads and neurons would pick the token on their own.")
@@ -41,11 +45,13 @@ def _show_decisions(screen: Screen, trace: Trace) -> None:
         screen.note("  +: the model generated the token that was read.")
 
 
-def _decision_row(decision: Decision) -> list[Cell]:
+def _decision_row(decision: Decision, with_need: bool) -> list[Cell]:
     position = f"+{decision.position}" if decision.generated else str(decision.position)
     row: list[Cell] = [position, quoted(decision.read), quoted(decision.token)]
     if decision.route is not None:
         row += [route_text(decision.route), decision.rule or "-"]
+    if with_need:
+        row.append(str(decision.context_needed or "more"))
     row += [f"{decision.prob:.1%}", f"{decision.margin:.2f}"]
     if decision.top_source is not None:
         row += [str(decision.mu), decision.top_source]

@@ -27,11 +27,11 @@ function drawHeadline(decision, position) {
 
 function drawRoute(decision) {
   if (!decision.route) {
-    put("why");
+    put("why", decision.need_sentence);
     return;
   }
   const route = html("b", { class: decision.route }, decision.route);
-  put("why", "It is ", route, `: ${decision.route_sentence} ${decision.rule_sentence}`);
+  put("why", "It is ", route, `: ${decision.route_sentence} ${decision.rule_sentence} ${decision.need_sentence}`);
 }
 
 function drawPassage(passage) {
