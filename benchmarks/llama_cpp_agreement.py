@@ -1,10 +1,11 @@
 """How far maslov and llama.cpp agree on GGUF files: the table in docs/gguf.md.
 
-    python benchmarks/llama_cpp_agreement.py [MODEL ...]
+    python benchmarks/llama_cpp_agreement.py [MODEL ...] [--types TYPE ...]
 
 It needs the test extra, and llama.cpp's programs on the path. Nothing is timed.
 """
 
+import argparse
 import sys
 import tempfile
 from pathlib import Path
@@ -30,17 +31,22 @@ def compare(name: str, file_type: str, path: Path, model: maslov.Model) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def main(names: list[str]) -> None:
+def main(names: list[str], file_types: list[str]) -> None:
     print("| Model | File | Same ids | llama.cpp | maslov | Difference |\n|---|---|---|---|---|---|")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             path = maslov.convert(name, Path(folder, "model.gguf")).path
             short_name = name.rpartition("/")[2]
             compare(short_name, "F16", path, maslov.load(name))
-            for file_type in QUANTISED_TYPES:
+            for file_type in file_types:
                 quantised = llama_cpp.quantize(path, file_type)
                 compare(short_name, file_type, quantised, maslov.load(quantised))
+                quantised.unlink()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(MODELS))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("--types", nargs="*", default=QUANTISED_TYPES, help="the types that llama-quantize makes")
+    arguments = parser.parse_args()
+    main(arguments.models, arguments.types)

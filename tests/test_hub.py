@@ -186,5 +186,5 @@ def test_an_adapter_is_told_from_one_that_was_merged(hub, copy, checkpoint, capl
     assert "adapter_config.json beside whole weights" in caplog.text
     (copy / "model.safetensors").rename(copy / "adapter_model.safetensors")
     hub.push(REPO, copy)
-    with pytest.raises(maslov.InputError, match="is an adapter"):
+    with pytest.raises(maslov.InputError, match="has no peft_type"):
         maslov.load(REPO)

@@ -42,7 +42,7 @@ def write_bundle(model: Model, path: Path) -> None:
         for name, array in model.arrays.items():
             flat.add(name, array)
         header = BundleHeader(
-            checkpoint=model.provenance.checkpoint,
+            checkpoint=None if model.provenance.adapter else model.provenance.checkpoint,  # which is only its base
             commit=model.provenance.commit,
             weight_hash=model.weight_hash,
             weight_names=model.provenance.weight_names,

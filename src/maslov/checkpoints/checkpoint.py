@@ -53,13 +53,19 @@ class Checkpoint:
 
     @classmethod
     def find(cls, name: str, revision: str | None) -> "Checkpoint":
-        """The checkpoint in the folder `name`, or else the one with that id on the hub."""
+        """The checkpoint in the folder `name`, or else the one with that id on the hub. It may be an adapter."""
         path = Path(name).expanduser()
         if path.is_file():
             raise InputError(f"the model {name} is a file; give the folder that holds config.json")
-        checkpoint = cls(path) if path.is_dir() else cls._from_hub(name, revision)
+        checkpoint = cls(path) if path.is_dir() else cls.from_hub(name, revision)
+        if checkpoint.is_adapter:
+            return checkpoint
         if checkpoint._has(ADAPTER_CONFIG):
-            checkpoint._pass_over_adapter(name)
+            log.warning(
+                "%s has %s beside whole weights. The adapter is not applied, which is right only if it was merged.",
+                name,
+                ADAPTER_CONFIG,
+            )
         if not checkpoint._has("config.json"):
             gguf_files = [file for file in checkpoint._file_names() if file.lower().endswith(".gguf")]
             if gguf_files:
@@ -70,7 +76,7 @@ class Checkpoint:
         return checkpoint
 
     @classmethod
-    def _from_hub(cls, repo: str, revision: str | None) -> "Checkpoint":
+    def from_hub(cls, repo: str, revision: str | None) -> "Checkpoint":
         snapshot = hub.find(repo, revision)
         checkpoint = cls(snapshot.folder, snapshot)
         unsure_of = snapshot.fetch_optional(SMALL_FILES)
@@ -89,16 +95,13 @@ class Checkpoint:
             )
         return checkpoint
 
-    def _pass_over_adapter(self, name: str) -> None:
-        """Merging an adapter often leaves its files beside the merged weights. One with no such weights is refused."""
+    @property
+    def is_adapter(self) -> bool:
+        """Merging an adapter often leaves its files beside the merged weights, and that is a checkpoint."""
+        if not self._has(ADAPTER_CONFIG):
+            return False
         has_whole_weights = any(file.startswith((SAFETENSORS, PICKLED)) for file in self._file_names())
-        if not has_whole_weights or not self._has("config.json"):
-            raise InputError(f"the model {name} is an adapter; merge it into its base model, and give that folder")
-        log.warning(
-            "%s has %s beside whole weights. The adapter is not applied, which is right only if it was merged.",
-            name,
-            ADAPTER_CONFIG,
-        )
+        return not has_whole_weights or not self._has("config.json")
 
     @property
     def repo(self) -> str | None:
@@ -160,14 +163,14 @@ class Checkpoint:
         """The file of that name, or else its shards, fetched if need be. Empty where the checkpoint has neither."""
         index = f"{single_file}.index.json"
         if not self._has(single_file) and not self._has(index):
-            self._fetch([single_file, index])
+            self.fetch([single_file, index])
         if self._has(single_file):
             return [self.folder / single_file]
         if not self._has(index):
             return []
 
         shards = _shard_names(self.folder / index)
-        self._fetch(shards)
+        self.fetch(shards)
         return [self.folder / shard for shard in shards]
 
     def _file_names(self) -> list[str]:
@@ -177,7 +180,8 @@ class Checkpoint:
     def _has(self, name: str) -> bool:
         return (self.folder / name).is_file()
 
-    def _fetch(self, names: list[str]) -> None:
+    def fetch(self, names: list[str]) -> None:
+        """Bring those of these files that the hub has into the folder."""
         if self.snapshot:
             self.snapshot.fetch(names)
 

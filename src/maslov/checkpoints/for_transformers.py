@@ -56,7 +56,7 @@ log = logging.getLogger("maslov")
 def hooked_checkpoint(name: str, checkpoint: Checkpoint, backend: Backend, weights: str = "auto") -> Model:
     """`weights` is "float32", "stored", or "auto" for float32 where that fits."""
     settings = checkpoint.config()
-    with _quietly():
+    with quietly():
         # A model that cannot be built, or is too large, is refused before any weights are downloaded.
         config, model_class = _built_in(settings)
         as_stored = keeps_stored(name, weights, _size(config, model_class, settings), backend.device)
@@ -93,7 +93,7 @@ def hooked_live(name: str, live_model: Any, its_tokenizer: Any, backend: Backend
         raise InputError(f"the live model is on {device}, and is never copied; move it, or omit {argument('device')}")
 
     settings = live_config(live_model)
-    with _quietly():
+    with quietly():
         engine = hooked_engine(name, root, backend, end_ids(settings))
     provenance = Provenance(name=name, config_hash=_hash_of(settings))
     return HookedModel(engine, root, live_tokenizer(its_tokenizer, engine.spec.vocabulary), provenance)
@@ -101,7 +101,7 @@ def hooked_live(name: str, live_model: Any, its_tokenizer: Any, backend: Backend
 
 def hooked_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     """The tokenizer that `hooked_checkpoint` gives, with no weights read."""
-    with _quietly():
+    with quietly():
         config, _ = _built_in(checkpoint.config())
     text_config = config.get_text_config()
     return _tokenizer(checkpoint, config, getattr(text_config, "unpadded_vocab_size", None) or text_config.vocab_size)
@@ -228,7 +228,7 @@ def _tokenizer(checkpoint: Checkpoint, config: Any, rows: int) -> Tokenizer:
         checkpoint.snapshot.fetch_optional(TOKENIZER_FILES)
     if any((checkpoint.folder / file).is_file() for file in TOKENIZER_FILES):
         try:
-            with _quietly():
+            with quietly():
                 tokenizer = transformers.AutoTokenizer.from_pretrained(
                     checkpoint.folder, config=config, trust_remote_code=False, local_files_only=True
                 )
@@ -255,7 +255,7 @@ def _blaming_the_config() -> Iterator[None]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Without transformers' bars and advice, which are about its own interface. The caller's choices are put back."""
     logs = transformers.logging
     verbosity = logs.get_verbosity()

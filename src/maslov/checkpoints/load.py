@@ -2,9 +2,15 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
+from maslov.checkpoints.adapters.adapter import Adapter, read_adapter
+from maslov.checkpoints.adapters.apply import with_adapter
+from maslov.checkpoints.adapters.live import base_state, has_adapter, live_adapter, refuse_learned_prompts
+from maslov.checkpoints.adapters.pairing import base_and_adapter
+from maslov.checkpoints.adapters.tokenizer import adapted_rows, adapted_tokenizer
 from maslov.checkpoints.bundle import read_bundle
 from maslov.checkpoints.checkpoint import Checkpoint
 from maslov.checkpoints.engines import native_layout, require_engine, require_native_allowed
@@ -32,6 +38,7 @@ class LoadOptions(TypedDict, total=False):
 
     engine: str
     weights: str
+    adapter: PathLike | None
 
 
 @warns_of_idle("load")
@@ -43,12 +50,14 @@ def load(
     device: str = "cpu",
     engine: str = "auto",
     weights: str = "auto",
+    adapter: PathLike | None = None,
 ) -> Model:
     """Load a language model. Its arithmetic is float32, however its weights are held.
 
     Args:
         model: A Hugging Face hub id, a checkpoint folder, a bundle of maslov's or of fieldrun's, or a live
             `transformers` model. The native engine copies its weights, and the other uses it where it lies.
+            It may also be a GGUF file, or a LoRA adapter that names its base.
         tokenizer: The tokenizer of a live model. Without one, that model reads only ids. A model that is given by
             name brings its own.
         revision: The branch, tag or commit of a model on the hub.
@@ -57,6 +66,7 @@ def load(
             "auto" takes the kernel where it has the model's family and all its settings.
         weights: How the weights are held. "float32" widens them all now. "stored" leaves them mapped from their file
             in their own type, and widens a piece at a time. "auto" takes float32 where that fits in memory.
+        adapter: A LoRA adapter to put on the model: a folder that peft saved, or a hub id, which may end in @REVISION.
 
     Returns:
         The model, ready for `explain`, `survey` and the rest.
@@ -66,7 +76,16 @@ def load(
     """
     require_engine(engine)
     require_choice("weights", weights, defaults.WEIGHTS)
-    backend = backend_for(device)
+    open_one = partial(_open, tokenizer=tokenizer, backend=backend_for(device), engine=engine, weights=weights)
+    base, found = base_and_adapter(model, revision, adapter, open_one)
+    if found is None:
+        return base
+    return with_adapter(base, found, name=found.name if adapter is None else f"{base.name} + {found.name}")
+
+
+def _open(
+    model: Any, revision: str | None, tokenizer: Any, backend: Backend, engine: str, weights: str
+) -> Model | Adapter:
     if not isinstance(model, str | os.PathLike):
         return _load_live(model, tokenizer, backend, engine, weights)
     if tokenizer is not None:
@@ -90,12 +109,15 @@ def load(
     return _load_checkpoint(name, revision, backend, engine, weights)
 
 
-def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = None) -> Tokenizer:
+def load_tokenizer(
+    model: PathLike = defaults.MODEL, *, revision: str | None = None, adapter: PathLike | None = None
+) -> Tokenizer:
     """Load a model's tokenizer, without fetching or reading its weights. That is enough for `Store.build`.
 
     Args:
         model: A Hugging Face hub id, a checkpoint folder, or a bundle of maslov's or of fieldrun's.
         revision: The branch, tag or commit of a model on the hub.
+        adapter: A LoRA adapter on the model, which may bring a tokenizer of its own.
 
     Returns:
         The tokenizer that `load` would give the model.
@@ -104,6 +126,11 @@ def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = N
         >>> maslov.load_tokenizer("gpt2").encode("The cat")
         [464, 3797]
     """
+    base, found = base_and_adapter(model, revision, adapter, _open_tokenizer)
+    return base if found is None else adapted_tokenizer(base, found, adapted_rows(base, found))
+
+
+def _open_tokenizer(model: PathLike, revision: str | None) -> Tokenizer | Adapter:
     name = os.fspath(model)
     _check_name(name, revision)
     if _is_bundle(name):
@@ -116,6 +143,8 @@ def load_tokenizer(model: PathLike = defaults.MODEL, *, revision: str | None = N
     if fieldrun_stem:
         return read_fieldrun_bundle(fieldrun_stem).tokenizer
     checkpoint = Checkpoint.find(name, revision)
+    if checkpoint.is_adapter:
+        return read_adapter(name, checkpoint)
     layout = native_layout(checkpoint.config(), "auto")
     if layout is None:
         from maslov.checkpoints.for_transformers import hooked_tokenizer
@@ -141,8 +170,10 @@ def _is_bundle(name: str) -> bool:
     return (folder / MANIFEST).exists() or (folder / BLOB).exists()
 
 
-def _load_checkpoint(name: str, revision: str | None, backend: Backend, engine: str, weights: str) -> Model:
+def _load_checkpoint(name: str, revision: str | None, backend: Backend, engine: str, weights: str) -> Model | Adapter:
     checkpoint = Checkpoint.find(name, revision)
+    if checkpoint.is_adapter:
+        return read_adapter(name, checkpoint)
     # A model that is not supported, or is too large, is refused before any weights are downloaded.
     layout = native_layout(checkpoint.config(), engine)
     if layout is None:
@@ -166,6 +197,7 @@ def _load_checkpoint(name: str, revision: str | None, backend: Backend, engine: 
 
 def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend, engine: str, weights: str) -> Model:
     layout = native_layout(live_config(live_model), engine)
+    refuse_learned_prompts(live_model)
     name = getattr(live_model, "name_or_path", "") or type(live_model).__name__
     if layout is None:
         from maslov.checkpoints.for_transformers import hooked_live
@@ -175,9 +207,11 @@ def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend, engine: st
     size = Size(parameters_of(layout.spec, layout.tied), stored_bytes, can_be_mapped=False)
     as_stored = keeps_stored(name, weights, size, backend.device)
     tokenizer = live_tokenizer(its_tokenizer, layout.spec.vocabulary)
-    tensors = torch_tensors(live_model.state_dict(), as_stored)
+    adapter = live_adapter(live_model) if has_adapter(live_model) else None
+    tensors = torch_tensors(live_model.state_dict() if adapter is None else base_state(live_model), as_stored)
     provenance = Provenance(name=name, weight_names=original_names(layout, tensors))
-    return Model(layout.spec, translate(layout, tensors, as_stored), tokenizer, provenance, backend)
+    base = Model(layout.spec, translate(layout, tensors, as_stored), tokenizer, provenance, backend)
+    return base if adapter is None else with_adapter(base, adapter, name=f"{name} + {adapter.name}")
 
 
 def _load_fieldrun_bundle(name: str, stem: str, backend: Backend, weights: str) -> Model:

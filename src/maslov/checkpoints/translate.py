@@ -51,9 +51,9 @@ def translate(layout: Layout, tensors: Tensors, as_stored: bool = False) -> dict
 
     def read(weight: str) -> Weight:
         origin = origins[weight]
-        part_shapes = _part_shapes(layout.spec, weight, shapes[weight], len(origin.names))
+        shapes_of_parts = part_shapes(layout.spec, weight, shapes[weight], len(origin.names))
         runs = []
-        for bare_name, shape in zip(origin.names, part_shapes):
+        for bare_name, shape in zip(origin.names, shapes_of_parts):
             runs += _read_part(tensors, saved_names[bare_name], origin.arrange, shape)
         return StackedRows(runs) if as_stored and len(shapes[weight]) == 2 else _joined(runs)
 
@@ -85,7 +85,9 @@ def _are_equal(first: Weight, second: Weight) -> bool:
 def _refuse_adapters(tensors: Tensors) -> None:
     for name in tensors:
         if "lora_" in name:
-            raise InputError(f"the weight {name} is part of an adapter; merge it into the model first")
+            raise InputError(
+                f"the weight {name} is part of an adapter; give its base, and the adapter as peft saves it"
+            )
 
 
 def _origins_with_head(layout: Layout, saved_names: dict[str, str]) -> dict[str, Origin]:
@@ -132,7 +134,7 @@ def _is_harmless(bare_name: str) -> bool:
     return BUFFER.search(bare_name) is not None or bare_name.startswith(VALUE_HEAD)
 
 
-def _part_shapes(spec: Spec, weight: str, shape: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
+def part_shapes(spec: Spec, weight: str, shape: tuple[int, ...], count: int) -> list[tuple[int, ...]]:
     """The shapes of the `count` arranged tensors whose rows are stacked into a weight of this `shape`."""
     rows = [shape[0] // count] * count
     if ".attn.in" in weight and count == 3:  # queries, keys and values
@@ -142,7 +144,7 @@ def _part_shapes(spec: Spec, weight: str, shape: tuple[int, ...], count: int) ->
 
 def _read_part(tensors: Tensors, name: str, arrange: Arrange, shape: tuple[int, ...]) -> list[np.ndarray]:
     """One tensor, arranged as runs of rows, which together must have this `shape`."""
-    saved = _read_finite(tensors, name)
+    saved = read_finite(tensors, name)
     if len(shape) == 1:
         saved = saved.astype(np.float32)
     with suppress(IndexError, TypeError, ValueError):  # a tensor of the wrong shape may not even be arranged
@@ -157,7 +159,7 @@ def _read_part(tensors: Tensors, name: str, arrange: Arrange, shape: tuple[int, 
     )
 
 
-def _read_finite(tensors: Tensors, name: str) -> np.ndarray:
+def read_finite(tensors: Tensors, name: str) -> np.ndarray:
     array = tensors[name]()
     if not is_finite(array):
         raise InputError(f"the weight {name} holds NaN or infinity; use a checkpoint from before training diverged")

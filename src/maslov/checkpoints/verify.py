@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from maslov.checkpoints.adapters.adapter import find_adapter
 from maslov.checkpoints.gguf.names import names_gguf
 from maslov.core.errors import InputError, argument, first_line, missing_extra
 from maslov.model.model import Model, require_loaded
@@ -101,7 +102,7 @@ def verify(model: Model, prompt: PromptLike | None = None, *, reference: Any = N
         prompt: Text or token ids. By default a short text of prose and code, or random ids for a model that has no
             tokenizer.
         reference: What `transformers` runs: a hub id, a checkpoint folder or a live model. By default, the
-            checkpoint that `model` came from.
+            checkpoint that `model` came from, with any adapter put on by peft.
 
     Returns:
         The largest difference, the tolerance that it is held to, and whether it passed.
@@ -163,13 +164,37 @@ def _load_reference(model: Model, reference: Any) -> _Reference:
             f"this model came from no checkpoint on disk; name one to compare with, as {argument('reference')}"
         )
     if names_gguf(model.provenance.checkpoint):
-        raise InputError(
-            f"a GGUF file is no checkpoint for transformers; give the one it was made from as {argument('reference')}"
-        )
+        remedy = "the merged model" if model.provenance.adapter else "the one it was made from"
+        raise InputError(f"a GGUF file is no checkpoint for transformers; give {remedy} as {argument('reference')}")
     own = _load_named_reference(model, model.provenance.checkpoint, revision=model.provenance.commit)
     if getattr(own.model, "peft_config", None):  # transformers also applies an adapter that lies beside whole weights
         own.model.disable_adapters()
-    return own
+    return own if model.provenance.adapter is None else _with_peft(own, model, model.provenance.adapter)
+
+
+def _with_peft(base: _Reference, model: Model, adapter_name: str) -> _Reference:
+    """The adapter is put on by peft, unmerged, so none of maslov's arithmetic is in the reference."""
+    from transformers import AutoTokenizer
+
+    try:
+        import peft
+    except ImportError as error:
+        raise missing_extra("verifying an adapter", "peft", "verify") from error
+
+    adapter = find_adapter(adapter_name)
+    assert adapter.files is not None
+    try:
+        if base.model.get_input_embeddings().weight.shape[0] != model.spec.vocabulary:
+            base.model.resize_token_embeddings(model.spec.vocabulary, mean_resizing=False)
+        peer = peft.PeftModel.from_pretrained(base.model, adapter.files.folder, adapter_name="verified")
+        tokenizer = base.tokenizer
+        if adapter.tokenizer_folder is not None:
+            tokenizer = AutoTokenizer.from_pretrained(adapter.tokenizer_folder, trust_remote_code=False)
+    except (OSError, LookupError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"peft cannot load {adapter_name} ({first_line(error)}); give the merged model as {argument('reference')}"
+        ) from error
+    return _Reference(name=f"{base.name} + {adapter_name}", model=peer.eval(), tokenizer=tokenizer)
 
 
 def _load_named_reference(model: Model, name: Any, revision: str | None) -> _Reference:

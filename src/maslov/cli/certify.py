@@ -60,7 +60,7 @@ def certify(
     prompt_options = PromptOptions(prompt, file, ids, messages, encoding, chat)
     if check is not None:
         asks_for_new_certificate = prompt_options.is_given or out is not None or keep
-        if asks_for_new_certificate or (loading.revision and not model):
+        if asks_for_new_certificate or ((loading.revision or loading.adapter) and not model):
             raise InputError("a certificate names its own prompt and model; give --check alone, or with --model")
         other_model = loading.load(model) if model else None
         verdict = maslov.check_certificate(

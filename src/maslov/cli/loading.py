@@ -22,6 +22,7 @@ class Loading:
     """Each field is an option, and a keyword of `maslov.load`."""
 
     revision: options.Revision = None
+    adapter: options.Adapter = None
     device: options.Device = "cpu"
     engine: options.Engine = "auto"
     weights: options.Weights = "auto"

@@ -43,9 +43,13 @@ def _checked_page(path: Path | None) -> Path | None:
 
 Model = Annotated[
     str,
-    Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder, a bundle, or a fieldrun bundle's stem."),
+    Option("--model", metavar="MODEL", help="A hub id, a checkpoint folder, a GGUF file, a LoRA adapter or a bundle."),
 ]
 Revision = Annotated[str | None, Option(metavar="REV", help="The model's branch, tag or commit on the hub.")]
+Adapter = Annotated[
+    str | None,
+    Option("--adapter", metavar="ADAPTER", help="A LoRA adapter to put on the model: a folder or a hub id."),
+]
 Device = Annotated[
     str,
     Option(

@@ -139,7 +139,7 @@ RULES: dict[str, list[Idle]] = {
     ],
     "reproduce": [
         Idle(
-            ("revision", "engine", "weights"),
+            ("revision", "engine", "weights", "adapter"),
             "on models that are loaded already",
             lambda values: _are_loaded(values["models"]),
         ),
@@ -151,7 +151,7 @@ RULES: dict[str, list[Idle]] = {
     ],
     "convert": [
         Idle(
-            ("revision", "engine", "weights"),
+            ("revision", "engine", "weights", "adapter"),
             "on a model that is loaded already",
             lambda values: _are_loaded(values["model"]),
         ),

@@ -36,6 +36,7 @@ class Provenance:
     weight_hash: str | None = None  # where it is already known
     weight_names: dict[str, list[str]] = field(default_factory=dict)  # for each of maslov's, the checkpoint's own
     config_hash: str | None = None  # under the transformers engine, where no `Spec` stands for the config
+    adapter: str | None = None  # what loads its adapter again; `location`, `checkpoint` and `commit` are the base's
 
     @property
     def revision(self) -> str | None:
@@ -101,7 +102,11 @@ class Model:
     @property
     def load_options(self) -> dict[str, Any]:
         """The keywords with which `load` gives this model again, from its location and revision."""
-        return {"engine": self.engine, "weights": "stored" if self.weights == "stored" else "auto"}
+        return {
+            "engine": self.engine,
+            "weights": "stored" if self.weights == "stored" else "auto",
+            "adapter": self.provenance.adapter,
+        }
 
     @property
     def level(self) -> str:
@@ -157,6 +162,7 @@ class Model:
         return {
             "name": self.name,
             "commit": self.provenance.commit,
+            "adapter": self.provenance.adapter,
             "weight_hash": self.weight_hash,
             "fingerprint": self.fingerprint,
             "family": self.spec.family,

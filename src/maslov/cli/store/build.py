@@ -35,7 +35,7 @@ def build(
     from maslov.views.stores import show_info
 
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
-    tokenizer = maslov.load_tokenizer(model, revision=loading.revision)
+    tokenizer = maslov.load_tokenizer(model, revision=loading.revision, adapter=loading.adapter)
     store = maslov.Store.build(
         tokenizer,
         corpus,

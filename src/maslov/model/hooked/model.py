@@ -33,7 +33,7 @@ class HookedModel(Model):
         self.sources = engine.sources
         is_stored = any(weight.dtype in HALF_TYPES for weight in root.parameters())
         self.weights = "stored" if is_stored else "float32"
-        self._root = root
+        self.root = root
 
     @property
     def kernel(self) -> NoReturn:  # type: ignore[override]
@@ -44,15 +44,15 @@ class HookedModel(Model):
     @property
     def parameters(self) -> int:
         """How many weights it has."""
-        return sum(weight.numel() for weight in self._root.parameters())
+        return sum(weight.numel() for weight in self.root.parameters())
 
     @cached_property
     def weight_hash(self) -> str | None:
         """A hash of the weights as float32. None where there is a commit, which names them without reading them."""
-        if self.provenance.commit:
-            return None
+        if self.provenance.commit or self.provenance.weight_hash:
+            return self.provenance.weight_hash
         digest = hashlib.sha256()
-        for _, tensor in sorted(self._root.state_dict().items()):
+        for _, tensor in sorted(self.root.state_dict().items()):
             if isinstance(tensor, torch.Tensor):
                 for piece in tensor.detach().reshape(-1).split(WEIGHTS_IN_A_PIECE):
                     digest.update(piece.float().cpu().contiguous().numpy().data)

@@ -14,17 +14,18 @@ from maslov.core.json_files import check_format, read_object
 from maslov.core.version import __version__
 
 FORMAT = "maslov-certificate"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which adds the model's `adapter`. A certificate without one is still written as version 1.
 
 Level = Literal["block", "head", "neuron"]
 RuleKind = Literal["isolated", "robust"]
 Encoded = str  # a vector, as little-endian float32 in base64
 
 
-class ModelIdentity(msgspec.Struct):
+class ModelIdentity(msgspec.Struct, omit_defaults=True):
     name: str
     location: str | None  # None for a model that was never on disk
     revision: str | None
+    adapter: str | None = None  # on the model at `location`
 
 
 class FlipClaim(msgspec.Struct):
@@ -115,7 +116,8 @@ def digest_of(content: dict[str, Any]) -> str:
 
 def sealed(certificate: Certificate) -> dict[str, Any]:
     """The whole content of its file, with the header and the digest."""
-    content: dict[str, Any] = {"format": FORMAT, "format_version": FORMAT_VERSION, "maslov": __version__}
+    version = FORMAT_VERSION if certificate.model.adapter else 1
+    content: dict[str, Any] = {"format": FORMAT, "format_version": version, "maslov": __version__}
     content |= msgspec.to_builtins(certificate)
     content["digest"] = digest_of(content)
     return content

@@ -114,7 +114,12 @@ def certify(
     members = found.robust.sources if kept is None else kept
 
     certificate = Certificate(
-        model=ModelIdentity(name=model.name, location=model.provenance.location, revision=model.provenance.revision),
+        model=ModelIdentity(
+            name=model.name,
+            location=model.provenance.location,
+            revision=model.provenance.revision,
+            adapter=model.provenance.adapter,
+        ),
         ids=ids.tolist(),
         level=cast(Level, level),
         token_id=token,

@@ -100,7 +100,7 @@ def check_certificate(
 def _load_named(identity: ModelIdentity, path: Path, device: str, weights: str) -> Model:
     if identity.location is None:
         raise InputError(f"{path} is for a model that was never on disk; give that model, as {argument('model')}")
-    return load(identity.location, revision=identity.revision, device=device, weights=weights)
+    return load(identity.location, revision=identity.revision, adapter=identity.adapter, device=device, weights=weights)
 
 
 def _verdict(model: Model, certificate: Certificate, time_limit: float, progress: bool) -> Check:

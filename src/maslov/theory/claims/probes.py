@@ -35,7 +35,9 @@ def gather_evidence(setup: ProbeSetup, out: Path) -> Evidence:
         raise InputError(
             f"{model.name} reads {longest_context} tokens, and the paper's windows have {WINDOW}; name another model"
         )
-    known_as = Path(model.provenance.checkpoint or model.name).name.lower()
+    # The paper's numbers for a checkpoint are not those of the same with an adapter.
+    checkpoint = None if model.provenance.adapter else model.provenance.checkpoint
+    known_as = Path(checkpoint or model.name).name.lower()
     folder = model_folder(out, known_as, model.fingerprint)
 
     surveys = _run_surveys(setup, folder, chunk=min(CHUNK, longest_context))

@@ -130,7 +130,7 @@ def reproduce(
         if is_version_1(folder):
             texts = texts.as_version_1_read()
         for model in given:  # so that a wrong name stops the run at once, and not an hour into it
-            _check_model(model, revision, given_store, texts)
+            _check_model(model, revision, load_options.get("adapter"), given_store, texts)
         open_folder(folder, _settings(texts, given_store, quick, convention, seed))
 
         if workers:
@@ -186,9 +186,13 @@ def _check_texts_given(train: Files | None, holdout: Files | None, store: Store 
         raise InputError(f"{argument('train')} makes a store and {argument('store')} names one; give one or the other")
 
 
-def _check_model(model: Model | PathLike, revision: str | None, store: Store | None, texts: Texts) -> None:
+def _check_model(
+    model: Model | PathLike, revision: str | None, adapter: PathLike | None, store: Store | None, texts: Texts
+) -> None:
     """Check that the model exists, fits the store, and finds a whole window in each holdout. No weights are loaded."""
-    tokenizer = model.tokenizer if isinstance(model, Model) else load_tokenizer(model, revision=revision)
+    tokenizer = (
+        model.tokenizer if isinstance(model, Model) else load_tokenizer(model, revision=revision, adapter=adapter)
+    )
     if store:
         store.check_fits(tokenizer)
     require_window(tokenizer, texts, WINDOW)
