@@ -191,6 +191,13 @@ def test_rows_of_messages(chat_model, theirs, tmp_path, name):
     assert documents_of(maslov.Store.build(chat_model, tmp_path / name).corpus) == [theirs(each) for each in chats]
 
 
+def test_a_row_of_sharegpts(chat_model, theirs, tmp_path):
+    row = {"conversations": [{"from": "human", "value": "the cat?"}]}
+    (tmp_path / "a.jsonl").write_bytes(json_lines([row]))
+    assert documents_of(maslov.Store.build(chat_model, tmp_path / "a.jsonl").corpus) == [theirs(chat("the cat?"))]
+    assert maslov.explain(chat_model, row, store="none").ids == theirs(chat("the cat?"), add_generation_prompt=True)
+
+
 def test_a_row_brings_its_tools(chat_model, theirs, tmp_path):
     tools = [{"type": "function", "function": {"name": "cat"}}]
     rows = [{"messages": ASKED, "tools": tools}, {"messages": ASKED, "tools": json.dumps(tools)}]

@@ -145,6 +145,8 @@ def test_tables_as_spreadsheets_save_them(model, write, separator, above, header
         ("text\nthe cat, the dog\nthe end; so\n", {}, ["the cat, the dog", "the end; so"]),
         ('id, text\n1, the cat\n2, "a, b"\n', {}, ["the cat", "a, b"]),
         ("id,text\n1, the cat\n", {}, [" the cat"]),
+        ("id,text\n1,[12]\n2,[4]\n", {}, ["[12]", "[4]"]),
+        ("id,note\n1,[12]\n2,see above\n", {"field": "note"}, ["[12]", "see above"]),
         ("Text\nid,text\n1,a\n", {}, ["a"]),
         ("kind,body\ntext,a\n", {"field": "body"}, ["a"]),
         ('id\ttext\n1\t"So," she said\n2\t"a"\n', {"read_as": "unquoted-tsv"}, ['"So," she said', '"a"']),
@@ -154,6 +156,37 @@ def test_tables_as_spreadsheets_save_them(model, write, separator, above, header
 )
 def test_awkward_tables(model, write, content, how, texts):
     assert read(model, write("a.csv", content), **how) == texts
+
+
+def test_a_row_of_data_is_not_taken_for_the_header(model, write):
+    table = pd.DataFrame({"body": list("abcd"), "kind": ["text", "image", "text", "audio"]}).to_csv()
+    with pytest.raises(maslov.InputError, match=r"choose one of \['body', 'kind'\]"):
+        read(model, write("a.csv", table))
+
+
+def test_a_column_of_ids_may_begin_with_a_short_row(model, write):
+    assert ids_of(model, write("a.csv", 'n,tokens\n1,\n2,[5]\n3,"[1, 2]"\n'), field="tokens") == [[5], [1, 2]]
+
+
+def test_rows_that_a_stray_quote_joins_are_warned_of(model, write, caplog):
+    path = write("a.tsv", 'id\ttext\n1\t"the cat\n2\tsat\n3\tby 6"\n4\tso\n')
+    assert len(read(model, path)) == 2
+    assert "line 2 opens a quote" in caplog.text and "unquoted-tsv" in caplog.text
+    assert len(read(model, path, read_as="unquoted-tsv")) == 4
+
+
+def test_a_named_field_makes_a_list_of_messages_rows(model, write):
+    rows = json.dumps([{"role": "cook", "content": text} for text in TEXTS])
+    assert read(model, write("a.json", rows), field="content") == TEXTS
+
+
+def test_arrow_streams_that_were_joined(model, write):
+    assert read(model, write("a.arrow", FORMS["rows.arrow"] * 2)) == TEXTS * 2
+
+
+def test_a_missing_field_is_named_in_full(model, write):
+    with pytest.raises(maslov.InputError, match=r"no field 'meta\.text'"):
+        read(model, write("a.jsonl", '{"meta": {"body": "a"}}'), field="meta.text")
 
 
 def test_any_table_that_the_csv_module_writes(model, write):
@@ -312,6 +345,7 @@ def test_a_saved_data_set_is_read_without_its_caches(model, tmp_path):
         ("a.txt", "the cat sat", ["--field", "text"], "--field has no effect"),
         ("a.parquet", FORMS["rows.parquet"], ["--encoding", "cp1252"], "--encoding has no effect"),
         ("a.parquet", FORMS["rows.parquet"], ["--read-as", "csv"], "--read-as has no effect"),
+        ("a.json", json.dumps(TEXTS), ["--field", "body"], "--field has no effect"),
         ("a.txt", LINES, [], "give --read-as json."),
         ("a.txt", FORMS["rows.tsv"], [], "give --read-as csv."),
         ("table", "id,body\n1,the cat\n2,the dog\n", [], "give --read-as csv."),

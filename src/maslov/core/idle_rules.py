@@ -44,6 +44,11 @@ def _are_loaded(models: object) -> bool:
     return models is not None and not isinstance(models, str | os.PathLike)
 
 
+def _loaded_models_run_here(values: Values) -> bool:
+    has_cluster = values.get("workers") or values.get("scheduler")
+    return _are_loaded(values["models"]) and not has_cluster
+
+
 def _fieldrun_job(values: Values) -> str:
     return values["words"][0] if values["words"] else "probe"
 
@@ -143,11 +148,7 @@ RULES: dict[str, list[Idle]] = {
             "on models that are loaded already",
             lambda values: _are_loaded(values["models"]),
         ),
-        Idle(
-            ("device",),
-            "on models that are loaded already",
-            lambda values: _are_loaded(values["models"]) and _without("workers", "scheduler")(values),
-        ),
+        Idle(("device",), "on models that are loaded already", _loaded_models_run_here),
     ],
     "convert": [
         Idle(

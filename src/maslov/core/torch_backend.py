@@ -122,6 +122,7 @@ class _FullPrecision:
                 self._restore.close()
 
     def _turn_on(self) -> None:
+        """Callbacks run last to first. So the older setting, which overwrites the newer ones, is put back first."""
         matmuls = [torch.backends.cuda.matmul, torch.backends.mkldnn.matmul]
         for matmul in matmuls:
             self._restore.callback(_restore_precision, matmul, matmul.fp32_precision)

@@ -200,11 +200,11 @@ class _PendingTask:
 
     def _deal_with_paused_workers(self) -> None:
         paused = self._client.run_on_scheduler(worker.hold_up, self._future.key)
-        if paused == "its worker":  # Dask would leave the task there, though others are free
+        if paused == worker.Paused.ITS_WORKER:  # Dask would leave the task there, though others are free
             self._future.release()
             self._future = self._submit()
 
-        if paused != "all":
+        if paused != worker.Paused.ALL_WORKERS:
             self._paused_since = None
         elif self._paused_since is None:
             self._paused_since = time.monotonic()

@@ -5,6 +5,7 @@
 
 import threading
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
@@ -58,19 +59,27 @@ def measure(wanted: WorkerModel, options: SurveyOptions, contexts: Contexts) -> 
     return _measurer(wanted, options)(contexts)
 
 
-def hold_up(key: str, dask_scheduler: Any) -> str | None:
-    """Runs on the scheduler, and says who keeps a task from running by being paused: "all", "its worker" or nobody.
+class Paused(IntEnum):
+    """Who keeps a task from running."""
+
+    NOBODY = 0
+    ITS_WORKER = 1
+    ALL_WORKERS = 2
+
+
+def hold_up(key: str, dask_scheduler: Any) -> Paused:
+    """Runs on the scheduler, and says who keeps a task from running by being paused.
 
     Dask pauses a worker that is near its memory limit. A paused worker finishes what it has begun, and begins nothing.
     """
     workers = dask_scheduler.workers.values()
     stuck = [one for one in workers if one not in dask_scheduler.running and not one.executing]
     if stuck and len(stuck) == len(workers):
-        return "all"
+        return Paused.ALL_WORKERS
     task = dask_scheduler.tasks.get(key)
     if task is not None and task.processing_on in stuck and dask_scheduler.running:
-        return "its worker"
-    return None
+        return Paused.ITS_WORKER
+    return Paused.NOBODY
 
 
 def _measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:

@@ -9,6 +9,10 @@ from maslov.core.json_files import parse_json
 
 ASSISTANT = "assistant"
 
+# The fields of a data set's row.
+MESSAGE_FIELDS = ("messages", "conversations")  # the second is ShareGPT's
+TOOLS = "tools"  # what the assistant may call
+
 # Many public data sets follow ShareGPT, whose messages are {"from": "human", "value": "..."}.
 SHAREGPT_ROLES = {"human": "user", "gpt": ASSISTANT}
 
@@ -30,12 +34,25 @@ class Conversation:
         return cls(checked, tools or None, place)
 
     @classmethod
+    def of_row(cls, row: Mapping[str, Any], place: str = "the conversation") -> "Conversation":
+        """A data set's row, or else a single message."""
+        messages = next((row[field] for field in MESSAGE_FIELDS if row.get(field)), [row])
+        return cls.of(messages, row.get(TOOLS), place)
+
+    @classmethod
     def of_user(cls, text: str) -> "Conversation":
         return cls([{"role": "user", "content": text}])
 
     @property
     def ends_with_reply(self) -> bool:
         return self.messages[-1]["role"] == ASSISTANT
+
+
+def holds_messages(value: Any) -> bool:
+    """Whether this is a message, a list of them, or a row that has such a list."""
+    if isinstance(value, Mapping):
+        return is_message(value) or any(holds_messages(value.get(field)) for field in MESSAGE_FIELDS)
+    return isinstance(value, list) and any(is_message(item) for item in value)
 
 
 def is_message(value: Any) -> bool:

@@ -59,12 +59,13 @@ def in_parts(stretches: Iterable[Stretch], from_text: bool) -> Iterator[Document
         if stretch.is_last:
             yield Document(stretch.name, ids, from_text, start)
             waiting = []
+            waiting_tokens = 0
             start = 0
         else:  # the last token is held back, to begin the next part
             yield Document(stretch.name, ids[:-1], from_text, start, next_id=int(ids[-1]))
             waiting = [ids[-1:]]
+            waiting_tokens = 1
             start += len(ids) - 1
-        waiting_tokens = len(waiting)
 
 
 def first_tokens(parts: Iterable[Document], tokens: int | None) -> Iterator[Document]:

@@ -6,9 +6,8 @@ from typing import Any
 from maslov.core.errors import InputError
 from maslov.core.input_files import PathLike
 from maslov.core.json_files import parse_json
-from maslov.text.conversation import Conversation, is_message
+from maslov.text.conversation import Conversation, holds_messages
 from maslov.text.files.forms import FORM_NAMES, binary_form
-from maslov.text.files.rows import TOOLS
 from maslov.text.files.streams import TextStream, input_file, open_bytes, require_encoding
 
 LONGEST_PROMPT = 1 << 25  # characters
@@ -45,15 +44,11 @@ def conversation_in(text: str, place: str) -> Conversation | None:
     except (RecursionError, ValueError):
         value = _json_lines(text)
 
-    tools = None
-    if is_message(value):
-        value = [value]
-    elif isinstance(value, dict):
-        tools = value.get(TOOLS)
-        value = value.get("messages") or value.get("conversations")
-    if isinstance(value, list) and any(is_message(item) for item in value):
-        return Conversation.of(value, tools, place)
-    return None
+    if not holds_messages(value):
+        return None
+    if isinstance(value, dict):
+        return Conversation.of_row(value, place)
+    return Conversation.of(value, place=place)
 
 
 def _json_lines(text: str) -> list[Any] | None:

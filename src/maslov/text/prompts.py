@@ -11,7 +11,7 @@ import numpy as np
 
 from maslov.core.errors import InputError, argument
 from maslov.text.chat import render_chat
-from maslov.text.conversation import Conversation, Messages, is_message
+from maslov.text.conversation import Conversation, Messages, holds_messages
 from maslov.text.tokenizer import Tokenizer
 
 PromptLike = str | Sequence[int] | np.ndarray | Messages | Conversation
@@ -77,9 +77,8 @@ def prompt_ids(tokenizer: Tokenizer, prompt: PromptLike, context: int, chat: boo
 def _as_conversation(prompt: object) -> Conversation | None:
     if isinstance(prompt, Conversation):
         return prompt
-    if isinstance(prompt, Mapping):  # a row of a data set, or one message
-        messages = prompt.get("messages") or [prompt]
-        return Conversation.of(messages, prompt.get("tools"))
+    if isinstance(prompt, Mapping):
+        return Conversation.of_row(prompt)
     if isinstance(prompt, list | tuple) and any(isinstance(item, Mapping) for item in prompt):
         return Conversation.of(prompt)
     if not hasattr(prompt, "__len__"):
@@ -104,11 +103,9 @@ def _warn_of_json(prompt: str) -> None:
     if rest and not rest.startswith(("{", "[")):  # prose that only begins like JSON
         return
 
-    messages = value.get("messages") if isinstance(value, dict) and not is_message(value) else value
-    first = messages[0] if isinstance(messages, list) and messages else messages
-    if is_message(first):
+    if holds_messages(value):
         remedy = f"To read it as a conversation, give it as {argument('messages')}."
-    elif isinstance(first, int) and not rest:
+    elif isinstance(value, list) and isinstance(value[0], int) and not rest:
         remedy = f"To read it as token ids, give it as {argument('ids')}."
     else:
         remedy = f"To read the documents in its rows, give its file to survey, with {argument('field')} if need be."

@@ -91,9 +91,13 @@ def _token_spans(spans: np.ndarray, offsets: list[tuple[int, int]]) -> np.ndarra
 
 def _predictable(replies: np.ndarray) -> np.ndarray:
     """Without the first token of all, which nothing predicts, and with no token in two replies."""
-    earliest = np.concatenate([[1], replies[:-1, 1]])[: len(replies)]
-    firsts = np.maximum(replies[:, 0], earliest)
-    return np.column_stack([firsts, replies[:, 1]])[firsts < replies[:, 1]]
+    kept = []
+    earliest = 1
+    for first, stop in replies.tolist():
+        if max(first, earliest) < stop:
+            kept.append((max(first, earliest), stop))
+            earliest = stop
+    return np.array(kept, np.int64).reshape(-1, 2)
 
 
 def _end_of_turn(tokenizer: Tokenizer, ids: np.ndarray, stop: int, special_ids: set[int]) -> int:

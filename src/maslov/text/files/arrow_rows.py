@@ -1,5 +1,6 @@
 """Parquet and Arrow files. Only the columns that are needed are turned into Python values."""
 
+import os
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -7,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maslov.core.errors import InputError, first_line
+from maslov.text.conversation import TOOLS
 from maslov.text.files.content import RawDocument
-from maslov.text.files.rows import ATTENTION_MASK, DEFAULT_FIELDS, TOOLS, documents_of_row, first_step
+from maslov.text.files.rows import ATTENTION_MASK, DEFAULT_FIELDS, documents_of_row, first_step
 from maslov.text.files.streams import ByteStream, seekable
 
 # A file is read a little at a time, since one row may be a whole book.
@@ -48,15 +50,24 @@ def _arrow_batches(stream: IO[bytes], field: str | None) -> Iterator[Any]:
     """Arrow has two layouts: a file with an index at its end, and a stream of batches."""
     has_index = stream.read(len(b"ARROW1")) == b"ARROW1"
     stream.seek(0)
+    batches: Iterator[Any]
     if has_index:
         file = pa.ipc.open_file(stream)
         batches = (file.get_batch(number) for number in range(file.num_record_batches))
     else:
-        batches = pa.ipc.open_stream(stream)
+        batches = _streamed_batches(stream)
 
     for batch in batches:
         batch.validate(full=True)  # Arrow trusts a file's offsets, so a damaged one could crash the process
         yield batch.select(_needed_columns(batch.schema.names, field))
+
+
+def _streamed_batches(stream: IO[bytes]) -> Iterator[Any]:
+    """Files that were joined with `cat` hold one stream after another."""
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    while stream.tell() < size:
+        yield from pa.ipc.open_stream(stream)
 
 
 def _needed_columns(names: list[str], field: str | None) -> list[str]:

@@ -34,3 +34,4 @@ class RawDocument:
 
     name: str  # the file, and for a row its line or number
     content: Content
+    is_from_field: bool = False  # whether it was one field of its row

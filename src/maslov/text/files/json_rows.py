@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from maslov.core.errors import InputError, argument, first_line
@@ -21,29 +23,30 @@ LIST_OF_NUMBERS = re.compile(r"\[\s*[-\d]")
 def read_json(text: TextStream, field: str | None) -> Iterator[RawDocument]:
     scanner = _Scanner(text)
     listed_rows = 0
-    while scanner.next_character():
+    while not scanner.is_at_end():
         line = scanner.line
         if scanner.is_at_list_of_rows():
-            for row in _rows_of_list(scanner):
+            for row in _rows_of_list(scanner, field):
                 listed_rows += 1
                 yield from documents_of_row(row, field, f"{text.name}:{listed_rows}", f"{text.name} row {listed_rows}")
             continue
 
         row = scanner.value()
+        is_only_row = line == 1 and scanner.is_at_end()
         for document in documents_of_row(row, field, f"{text.name}:{line}", f"{text.name} line {line}"):
-            is_file_of_ids = line == 1 and isinstance(document.content, Ids) and not scanner.next_character()
-            yield RawDocument(text.name, document.content) if is_file_of_ids else document
+            is_file_of_ids = is_only_row and isinstance(document.content, Ids)
+            yield replace(document, name=text.name) if is_file_of_ids else document
 
 
-def _rows_of_list(scanner: "_Scanner") -> Iterator[Any]:
-    """A list's items are rows, unless they are messages. Then the list is one row, which is a conversation."""
+def _rows_of_list(scanner: "_Scanner", field: str | None) -> Iterator[Any]:
+    """A list's items are rows. But a list of messages is one conversation, unless a field of theirs was named."""
     items = scanner.items()
-    for first in items:
-        if is_message(first):
-            yield [first, *items]
-        else:
-            yield first
-            yield from items
+    first = list(islice(items, 1))
+    if first and is_message(first[0]) and field not in first[0]:
+        yield [*first, *items]
+    else:
+        yield from first
+        yield from items
 
 
 class _Scanner:
@@ -66,6 +69,9 @@ class _Scanner:
                 return found.group()
             if not self._read_more():
                 return ""
+
+    def is_at_end(self) -> bool:
+        return self.next_character() == ""
 
     def is_at_list_of_rows(self) -> bool:
         """A list of numbers is not one: it is a single document of ids."""

@@ -9,13 +9,13 @@ from maslov.text.files.forms import FORM_NAMES, binary_form, form_by_name, looks
 from maslov.text.files.json_rows import read_json
 from maslov.text.files.npy import read_npy
 from maslov.text.files.streams import ByteStream, InputFile, TextStream, open_bytes
-from maslov.text.files.tables import has_header, looks_like_table, read_table
+from maslov.text.files.table_header import has_header, looks_like_table
+from maslov.text.files.tables import read_table
 from maslov.text.files.text_files import TextFiles
 
 log = logging.getLogger("maslov")
 
 BINARY_FORMS = {"parquet", "arrow", "npy"}
-FORMS_WITHOUT_FIELDS = {"text", "npy"}
 
 SKIPPED_SHOWN = 8
 
@@ -26,12 +26,15 @@ class FileReader:
     def __init__(self, files: TextFiles) -> None:
         self._files = files
         self._forms: list[str] = []  # of the files that have been opened
-        self._suspects: list[tuple[str, str]] = []  # files that were read as text, each with the form that it seems
+        self._rows_read_as_text: list[tuple[str, str]] = []  # each a file's name, and the form that its content has
+        self._used_field = False
 
     def documents(self) -> Iterator[RawDocument]:
         for file in self._files.files:
             with open_bytes(file) as opened:
-                yield from self._documents_of(opened)
+                for document in self._documents_of(opened):
+                    self._used_field |= document.is_from_field
+                    yield document
 
     def report(self, documents: int, tokens: int) -> None:
         """Logs what was read, and warns of anything that may not have been read as the user meant."""
@@ -41,7 +44,7 @@ class FileReader:
         forms = ", ".join(dict.fromkeys(FORM_NAMES[form] for form in self._forms))
         log.info("Read %s (%s): %s, %s.", files, forms, _counted(documents, "document"), _counted(tokens, "token"))
         self._report_skipped()
-        self._warn_of_suspects()
+        self._warn_of_rows_read_as_text()
         if opened == listed:
             self._warn_of_idle_arguments()
 
@@ -73,20 +76,16 @@ class FileReader:
     def _form_of(self, text: TextStream) -> str:
         """A name that promises rows is believed. One that promises text is too, unless a field was asked for."""
         field = self._files.field
-        promised = form_by_name(text.name)
-        if promised not in (None, "text"):
-            return promised
+        form_from_name = form_by_name(text.name)
+        if form_from_name not in (None, "text"):
+            return form_from_name
 
-        seeming = None
-        if looks_like_json(text):
-            seeming = "json"
-        elif has_header(text, field):
-            seeming = "csv"
-        if seeming and (promised is None or field is not None):
-            return seeming
+        form_from_content = _form_of_rows(text, field)
+        if form_from_content and (form_from_name is None or field is not None):
+            return form_from_content
 
-        if seeming or looks_like_table(text):
-            self._suspects.append((text.name, seeming or "csv"))
+        if form_from_content or looks_like_table(text):
+            self._rows_read_as_text.append((text.name, form_from_content or "csv"))
         return "text"
 
     def _report_skipped(self) -> None:
@@ -97,11 +96,11 @@ class FileReader:
         more = f", and {len(skipped) - SKIPPED_SHOWN:,} more" if len(skipped) > SKIPPED_SHOWN else ""
         log.warning("Skipped %s%s. To read such a file, name it.", shown, more)
 
-    def _warn_of_suspects(self) -> None:
-        if not self._suspects:
+    def _warn_of_rows_read_as_text(self) -> None:
+        if not self._rows_read_as_text:
             return
-        name, form = self._suspects[0]
-        others = len(self._suspects) - 1
+        name, form = self._rows_read_as_text[0]
+        others = len(self._rows_read_as_text) - 1
         log.warning(
             "%s looks like %s%s, but was read as one text. To read its rows, give %s.",
             name,
@@ -112,11 +111,20 @@ class FileReader:
 
     def _warn_of_idle_arguments(self) -> None:
         forms = set(self._forms)
-        if self._files.field is not None and forms <= FORMS_WITHOUT_FIELDS:
+        if self._files.field is not None and not self._used_field:
             log.warning("%s has no effect, since none of the files has rows with fields.", argument("field"))
         for name in ("encoding", "read_as"):
             if getattr(self._files, name) is not None and forms <= BINARY_FORMS:
                 log.warning("%s has no effect, since none of the files is text.", argument(name))
+
+
+def _form_of_rows(text: TextStream, field: str | None) -> str | None:
+    """The form that a file's beginning shows, or None if it shows no rows."""
+    if looks_like_json(text):
+        return "json"
+    if has_header(text, field):
+        return "csv"
+    return None
 
 
 def _counted(count: int, noun: str) -> str:

@@ -6,16 +6,14 @@ from typing import Any
 
 from maslov.core.errors import InputError, argument
 from maslov.core.input_files import within_limit
-from maslov.text.conversation import Conversation, is_message
+from maslov.text.conversation import MESSAGE_FIELDS, TOOLS, Conversation, is_message
 from maslov.text.files.content import EMPTY, Content, Ids, RawDocument, Text
 from maslov.text.files.streams import BYTE_ORDER_MARK
 
-# Where a row's document is looked for when no field is named. The last is fieldrun's.
-DEFAULT_FIELDS = ("text", "messages", "input_ids", "holdout_ids")
+FIELDRUN_FIELD = "holdout_ids"  # it is read even where another field was named, since fieldrun's files have no other
+DEFAULT_FIELDS = ("text", *MESSAGE_FIELDS, "input_ids", FIELDRUN_FIELD)  # where a document is sought if none is named
 
-# Fields that belong to the one beside them.
-ATTENTION_MASK = "attention_mask"  # 0 for each id that is only padding
-TOOLS = "tools"  # what a conversation's assistant may call
+ATTENTION_MASK = "attention_mask"  # beside a row's ids, it has 0 for each that is only padding
 
 EACH = "*"  # in a field's path, every item of a list
 
@@ -30,11 +28,15 @@ def documents_of_row(row: Any, field: str | None, name: str, place: str) -> Iter
     elif not isinstance(row, dict):
         yield RawDocument(name, _content(row, {}, None, place))
     else:
-        path = field if field is not None else _default_field(row, place)
+        path = _default_field(row, place) if field is None or FIELDRUN_FIELD in row else field
         is_one_document = EACH not in path
-        for number, (value, parent) in enumerate(_values_at(row, path, place, row), start=1):
+        try:
+            values = list(_values_at(row, path))
+        except KeyError:
+            raise no_such_field(place, path, _choices(row)) from None
+        for number, (value, parent) in enumerate(values, start=1):
             content = _content(value, parent, path, place)
-            yield RawDocument(name if is_one_document else f"{name}.{number}", content)
+            yield RawDocument(name if is_one_document else f"{name}.{number}", content, is_from_field=True)
 
 
 def matching_name(names: Iterable[str], wanted: str) -> str | None:
@@ -71,8 +73,8 @@ def _default_field(row: dict[str, Any], place: str) -> str:
     return (filled or present)[0]
 
 
-def _values_at(holder: Any, path: str, place: str, row: Any) -> Iterator[tuple[Any, Any]]:
-    """Each value that a dotted path reaches, with the object or list that holds it."""
+def _values_at(holder: Any, path: str) -> Iterator[tuple[Any, Any]]:
+    """Each value that a dotted path reaches, with the object or list that holds it. Raises KeyError if none."""
     if holder is None:
         yield None, None
         return
@@ -88,11 +90,11 @@ def _values_at(holder: Any, path: str, place: str, row: Any) -> Iterator[tuple[A
     elif isinstance(holder, list) and step.isascii() and step.isdigit() and int(step[:18]) < len(holder):
         reached = [holder[int(step)]]
     else:
-        raise no_such_field(place, path, _choices(row))
+        raise KeyError(path)
 
     for value in reached:
         if rest:
-            yield from _values_at(value, rest, place, row)
+            yield from _values_at(value, rest)
         else:
             yield value, holder
 
