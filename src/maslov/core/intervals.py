@@ -153,14 +153,11 @@ class Bootstrap:
         certain. From one passage, all that can be said is 0 to 1.
         """
         found = self.estimate(_mean, flags, where=where, bounds=(0.0, 1.0))
-        if found.value is None:
-            return found
-        if found.low is None or found.high is None:
-            return replace(found, low=0.0, high=1.0)
-        wilson_low, wilson_high = _wilson_interval(found.value, found.n)
-        low = min(wilson_low, found.low)
-        high = max(wilson_high, found.high)
-        return replace(found, low=max(0.0, low), high=min(1.0, high))
+        return widen_to_wilson(found, trials=found.n)
+
+    def ratio(self, numerators: np.ndarray, denominators: np.ndarray, bounds: Bounds = UNBOUNDED) -> Estimate:
+        """The sum of `numerators` over the sum of `denominators`."""
+        return self.estimate(_ratio, numerators, denominators, bounds=bounds)
 
     def gap(
         self, values: np.ndarray, first: np.ndarray, second: np.ndarray, strata: np.ndarray | None = None
@@ -218,6 +215,10 @@ def _mean(count: np.ndarray, total: np.ndarray) -> np.ndarray:
     return total / count
 
 
+def _ratio(count: np.ndarray, numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / denominator
+
+
 def _pearson(
     n: np.ndarray, sum_x: np.ndarray, sum_y: np.ndarray, sum_xx: np.ndarray, sum_yy: np.ndarray, sum_xy: np.ndarray
 ) -> np.ndarray:
@@ -227,6 +228,18 @@ def _pearson(
     covariance = n * sum_xy - sum_x * sum_y
     both_vary = (variance_x > LEAST_VARIATION * n * sum_xx) & (variance_y > LEAST_VARIATION * n * sum_yy)
     return np.where(both_vary, covariance / np.sqrt(variance_x * variance_y), np.nan)
+
+
+def widen_to_wilson(share: Estimate, trials: int) -> Estimate:
+    """Make a share's interval at least as wide as Wilson's for independent `trials`. Without one, it is 0 to 1."""
+    if share.value is None:
+        return share
+    if share.low is None or share.high is None:
+        return replace(share, low=0.0, high=1.0)
+    wilson_low, wilson_high = _wilson_interval(share.value, trials)
+    low = min(wilson_low, share.low)
+    high = max(wilson_high, share.high)
+    return replace(share, low=max(0.0, low), high=min(1.0, high))
 
 
 def _wilson_interval(share: float, n: int) -> tuple[float, float]:

@@ -23,9 +23,8 @@ from maslov.model.model import Model
 from maslov.readout.columns import Columns
 from maslov.surveys import worker
 from maslov.surveys.arguments import Cluster
-from maslov.surveys.options import SurveyOptions
 from maslov.surveys.shards import MeasureBatches
-from maslov.surveys.worker import WorkerModel
+from maslov.surveys.worker import Job, WorkerModel
 from maslov.text.contexts import Contexts
 
 CONNECT_SECONDS = 10
@@ -83,10 +82,20 @@ def _without_the_users_script() -> Iterator[None]:
         main.__spec__ = own_spec
 
 
+def computing_device(model: Model, cluster: Cluster) -> str:
+    if cluster.is_distributed and cluster.worker_device:
+        return cluster.worker_device
+    return model.device
+
+
 @contextmanager
-def measure_on_cluster(model: Model, options: SurveyOptions, device: str, cluster: Cluster) -> Iterator[MeasureBatches]:
-    """Starts or joins the cluster, and yields a function that measures batches on it."""
-    worker_model = WorkerModel.of(model, device)
+def measuring(model: Model, job: Job, cluster: Cluster) -> Iterator[MeasureBatches]:
+    """Yields a function that measures batches: on the cluster, which is started or joined, or else in this process."""
+    if not cluster.is_distributed:
+        yield partial(model.backend.map, job.measurer(model, *job.settings))
+        return
+
+    worker_model = WorkerModel.of(model, computing_device(model, cluster))
     with ExitStack() as stack:
         address = cluster.scheduler
         if not address:
@@ -96,10 +105,10 @@ def measure_on_cluster(model: Model, options: SurveyOptions, device: str, cluste
         # Find out at the start what would otherwise fail in the middle of the night.
         _wait_for_a_worker(client)
         _check_versions(client)
-        _load_on_every_worker(client, worker_model, options)
+        _load_on_every_worker(client, worker_model, job)
 
         def submit(contexts: Contexts) -> _PendingTask:
-            return _PendingTask(client, worker.measure, worker_model, options, contexts)
+            return _PendingTask(client, worker.measure, worker_model, job, contexts)
 
         def measure(batches: Iterable[Contexts]) -> Generator[Columns, None, None]:
             return in_order(submit, batches, _ThreadCounter(client).batches_to_keep_busy)
@@ -147,14 +156,14 @@ def _check_versions(client: Any) -> None:
             raise InputError(f"{place} has {installed}; install maslov {__version__} on the scheduler and every worker")
 
 
-def _load_on_every_worker(client: Any, worker_model: WorkerModel, options: SurveyOptions) -> None:
+def _load_on_every_worker(client: Any, worker_model: WorkerModel, job: Job) -> None:
     tasks = []
     for address in client.nthreads():
         task = _PendingTask(
             client,
             worker.prepare,
             worker_model,
-            options,
+            job,
             workers=[address],
             allow_other_workers=True,  # or the task would wait for ever on a worker that has left
         )

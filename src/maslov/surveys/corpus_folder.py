@@ -31,13 +31,17 @@ class CorpusHeader:
 def tokenise_files(
     reader: CorpusReader, options: SurveyOptions, flat: FlatWriter | None, progress: bool
 ) -> dict[str, Any]:
-    """Tokenises as much of the files as the survey needs, and returns the text's counts and fingerprint.
+    """`write_corpus` for as much of the files as the survey needs."""
+    parts = reader.parts() if options.limit is None else _up_to_limit(reader.parts(), options.limit, options)
+    return write_corpus(parts, flat, progress)
 
-    It is all done before the model starts, so that a bad row stops the survey at once, and not overnight.
-    The ids are written to `flat`, if there is one.
+
+def write_corpus(parts: Iterable[Document], flat: FlatWriter | None, progress: bool) -> dict[str, Any]:
+    """Writes the documents' ids to `flat`, if there is one, and returns the text's counts and fingerprint.
+
+    It is all done before the model starts, so that a bad row stops the job at once, and not overnight.
     """
     writer = CorpusWriter(flat)
-    parts = reader.parts() if options.limit is None else _up_to_limit(reader.parts(), options.limit, options)
     with progress_bar("Reading", None, "tokens", progress) as bar:
         for part in parts:
             writer.add(part)

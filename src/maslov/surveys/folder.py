@@ -8,10 +8,8 @@
 | `decisions/columns.parquet`        | no rows; it gives readers the columns before the first shard is there |
 """
 
-import re
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,22 +17,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maslov.core.arrow_tables import schema_of
-from maslov.core.atomic_files import new_file
-from maslov.core.drafts import DRAFT
-from maslov.core.errors import InputError, argument, first_line
+from maslov.core.errors import InputError
 from maslov.core.json_files import check_format, read_object, reading_fields, typed
 from maslov.readout.columns import AblationColumns, QuantColumns, RepairColumns, Row, SupportColumns
 from maslov.surveys.corpus_folder import read_corpus_and_tokenizer
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.run_file import FORMAT_VERSION, RunFile
+from maslov.surveys.shard_files import DECISIONS_FOLDER, ShardFiles
 from maslov.surveys.shard_plan import ShardPlan
 
 RUN_FILE = "run.json"
 CORPUS_FOLDER = "corpus"
-DECISIONS_FOLDER = "decisions"
 EMPTY_SHARD = "columns.parquet"
-LOCK_FILE = ".lock"
-SHARD_NAME = re.compile(r"shard-(?P<shard>\d+)\.parquet")
 
 
 @dataclass(frozen=True)
@@ -85,20 +79,15 @@ class SurveyFolder:
             self.plan = ShardPlan(self.corpus, self.run_file.bos, self.options, self.run_file.shard_size)
             if self.plan.decisions != self.run_file.decisions or not (path / DECISIONS_FOLDER).is_dir():
                 raise ValueError(f"{RUN_FILE} does not match the rest of the folder")
+        self._files = ShardFiles(path, self.plan.shards, job="survey")
 
     def done(self) -> list[int]:
         """The shards that have been written, in order."""
-        shards = []
-        for file in (self.path / DECISIONS_FOLDER).iterdir():
-            match = SHARD_NAME.fullmatch(file.name)
-            if match:
-                shards.append(int(match["shard"]))
-        return sorted(shard for shard in shards if shard < self.plan.shards)
+        return self._files.done()
 
     def missing(self) -> list[int]:
         """The shards that are still to be written, in order."""
-        done = set(self.done())
-        return [shard for shard in range(self.plan.shards) if shard not in done]
+        return self._files.missing()
 
     def read(self, shards: Iterable[int], columns: list[str] | None = None) -> pa.Table:
         """Reads the rows of finished shards.
@@ -129,47 +118,19 @@ class SurveyFolder:
         Example:
             run.folder.write(0, table)
         """
-        write_table(self._shard_file(shard), table)
+        self._files.write(shard, table)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         """Keeps other writers out. The system drops the lock when its holder dies, so a killed run leaves none."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self.path / LOCK_FILE)
-        remedy = f"choose another {argument('out')}"
-        try:
-            lock.acquire(timeout=0)
-        except Timeout as error:
-            raise InputError(f"another survey is writing to {self.path}; wait for it, or {remedy}") from error
-        except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror}; {remedy}") from error
-
-        try:
-            self._remove_drafts()
-            yield
-        finally:
-            lock.release()
-
-    def _remove_drafts(self) -> None:
-        """A run that was killed may have left a shard half written."""
-        for draft in (self.path / DECISIONS_FOLDER).glob(f"{DRAFT}*"):
-            if draft.is_dir():
-                shutil.rmtree(draft, ignore_errors=True)
-            else:  # as older versions of maslov left them
-                draft.unlink()
+        return self._files.locked()
 
     def _read_shard(self, shard: int, columns: list[str] | None, schema: pa.Schema) -> pa.Table:
-        file = self._shard_file(shard)
-        try:
-            with pq.ParquetFile(file, page_checksum_verification=True) as parquet:
-                table = parquet.read(columns, use_threads=False)
-            table = self._with_later_columns(table, schema).cast(schema)
-            if len(table) != len(self.plan.decisions_of(shard)):
+        rows = len(self.plan.decisions_of(shard))
+        with self._files.reading(shard, rows, columns) as table:
+            whole = self._with_later_columns(table, schema).cast(schema)
+            if len(whole) != rows:  # as when it has none of the columns
                 raise ValueError("it has the wrong number of rows")
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise InputError(f"{file} is damaged ({first_line(error)}); delete it and run the survey again") from error
-        return table
+            return whole
 
     def _with_later_columns(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
         """A column that maslov gained after this survey was begun is null. Any other that is absent is damage."""
@@ -182,14 +143,3 @@ class SurveyFolder:
                 raise ValueError(f"it lacks the column {column.name}")
             table = table.append_column(column, pa.nulls(len(table), column.type))
         return table.select(schema.names)
-
-    def _shard_file(self, shard: int) -> Path:
-        return self.path / DECISIONS_FOLDER / f"shard-{shard:08}.parquet"
-
-
-def write_table(path: Path, table: pa.Table) -> None:
-    """Writes a Parquet file, whole or not at all."""
-    encoded = pa.BufferOutputStream()
-    pq.write_table(table, encoded, write_page_checksum=True)
-    with new_file(path) as stream:
-        stream.write(encoded.getvalue())

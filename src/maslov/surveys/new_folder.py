@@ -8,17 +8,10 @@ from maslov.core.atomic_files import new_folder, write_json
 from maslov.core.errors import InputError
 from maslov.core.version import __version__
 from maslov.surveys.corpus_folder import CORPUS, read_corpus, tokenise_files
-from maslov.surveys.folder import (
-    CORPUS_FOLDER,
-    DECISIONS_FOLDER,
-    EMPTY_SHARD,
-    RUN_FILE,
-    SurveyFolder,
-    survey_schema,
-    write_table,
-)
+from maslov.surveys.folder import CORPUS_FOLDER, EMPTY_SHARD, RUN_FILE, SurveyFolder, survey_schema
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.run_file import FORMAT_VERSION, RunFile, SurveyedModel, SurveyedText
+from maslov.surveys.shard_files import DECISIONS_FOLDER, write_table
 from maslov.surveys.shard_plan import ShardPlan
 from maslov.text.corpus_reader import CorpusReader
 from maslov.text.files.text_files import DEFAULT_FIELD

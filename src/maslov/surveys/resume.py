@@ -9,9 +9,10 @@ from maslov.core.atomic_files import is_vacant
 from maslov.core.errors import InputError, argument
 from maslov.model.model import Model
 from maslov.surveys.corpus_folder import tokenise_files
-from maslov.surveys.folder import DECISIONS_FOLDER, RUN_FILE, SurveyFolder
+from maslov.surveys.folder import RUN_FILE, SurveyFolder
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.run_file import RunFile, SurveyedModel
+from maslov.surveys.shard_files import DECISIONS_FOLDER
 from maslov.text.corpus_reader import CorpusReader
 from maslov.text.files.text_files import DEFAULT_FIELD
 from maslov.text.files.version_1 import as_version_1_read
@@ -56,15 +57,9 @@ def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool
 
 def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> str | None:
     """What the saved survey has that the inputs do not, in words."""
-    saved_engine = saved.model.get("engine", "native")
-    if saved_engine != inputs.model.engine:
-        return f"another engine ({argument('engine', saved_engine)})"
-    if saved.model["fingerprint"] != inputs.model.fingerprint:
-        return _other_model(saved.model, inputs.model)
-
-    tokenizer = inputs.model.tokenizer
-    if saved.tokenizer_fingerprint != tokenizer.fingerprint or saved.bos != tokenizer.bos:
-        return "another tokenizer"
+    other_model = model_difference(saved.model, saved.tokenizer_fingerprint, saved.bos, inputs.model)
+    if other_model is not None:
+        return other_model
 
     saved_store = None if saved.store is None else saved.store.fingerprint
     given_store = None if inputs.store is None else inputs.store.info().fingerprint
@@ -81,7 +76,7 @@ def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> s
             return f"another option: {argument(name)} was {_in_words(saved_value)}, not {_in_words(given_value)}"
 
     # The text comes last, because it must be read again to be compared.
-    reader = CorpusReader(tokenizer, inputs.files, inputs.options.replies)
+    reader = CorpusReader(inputs.model.tokenizer, inputs.files, inputs.options.replies)
     text = tokenise_files(reader, inputs.options, flat=None, progress=progress)
     if text["fingerprint"] == saved.text.fingerprint:
         reader.report(text["documents"], text["tokens"])
@@ -91,7 +86,21 @@ def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> s
     return f"other text ({argument('field', saved.text.field)})"
 
 
-def _other_model(saved: SurveyedModel, given: Model) -> str:
+def model_difference(
+    saved: SurveyedModel, saved_tokenizer: str, saved_bos: tuple[int, ...], given: Model
+) -> str | None:
+    """How the model that began a job differs from the given one, in words. `saved_tokenizer` is a fingerprint."""
+    saved_engine = saved.get("engine", "native")
+    if saved_engine != given.engine:
+        return f"another engine ({argument('engine', saved_engine)})"
+    if saved["fingerprint"] != given.fingerprint:
+        return _other_weights(saved, given)
+    if saved_tokenizer != given.tokenizer.fingerprint or saved_bos != given.tokenizer.bos:
+        return "another tokenizer"
+    return None
+
+
+def _other_weights(saved: SurveyedModel, given: Model) -> str:
     """A branch on the hub may have moved since the survey began."""
     commit = saved["commit"]
     if saved["name"] == given.name and commit not in (None, given.provenance.commit):

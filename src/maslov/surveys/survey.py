@@ -3,7 +3,6 @@
 import logging
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -15,7 +14,7 @@ from maslov.model.model import Model, require_loaded
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.arguments import Cluster, Probes, Sampling, SurveyKeywords, check_keywords, group_or_keywords
-from maslov.surveys.cluster import check_cluster, measure_on_cluster
+from maslov.surveys.cluster import check_cluster, computing_device, measuring
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.measurer import Measurer, batch_positions, require_measurable
 from maslov.surveys.new_folder import create_folder
@@ -24,6 +23,7 @@ from maslov.surveys.result import Survey
 from maslov.surveys.resume import as_begun, check_same_survey, existing_folder
 from maslov.surveys.shard_size import default_shard_size
 from maslov.surveys.shards import write_missing_shards
+from maslov.surveys.worker import Job
 from maslov.text.files import Files, as_text_files
 
 log = logging.getLogger("maslov")
@@ -93,7 +93,7 @@ def survey(
 
     check_cluster(cluster.workers, cluster.scheduler)
     require_at_least("shard_size", cluster.shard_size, 1)
-    device = _computing_device(model, cluster)
+    device = computing_device(model, cluster)
     check_device(device)
     text_files = as_text_files(files, field, encoding)
 
@@ -114,10 +114,7 @@ def survey(
                 return Survey(folder)
 
         # The cluster starts before a new folder is made, so that one which cannot work leaves nothing behind.
-        if cluster.is_distributed:
-            measure = stack.enter_context(measure_on_cluster(model, survey_options, device, cluster))
-        else:
-            measure = partial(model.backend.map, Measurer(model, survey_options))
+        measure = stack.enter_context(measuring(model, Job(Measurer, (survey_options,)), cluster))
 
         if folder is None:
             shard_size = cluster.shard_size or default_shard_size(model, survey_options, device)
@@ -127,9 +124,3 @@ def survey(
         positions = batch_positions(model, survey_options, device)
         write_missing_shards(folder, inputs, measure, positions, progress)
         return Survey(folder)
-
-
-def _computing_device(model: Model, cluster: Cluster) -> str:
-    if cluster.is_distributed and cluster.worker_device:
-        return cluster.worker_device
-    return model.device

@@ -4,6 +4,7 @@
 """
 
 import threading
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
@@ -13,11 +14,19 @@ from maslov.checkpoints.load import load
 from maslov.core.errors import InputError
 from maslov.model.model import Model
 from maslov.readout.columns import Columns
-from maslov.surveys.measurer import Measurer
-from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
 
 _loading = threading.Lock()  # a worker may have several threads, and only one should load the model
+
+MeasureBatch = Callable[[Contexts], Columns]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is measured. A worker makes its measurer as `measurer(model, *settings)`."""
+
+    measurer: Callable[..., MeasureBatch]
+    settings: tuple[Hashable, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,14 @@ class WorkerModel:
         )
 
 
-def prepare(wanted: WorkerModel, options: SurveyOptions) -> None:
+def prepare(wanted: WorkerModel, job: Job) -> None:
     """Loads the model before the first batch, to show that this worker can."""
-    _measurer(wanted, options)
+    _measurer(wanted, job)
 
 
-def measure(wanted: WorkerModel, options: SurveyOptions, contexts: Contexts) -> Columns:
+def measure(wanted: WorkerModel, job: Job, contexts: Contexts) -> Columns:
     """Measures one batch. A worker that joined late loads the model here."""
-    return _measurer(wanted, options)(contexts)
+    return _measurer(wanted, job)(contexts)
 
 
 class Paused(IntEnum):
@@ -82,12 +91,12 @@ def hold_up(key: str, dask_scheduler: Any) -> Paused:
     return Paused.NOBODY
 
 
-def _measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:
+def _measurer(wanted: WorkerModel, job: Job) -> MeasureBatch:
     from distributed import get_worker
 
     try:
         with _loading:
-            return _cached_measurer(wanted, options)
+            return _cached_measurer(wanted, job)
     except InputError as error:
         # The error's own remedy, after its last semicolon, was not written for a worker.
         before_remedy, _, _ = str(error).rpartition(";")
@@ -97,13 +106,13 @@ def _measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:
 
 
 @lru_cache(maxsize=1)
-def _cached_measurer(wanted: WorkerModel, options: SurveyOptions) -> Measurer:
-    return Measurer(_cached_model(wanted), options)
+def _cached_measurer(wanted: WorkerModel, job: Job) -> MeasureBatch:
+    return job.measurer(_cached_model(wanted), *job.settings)
 
 
 @lru_cache(maxsize=1)
 def _cached_model(wanted: WorkerModel) -> Model:
-    """The model has a cache of its own, so that it outlasts one survey's options."""
+    """The model has a cache of its own, so that it outlasts one job."""
     model = load(wanted.location, revision=wanted.revision, device=wanted.device, **dict(wanted.load_options))
     if model.fingerprint != wanted.fingerprint:
         raise InputError(f"its {wanted.location} has other weights than the client's")
