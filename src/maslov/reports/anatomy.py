@@ -24,6 +24,8 @@ def participation(sample: Sample) -> ReportTable:
 
 
 def separation(sample: Sample) -> ReportTable:
+    if not sample.has_circuits:
+        return ReportTable("Margin", "Means.", means_by_route(sample, "margin", "facet_distance"))
     rows = means_by_route(sample, "margin", "facet_distance", "mu")
     emergent = sample["mu"] == 0
     for group, where in sample.groups.items():

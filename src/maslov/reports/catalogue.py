@@ -13,12 +13,15 @@ class TableRecipe:
     make: Callable[[Sample], ReportTable]
     needs_store: bool = False
     needs_column: str | None = None  # one that is null throughout in an older survey
+    needs_circuits: bool = False  # heads and neurons, which a model of a coarser level lacks
     needs_option: str | None = None  # the argument of `survey` that adds the table's columns
 
     def suits(self, sample: Sample) -> bool:
         if self.needs_store and not sample.store:
             return False
         if self.needs_column and not sample.has_values(self.needs_column):
+            return False
+        if self.needs_circuits and not sample.has_circuits:
             return False
         return self.needs_option is None or bool(getattr(sample.survey.options, self.needs_option))
 
@@ -33,10 +36,10 @@ TABLES = {
     "split_by_need": TableRecipe(context.split_by_need, needs_store=True, needs_option="need"),
     "accuracy": TableRecipe(routes.accuracy),
     "perplexity": TableRecipe(likelihood.perplexity, needs_column="entropy"),
-    "participation": TableRecipe(anatomy.participation),
+    "participation": TableRecipe(anatomy.participation, needs_circuits=True),
     "separation": TableRecipe(anatomy.separation),
-    "correlation": TableRecipe(anatomy.correlation),
-    "matched_gap": TableRecipe(anatomy.matched_gap, needs_store=True),
+    "correlation": TableRecipe(anatomy.correlation, needs_circuits=True),
+    "matched_gap": TableRecipe(anatomy.matched_gap, needs_store=True, needs_circuits=True),
     "nearest_facet": TableRecipe(anatomy.nearest_facet),
     "blocks": TableRecipe(anatomy.blocks),
     "flips_by_route": TableRecipe(flips.by_route, needs_option="ablate"),
@@ -54,7 +57,7 @@ TABLES = {
     "quantisation": TableRecipe(flips.quantisation, needs_option="quant"),
     "quantisation_matched": TableRecipe(flips.quantisation_matched, needs_store=True, needs_option="quant"),
     "support": TableRecipe(support.numbers, needs_option="certify"),
-    "support_against_pr": TableRecipe(support.against_participation, needs_option="certify"),
+    "support_against_pr": TableRecipe(support.against_participation, needs_circuits=True, needs_option="certify"),
     "support_controls": TableRecipe(support.controls, needs_option="certify"),
     "reducibility": TableRecipe(support.reducibility, needs_option="certify"),
 }

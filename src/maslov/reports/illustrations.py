@@ -6,7 +6,8 @@ import numpy as np
 
 from maslov.reports.sample import Sample
 
-MEASURES = ("margin", "facet_distance", "pr", "mu")
+MEASURES = ("margin", "facet_distance")
+CIRCUIT_MEASURES = ("pr", "mu")
 BINS = 24
 LAST_EDGE_QUANTILE = 0.99  # so that a few outliers do not squeeze the rest into one bin
 NEAR_MISSES_SHOWN = 10  # for each route
@@ -71,10 +72,11 @@ class Example:
 
 
 def distributions(sample: Sample) -> dict[str, Distribution]:
-    """A histogram of each of MEASURES. A survey with no decisions has none."""
+    """A histogram of each measure that the survey has. A survey with no decisions has none."""
     if not len(sample):
         return {}
-    return {measure: _distribution(sample, measure) for measure in MEASURES}
+    measures = MEASURES + CIRCUIT_MEASURES if sample.has_circuits else MEASURES
+    return {measure: _distribution(sample, measure) for measure in measures}
 
 
 def _distribution(sample: Sample, measure: str) -> Distribution:

@@ -68,8 +68,8 @@ class _RescueSums:
 
 
 def by_heads(sample: Sample) -> ReportTable:
-    all_heads = sample.survey.layers * sample.survey.heads
-    later_heads = _later_layers(sample) * sample.survey.heads
+    all_heads = sum(sample.survey.heads_by_layer)
+    later_heads = _summed_over_later_layers(sample, np.array(sample.survey.heads_by_layer))
 
     def cells(statistic: Callable[[_RescueSums], np.ndarray]) -> Cells:
         def of_sums(*sums: np.ndarray) -> np.ndarray:
@@ -101,11 +101,12 @@ def clustering(sample: Sample) -> ReportTable:
     observed = np.zeros(len(sample))
     observed[has_pairs] = [_pairs_in_one_layer(sources) for sources in sample.values("undoing_sources", has_pairs)]
 
-    # Given one of the later heads, this many of the others share its layer. So no shuffle needs to be drawn:
+    # Of all the pairs of later heads, a known share lies in one layer. So no shuffle needs to be drawn:
     # `shuffled` is exactly the mean of `observed` over all of them.
-    others_in_layer = sample.survey.heads - 1
-    others = np.maximum(1, _later_layers(sample) * sample.survey.heads - 1)
-    shuffled = pairs * others_in_layer / others
+    heads = np.array(sample.survey.heads_by_layer)  # [layers]
+    later_heads = _summed_over_later_layers(sample, heads)
+    all_pairs = np.maximum(1, later_heads * (later_heads - 1) / 2)
+    shuffled = pairs * _summed_over_later_layers(sample, heads * (heads - 1) / 2) / all_pairs
 
     def ratio_of_sums(numerator: np.ndarray, denominator: np.ndarray) -> Cells:
         ratio = sample.bootstrap.estimate(
@@ -129,6 +130,12 @@ def _later_layers(sample: Sample) -> np.ndarray:
     later = np.zeros(len(sample), np.int64)
     later[rescued] = [last_layer - Source.parse(name).layer for name in sample.values("top_source", rescued)]
     return later
+
+
+def _summed_over_later_layers(sample: Sample, by_layer: np.ndarray) -> np.ndarray:
+    """The sum of `by_layer`, [layers], over each decision's `_later_layers`."""
+    over_last_layers = np.concatenate([[0], by_layer[::-1].cumsum()])  # by their count
+    return over_last_layers[_later_layers(sample)]
 
 
 def _pairs_in_one_layer(sources: list[str]) -> int:

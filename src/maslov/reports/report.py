@@ -20,7 +20,7 @@ from maslov.retrieval.routes import ROUTES
 from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.result import CONTROLS, Survey
 
-HEADLINE_KEYS = ("model", "convention", "store", "n", "routes", "controls")
+HEADLINE_KEYS = ("model", "engine", "level", "level_reason", "convention", "store", "n", "routes", "controls")
 
 log = logging.getLogger("maslov")
 
@@ -35,7 +35,7 @@ class SurveyReport:
         passages: How many passages the decisions lie in. The intervals come from resampling them.
         tables: Each table that the survey has the columns for, by name.
         near_misses: By route, the commonest pairs of a token and a store's prediction that it narrowly beat.
-        distributions: Histograms of `margin`, `facet_distance`, `pr` and `mu`.
+        distributions: Histograms of `margin`, `facet_distance` and, at level `circuit`, of `pr` and `mu`.
         examples: A few decisions of each route, in their contexts.
     """
 

@@ -33,6 +33,7 @@ class Sample:
         """With a `store`, the routes are worked out again against it, in place of the survey's own."""
         self.survey = survey
         self.store = store.info() if store else survey.store
+        self.has_circuits = survey.level == "circuit"  # else `pr`, `mu` and the like are null
         self._table = survey.folder.read(survey.shards)
         self._arrays: dict[str, np.ndarray] = {}
         if store and survey.n:
