@@ -18,10 +18,10 @@ def native_layout(config: dict[str, Any], engine: str) -> Layout | None:
     try:
         return layout_for(config)
     except NotInKernel as lack:
-        if engine == "native":
-            raise
         cause, _, _ = str(lack).partition(";")
-        _require_transformers(f"{cause} by the kernel, and the other engine")
+        if engine == "native":
+            raise NotInKernel(f"{cause} by the native engine; leave out {argument('engine')}") from None
+        _require_transformers(f"{cause} by the native engine, and the other one")
         return None
 
 

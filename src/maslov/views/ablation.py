@@ -32,7 +32,8 @@ def show_ablation(screen: Screen, ablation: Ablation, everything: bool = False) 
 
 
 def _describe(screen: Screen, ablation: Ablation) -> None:
-    screen.say(f"Model: {ablation.model}")
+    engine = "" if ablation.engine == "native" else f", run by {ablation.engine}"
+    screen.say(f"Model: {ablation.model}{engine}")
     screen.say(f"Prompt: {_ending(ablation.prompt)}")
     if ablation.patch is not None:
         screen.say(f"Patched from: {_ending(ablation.patch)}")

@@ -1,15 +1,19 @@
 """A layer's blocks: the modules whose outputs it adds to the residual, and which of them are attention.
 
-    the layer's output = its input + the sum of scale * a module's output
+    the layer's output = carry * its input + the sum of scale * a module's output
 
 The terms of that sum are found by least squares, among all the calls inside the layer. *Attention* is then whatever
 reads other positions, which takes in state spaces and convolutions. The rest is the layer's MLP.
+
+In most models `carry` is 1. Where it is not, every later layer shrinks or swells what a block wrote. So a block's scale
+takes in those factors, and its write is what is left of it at the final norm.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from maslov.model.hooked.ends import Ends
 from maslov.model.hooked.fits import PRODUCT_TOLERANCE, fewest_terms, row_errors
 from maslov.model.hooked.hooks import Hooks, Tensor
 from maslov.model.hooked.probe import CannotSplit, Observed, Probe, as_rows
@@ -34,25 +38,39 @@ class ObservedBlock:
         return sum(term.scale * term.observed.output for term in self.terms)
 
 
-def find_blocks(probe: Probe, layers: Sequence[Observed]) -> list[ObservedBlock]:
-    """In the order in which they run."""
-    terms_by_layer = [_terms_of(number, layer) for number, layer in enumerate(layers)]
+def find_blocks(probe: Probe, ends: Ends) -> tuple[float, list[ObservedBlock]]:
+    """The embedding's scale, and the blocks in the order in which they run."""
+    layers = ends.layers
+    embedding_scale, terms_by_layer = _terms_at_final_norm(ends)
     mixing = _terms_that_mix_positions(probe, layers, [term for terms in terms_by_layer for term in terms])
     blocks = []
     for number, (layer, terms) in enumerate(zip(layers, terms_by_layer)):
         attention_count = _count_attention_terms(number, [term in mixing for term in terms])
         by_kind = {"attn": terms[:attention_count], "mlp": terms[attention_count:]}
         blocks += [ObservedBlock(Source(kind, number), layer, own) for kind, own in by_kind.items() if own]
-    _require_terms_side_by_side(probe, blocks)
-    return blocks
+    return embedding_scale, blocks
 
 
-def _terms_of(number: int, layer: Observed) -> list[ObservedTerm]:
+def _terms_at_final_norm(ends: Ends) -> tuple[float, list[list[ObservedTerm]]]:
+    """The embedding's scale and each layer's terms, with all that later multiplies the residual."""
+    readers = [*ends.layers[1:], ends.norm_call]
+    sums = [_sum_of(number, layer, reader.input) for number, (layer, reader) in enumerate(zip(ends.layers, readers))]
+    later_carries = 1.0
+    terms_by_layer: list[list[ObservedTerm]] = []
+    for carry, terms in reversed(sums):
+        terms_by_layer.insert(0, [ObservedTerm(term.observed, term.scale * later_carries) for term in terms])
+        later_carries *= carry
+    return later_carries, terms_by_layer
+
+
+def _sum_of(number: int, layer: Observed, passed_on: Tensor) -> tuple[float, list[ObservedTerm]]:
+    """The carry and the terms that make what a layer passed on, [rows, width]."""
     candidates = [observed for observed in layer.inner if observed.gives(layer.output.shape[1])]
-    scales = fewest_terms(layer.output, [layer.input, *(observed.output for observed in candidates)])
-    if scales is None or scales.pop(0, None) != 1:
+    scales = fewest_terms(passed_on, [layer.input, *(observed.output for observed in candidates)])
+    if scales is None or 0 not in scales:
         raise CannotSplit(f"layer {number} does more than add its modules' outputs to the residual")
-    return [ObservedTerm(candidates[place - 1], scale) for place, scale in scales.items()]
+    carry = scales.pop(0)
+    return carry, [ObservedTerm(candidates[place - 1], scale) for place, scale in scales.items()]
 
 
 def _count_attention_terms(number: int, mixes: list[bool]) -> int:
@@ -80,8 +98,11 @@ def _terms_that_mix_positions(
     return {term for term in terms if changes[term][:, 1::2].max() > PRODUCT_TOLERANCE}
 
 
-def _require_terms_side_by_side(probe: Probe, blocks: Sequence[ObservedBlock]) -> None:
-    """Terms are one block only if none reads another. So the others are silenced, and the last must not change."""
+def require_terms_side_by_side(probe: Probe, blocks: Sequence[ObservedBlock]) -> None:
+    """A block is split further only if none of its terms reads another, since an edit of one would miss that path.
+
+    So the others are silenced, and the last must not change.
+    """
     if all(len(block.terms) == 1 for block in blocks):
         return
     hooks = Hooks()
@@ -95,7 +116,7 @@ def _require_terms_side_by_side(probe: Probe, blocks: Sequence[ObservedBlock]) -
     changes = _changes_while_held(probe, hooks, last_terms, outputs)
     for block in blocks:
         if len(block.terms) > 1 and changes[block.terms[-1]].max() > PRODUCT_TOLERANCE:
-            raise CannotSplit(f"layer {block.source.layer} has more blocks than one attention and one MLP")
+            raise CannotSplit(f"{block.source} is several steps in a row")
 
 
 def _changes_while_held(

@@ -83,12 +83,19 @@ def _head_count(probe: Probe, layer: Observed, out: Observed) -> int:
     """
     texts = len(probe.tokens)
     rows, inputs = out.input.shape
+    around = [observed for observed in (*layer.inner, layer) if out in observed.inner]  # the innermost first
+    maker = next((observed for observed in around if not _was_given(observed, out.input)), layer)
+
     head_widths: Counter[int] = Counter()
-    for shape in reversed(probe.shapes[layer.first_operation : out.first_operation]):
+    for shape in reversed(probe.shapes[maker.first_operation : out.first_operation]):
         has_axis_of_heads = len(shape) == 4 or (len(shape) == 3 and shape[0] != texts)
         if has_axis_of_heads and math.prod(shape) == rows * inputs and shape[-1] > 1 and inputs % shape[-1] == 0:
             head_widths[shape[-1]] += 1
     return inputs // max(head_widths, key=head_widths.__getitem__, default=inputs)
+
+
+def _was_given(observed: Observed, tensor: Tensor) -> bool:
+    return any(given is not None and torch.equal(given, tensor) for given in observed.inputs)
 
 
 def _mixture(probe: Probe, source: Source, routed: _LastStep, beside: _LastStep | None) -> HookedMixture:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from maslov.model.hooked.blocks import ObservedBlock, find_blocks
+from maslov.model.hooked.blocks import ObservedBlock, find_blocks, require_terms_side_by_side
 from maslov.model.hooked.circuits import find_circuits
 from maslov.model.hooked.ends import find_ends
 from maslov.model.hooked.probe import CannotSplit, Probe
@@ -30,11 +30,16 @@ def discover(probe: Probe) -> Structure:
     prove_split(structure, probe)
 
     try:
-        blocks = find_blocks(probe, ends.layers)
-        structure = _proved(replace(structure, level="block", blocks=tuple(map(_whole, blocks))), probe)
+        embedding_scale, blocks = find_blocks(probe, ends)
+        in_blocks = replace(
+            structure, level="block", embedding_scale=embedding_scale, blocks=tuple(map(_whole, blocks))
+        )
+        structure = _proved(in_blocks, probe)
+
+        require_terms_side_by_side(probe, blocks)
         split_blocks = tuple(_split(probe, block) for block in blocks)
         if all(block.circuits is None or block.circuits.units == 1 for block in split_blocks):
-            raise CannotSplit("it has neither heads nor neurons")
+            raise CannotSplit("each of its blocks is one undivided step")
         return _proved(replace(structure, level="circuit", blocks=split_blocks), probe)
     except CannotSplit as reason:
         return replace(structure, level_reason=str(reason))

@@ -50,8 +50,9 @@ class HookedPass:
         return self.residual
 
     def _embedding_is_read(self, tensors: list[Tensor]) -> Tensor | None:
-        write = self._shown(EMBED, tensors[0].clone())
-        return write.clone() if EMBED in self._edited else None
+        scale = self._structure.embedding_scale
+        write = self._shown(EMBED, scale * tensors[0])
+        return write / scale if EMBED in self._edited else None
 
     def _residual_is_read(self, tensors: list[Tensor]) -> None:
         self.residual = self._by_position(tensors[0].clone())

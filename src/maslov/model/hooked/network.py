@@ -36,7 +36,7 @@ class Network:
 
     def run(self, tokens: np.ndarray, hooks: Hooks, **keywords: Any) -> Any:
         """One pass over [batch, positions]. It gives the model's output, or None if a hook ended it."""
-        ids = torch.tensor(tokens, dtype=torch.int64, device=self._weights[0].device)
+        ids = torch.tensor(np.ascontiguousarray(tokens), dtype=torch.int64, device=self._weights[0].device)
         with self.evaluating(), hooks.installed(), suppress(PassOver):
             return self.root(**{"input_ids": ids, "use_cache": False, "return_dict": True} | keywords)
         return None
@@ -103,6 +103,11 @@ class WeightMatrix(Matrix):
             return x @ self.network.array(weight).T
         parts = row_slices(len(weight), WIDENED_AT_ONCE // weight.shape[1])
         return self.backend.xp.concatenate([x @ self.network.array(weight[part]).T for part in parts], -1)
+
+    def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
+        if self.weight.dtype == torch.float32:
+            return directions @ self.network.array(self.weight[:, inputs])
+        return super().pull_back(directions, inputs)
 
     def columns(self, which: Selection) -> Array:
         return self.network.array(self.weight.T[self._index(which)])

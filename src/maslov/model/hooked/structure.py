@@ -122,6 +122,7 @@ class Structure:
     unembed_call: Call
     unembed: Linear
     logit_cap: float | None
+    embedding_scale: float = 1.0  # what the layers multiply it by, on its way to the final norm
 
     @cached_property
     def by_source(self) -> dict[Source, FoundBlock]:

@@ -62,6 +62,7 @@ class Export:
         path: The file that was written, or None.
         facts_folder: The folder of .facts files beside it, or None if the program holds its own facts.
         program: The program's text.
+        engine: What ran the model: "native" or "transformers".
     """
 
     model: str
@@ -81,6 +82,7 @@ class Export:
     path: str | None
     facts_folder: str | None
     program: str
+    engine: str = "native"
 
     def __repr__(self) -> str:
         return f"<Export of {self.token!r} by {self.model}: {self.facts:,} facts>"
@@ -187,6 +189,7 @@ def export(
         path=str(path) if path else None,
         facts_folder=str(folder) if folder else None,
         program=draft.text(folder),
+        engine=model.engine,
     )
 
 
