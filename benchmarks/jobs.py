@@ -31,6 +31,14 @@ def survey(model, files, store, out=None, **options):
     return {"n": done.n, "seconds": seconds, "weights": _weights(loaded)}
 
 
+def hooked_survey(model, files, **options):
+    """A survey that transformers runs, with no store."""
+    loaded, run = maslov.load(model, engine="transformers"), maslov.survey
+    with tempfile.TemporaryDirectory() as scratch:
+        done, seconds = timed(lambda: run(loaded, files, store="none", out=scratch, progress=False, **options))
+    return {"n": done.n, "seconds": seconds}
+
+
 def sweep(model, file, windows, scope):
     """Every head in turn on each of the first 64-token windows, with the static prediction beside it."""
     loaded, ablate = maslov.load(model), maslov.ablate

@@ -84,6 +84,10 @@ def test_missing_extras_are_named(copy, book, tmp_path):
     common = ("--model", copy, "--store", "none")
     assert "[torch]" in run_plain("explain", "a", *common, "--device", "cuda").stderr
     assert "[verify]" in run_plain("verify", "--model", copy).stderr
+    assert "[transformers]" in run_plain("explain", "a", *common, "--engine", "transformers").stderr
+    edit_json(copy / "config.json", hidden_act="mish")  # which only transformers has
+    assert "[transformers]" in run_plain("explain", "a", *common).stderr
+    edit_json(copy / "config.json", hidden_act="silu")
     assert "[cluster]" in run_plain("survey", book, *common, "--workers", 1, "--out", tmp_path / "run").stderr
     (copy / "model.safetensors").rename(copy / "pytorch_model.bin")
     assert "needs PyTorch" in run_plain("explain", "a", *common).stderr
