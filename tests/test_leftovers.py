@@ -57,7 +57,7 @@ def test_the_next_run_clears_a_killed_runs_drafts(exists, next_out, model, book,
     with drafts.ScratchFolder():
         pass
     assert list(tmp_path.rglob(f"{drafts.DRAFT}*")) == []
-    assert names_in(work / next_out) == ["arrays.bin", "manifest.json", "tokenizer.json"]
+    assert names_in(work / next_out) == ["arrays.bin", "index", "manifest.json", "tokenizer.json"]
 
 
 def test_another_machines_draft_is_given_a_day(tmp_path):

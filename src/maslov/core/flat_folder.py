@@ -5,10 +5,11 @@ fields belong to the kind of folder.
 """
 
 import math
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -96,6 +97,7 @@ class FlatFormat:
 
     kind: str
     version: int
+    subfolders: Mapping[str, str] = field(default_factory=dict)  # that it may have, with a pattern for their files
 
     def holds(self, path: Path) -> bool:
         """Whether `path` claims to be of this kind."""
@@ -109,8 +111,17 @@ class FlatFormat:
         """Refuse a `path` that is in use. An older folder of this kind may be replaced, unless someone added to it."""
         if is_vacant(path):
             return
-        if not self.holds(path) or _has_other_files(path):
+        if not self.holds(path) or self._has_other_files(path):
             raise InputError(f"{path} holds something other than a {self.kind}; choose a new or empty folder")
+
+    def _has_other_files(self, folder: Path) -> bool:
+        for path in contents(folder):
+            if path.name in self.subfolders and path.is_dir():
+                if not all(re.fullmatch(self.subfolders[path.name], file.name) for file in contents(path)):
+                    return True
+            elif path.name not in (MANIFEST, BLOB, TOKENIZER):
+                return True
+        return False
 
     @contextmanager
     def write(self, path: Path) -> Iterator[FlatWriter]:
@@ -147,10 +158,6 @@ class FlatFormat:
                 f"not {expected_size}; copy or make it again"
             )
         return np.asarray(np.memmap(file, np.uint8, mode="r"))
-
-
-def _has_other_files(folder: Path) -> bool:
-    return any(file.name not in (MANIFEST, BLOB, TOKENIZER) for file in contents(folder))
 
 
 def _view(blob: np.ndarray, entry: ArrayEntry) -> np.ndarray:

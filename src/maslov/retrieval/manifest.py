@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from maslov.core.flat_folder import FlatFormat, FlatWriter
+from maslov.retrieval.index.shard import FILE_PATTERN
 from maslov.text.tokenizer import Tokenizer
 
-STORE = FlatFormat("store", 1)
+INDEX_FOLDER = "index"
+STORE = FlatFormat("store", 2, subfolders={INDEX_FOLDER: FILE_PATTERN})
 FINGERPRINT_LENGTH = 16  # hexadecimal digits
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -38,6 +40,13 @@ class TokenizerSummary(msgspec.Struct, frozen=True):
     fingerprint: str
 
 
+class IndexSummary(msgspec.Struct, frozen=True):
+    """Where a store's index is, and how the store knows it again."""
+
+    fingerprint: str
+    path: str | None = None  # of an index that the store borrows; its own lies in INDEX_FOLDER
+
+
 class Manifest(msgspec.Struct, frozen=True):
     """What a store reads from its manifest.json."""
 
@@ -48,6 +57,7 @@ class Manifest(msgspec.Struct, frozen=True):
     fingerprint: str
     tokenizer: TokenizerSummary
     bytes: Count  # of all the arrays
+    index: IndexSummary | None = None  # version 1 has none
 
     @property
     def origin(self) -> Origin:
@@ -55,7 +65,12 @@ class Manifest(msgspec.Struct, frozen=True):
 
 
 def write_manifest(
-    flat: FlatWriter, origin: Origin, corpus: dict[str, Any], fingerprint: str, tokenizer: Tokenizer
+    flat: FlatWriter,
+    origin: Origin,
+    corpus: dict[str, Any],
+    fingerprint: str,
+    tokenizer: Tokenizer,
+    index: IndexSummary | None = None,
 ) -> None:
     """Save the tokenizer, and fill in the manifest. `corpus` has a CorpusSummary's fields. `flat` adds `bytes`."""
     flat.header.update(
@@ -65,4 +80,5 @@ def write_manifest(
         corpus=corpus,
         fingerprint=fingerprint,
         tokenizer=tokenizer.save(flat.folder),
+        index=msgspec.to_builtins(index),
     )

@@ -21,8 +21,9 @@ from maslov.model.model import Model, require_loaded
 from maslov.retrieval.capture import over_corpus, over_samples
 from maslov.retrieval.fieldrun_tables import import_store
 from maslov.retrieval.grammar import ClosedClass, closed_ids
+from maslov.retrieval.index.suffix_index import Index
 from maslov.retrieval.keys import closed_mask, table_names
-from maslov.retrieval.manifest import STORE, Count, Manifest, Origin, StoreKind, write_manifest
+from maslov.retrieval.manifest import INDEX_FOLDER, STORE, Count, Manifest, Origin, StoreKind, write_manifest
 from maslov.retrieval.store_writer import MOST_TOKENS, Observed, write_store
 from maslov.retrieval.table import read_table
 from maslov.text.corpus import Corpus
@@ -92,6 +93,7 @@ class Store:
         is_closed: Whether a token is in the closed class, indexed by id.
         corpus: The documents that were counted.
         tokenizer: The tokenizer that they were read with.
+        index: The corpus's suffix array. It is None for a captured store, fieldrun's, and one of format version 1.
         has_corpus: False for a store from fieldrun, which has no text, no counts and no real tokenizer.
     """
 
@@ -105,6 +107,7 @@ class Store:
             self.tokenizer = Tokenizer.restore(path, header["tokenizer"])
             self.closed = arrays["closed"].astype(np.int64)
             self.is_closed = closed_mask(self.closed)
+            self.index = _open_index(path, self._manifest, self.tokenizer)
             self._use(arrays)
             self._largest_id = self._find_largest_id()
         holds_maps(self, path)
@@ -116,6 +119,8 @@ class Store:
 
     def _release_maps(self) -> None:
         """Called where the system would otherwise not let the store's folder be replaced."""
+        if self.index is not None:
+            self.index = self.index.in_memory()
         self._use({name: array.copy() for name, array in self._arrays.items()})
 
     def __repr__(self) -> str:
@@ -283,7 +288,9 @@ class Store:
             for name in self._arrays:  # no variable keeps an array, which may be mapped from the folder to replace
                 flat.add(name, self._arrays[name])
             corpus = msgspec.to_builtins(manifest.corpus)
-            write_manifest(flat, manifest.origin, corpus, manifest.fingerprint, self.tokenizer)
+            if self.index is not None:
+                self.index.save(flat.folder / INDEX_FOLDER)
+            write_manifest(flat, manifest.origin, corpus, manifest.fingerprint, self.tokenizer, manifest.index)
         self.name = str(path)
 
     def info(self) -> StoreInfo:
@@ -340,3 +347,12 @@ class Store:
         if not self.has_corpus:  # fieldrun's uni may lack tokens that its other tables have
             return self.tokenizer.rows - 1
         return int(max(largest_successor, self.closed.max(initial=0)))
+
+
+def _open_index(path: Path, manifest: Manifest, tokenizer: Tokenizer) -> Index | None:
+    if manifest.index is None:
+        return None
+    index = Index.open(path / INDEX_FOLDER, tokenizer.rows)
+    if index.fingerprint != manifest.index.fingerprint:
+        raise InputError(f"the store {path} has another index than it was built with; copy or make it again")
+    return index

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,10 @@ from maslov.core.errors import InputError, argument
 from maslov.core.flat_folder import FlatWriter
 from maslov.retrieval import counts
 from maslov.retrieval.counts import Entries, TableCounter
+from maslov.retrieval.index.suffix_index import Index
+from maslov.retrieval.index.writer import ShardWriter, write_tables
 from maslov.retrieval.keys import LONGEST_SPAN, NO_KEY, TABLES, closed_mask, histories, keys_of, table_names
-from maslov.retrieval.manifest import FINGERPRINT_LENGTH, STORE, Origin, write_manifest
+from maslov.retrieval.manifest import FINGERPRINT_LENGTH, INDEX_FOLDER, STORE, IndexSummary, Origin, write_manifest
 from maslov.retrieval.table import COLUMNS, array_name
 from maslov.text.corpus import CorpusWriter
 from maslov.text.documents import Document
@@ -39,13 +42,18 @@ def write_store(
     path: Path, tokenizer: Tokenizer, observations: Iterable[Observed], closed: np.ndarray, origin: Origin
 ) -> None:
     """Count the observations into a store's folder at `path`. `closed` is the closed class, [closed tokens]."""
-    with STORE.write(path) as flat, ThreadPoolExecutor(THREADS) as pool:
+    with STORE.write(path) as flat, ThreadPoolExecutor(THREADS) as pool, ExitStack() as stack:
+        shards = None
+        if origin.kind == "corpus":
+            shards = stack.enter_context(ShardWriter(flat.folder / INDEX_FOLDER, tokenizer.rows))
         corpus = CorpusWriter(flat)
         tables = _TablesWriter(flat, closed, pool)
         digest = hashlib.sha256(tokenizer.fingerprint.encode() + closed.tobytes())
         for observed in observations:
             first_place = corpus.tokens
             corpus.add(observed.document)
+            if shards is not None:
+                shards.add(observed.document)
             if corpus.tokens > MOST_TOKENS:
                 raise InputError(f"a store holds at most {MOST_TOKENS:,} tokens; use {argument('tokens')}")
             digest.update(observed.successors.astype("<u4").data)
@@ -57,7 +65,12 @@ def write_store(
         corpus_summary = corpus.finish()
         flat.add("closed", closed.astype("<u4"))
         digest.update(corpus_summary["fingerprint"].encode())
-        write_manifest(flat, origin, corpus_summary, digest.hexdigest()[:FINGERPRINT_LENGTH], tokenizer)
+        index = None
+        if shards is not None:
+            shards.close()
+            write_tables(shards)
+            index = IndexSummary(Index.open(shards.folder, tokenizer.rows).fingerprint)
+        write_manifest(flat, origin, corpus_summary, digest.hexdigest()[:FINGERPRINT_LENGTH], tokenizer, index)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,8 @@
+"""A suffix array over a store's corpus, which finds matches of any length.
+
+| To learn about | Read |
+|---|---|
+| the files, which are infini-gram's | `shard.py`, `writer.py`, and `foreign.py` for an index that others made |
+| how a text is searched for | `search.py`, which compares through `comparison.py` |
+| what is asked of all the shards together | `suffix_index.py`, `successors.py`, `spans.py` |
+"""
