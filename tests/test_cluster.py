@@ -12,7 +12,8 @@ import pytest
 import maslov
 import tiny
 from checks import assert_same_rows
-from maslov.surveys import cluster, worker
+from maslov.core import cluster
+from maslov.surveys import worker
 from processes import running, shards_in, wait_until
 
 pytestmark = pytest.mark.slow

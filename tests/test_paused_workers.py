@@ -8,7 +8,7 @@ import pytest
 from distributed.core import Status
 
 import maslov
-from maslov.surveys import cluster
+from maslov.core import cluster
 from processes import wait_until
 
 pytestmark = pytest.mark.slow
@@ -50,7 +50,7 @@ def test_a_task_leaves_a_paused_worker(start):
         gate = distributed.Event("gate")
         blocker = client.submit(gate.wait, workers=[first.address])
         wait_until(lambda: first.state.executing)
-        task = cluster._PendingTask(client, abs, -3, workers=[first.address], allow_other_workers=True)
+        task = cluster.PendingTask(client, abs, -3, workers=[first.address], allow_other_workers=True)
         wait_until(lambda: len(first.state.tasks) == 2)
 
         client.run(lambda dask_worker: setattr(dask_worker, "status", Status.paused), workers=[first.address])

@@ -4,21 +4,13 @@ Token ids go out and columns come back. The client reads the text, routes and wr
 need the model and nothing else, and one that dies costs only the batches that it held.
 """
 
-import importlib.metadata
-import logging
-import math
-import sys
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
-from importlib.machinery import ModuleSpec
 from typing import Any
 
-from maslov.core.errors import InputError, argument, first_line, missing_extra, require_at_least, require_within
+from maslov.core.cluster import PendingTask, ThreadCounter, connected
 from maslov.core.threads import in_order
-from maslov.core.version import __version__
 from maslov.model.model import Model
 from maslov.readout.columns import Columns
 from maslov.surveys import worker
@@ -26,60 +18,6 @@ from maslov.surveys.arguments import Cluster
 from maslov.surveys.shards import MeasureBatches
 from maslov.surveys.worker import Job, WorkerModel
 from maslov.text.contexts import Contexts
-
-CONNECT_SECONDS = 10
-WORKERLESS_SECONDS = 60  # how long a cluster may be without workers, or have only paused ones
-RECOUNT_SECONDS = 5  # between counts of the workers, while the survey runs
-POLL_SECONDS = 0.2  # between counts, while there are none
-BATCHES_AHEAD = 4  # for each worker thread
-MOST_WORKERS = 1024  # on one machine
-
-log = logging.getLogger("maslov")
-
-
-def check_cluster(workers: int | None, scheduler: str | None) -> None:
-    require_at_least("workers", workers, 1)
-    if workers is not None:
-        require_within("workers", workers, 1, MOST_WORKERS)
-    if workers and scheduler:
-        raise InputError(
-            f"{argument('workers')} starts a cluster and {argument('scheduler')} joins one; give one or the other"
-        )
-
-
-@contextmanager
-def local_cluster(workers: int | None) -> Iterator[str]:
-    """Starts a cluster of one-thread workers on loopback, and yields its scheduler's address."""
-    distributed = _import_distributed()
-    with (
-        _without_the_users_script(),
-        distributed.LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,  # Dask would take the weights for a leak, and restart the worker
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster.scheduler_address
-
-
-@contextmanager
-def _without_the_users_script() -> Iterator[None]:
-    """Within this, a new process does not first run the user's script, and with it the survey, all over again.
-
-    Python does that so that the script's own functions can be sent to the process, and workers need none of them. It
-    leaves out a main module whose spec is named "__main__". This lasts as long as the cluster, which restarts workers.
-    """
-    main = sys.modules["__main__"]
-    own_spec = getattr(main, "__spec__", None)
-    main.__spec__ = ModuleSpec("__main__", loader=None)
-    try:
-        yield
-    finally:
-        main.__spec__ = own_spec
 
 
 def computing_device(model: Model, cluster: Cluster) -> str:
@@ -96,70 +34,22 @@ def measuring(model: Model, job: Job, cluster: Cluster) -> Iterator[MeasureBatch
         return
 
     worker_model = WorkerModel.of(model, computing_device(model, cluster))
-    with ExitStack() as stack:
-        address = cluster.scheduler
-        if not address:
-            address = stack.enter_context(local_cluster(cluster.workers))
-        client = stack.enter_context(_connect(address))
-
-        # Find out at the start what would otherwise fail in the middle of the night.
-        _wait_for_a_worker(client)
-        _check_versions(client)
+    with connected(cluster.workers, cluster.scheduler) as client:
         _load_on_every_worker(client, worker_model, job)
 
-        def submit(contexts: Contexts) -> _PendingTask:
-            return _PendingTask(client, worker.measure, worker_model, job, contexts)
+        def submit(contexts: Contexts) -> PendingTask:
+            return PendingTask(client, worker.measure, worker_model, job, contexts)
 
         def measure(batches: Iterable[Contexts]) -> Generator[Columns, None, None]:
-            return in_order(submit, batches, _ThreadCounter(client).batches_to_keep_busy)
+            return in_order(submit, batches, ThreadCounter(client).batches_to_keep_busy)
 
         yield measure
-
-
-def _import_distributed() -> Any:
-    try:
-        import distributed
-    except ImportError as error:
-        raise missing_extra(f"{argument('workers')} or {argument('scheduler')}", "Dask", "cluster") from error
-    return distributed
-
-
-def _connect(address: str) -> Any:
-    distributed = _import_distributed()
-    try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        cause = first_line(error)
-        raise InputError(f"cannot reach a Dask scheduler at {address} ({cause}); check the address") from error
-
-
-def _wait_for_a_worker(client: Any) -> None:
-    deadline = time.monotonic() + WORKERLESS_SECONDS
-    while not client.nthreads():
-        if time.monotonic() > deadline:
-            raise InputError(f"the cluster has had no worker for {WORKERLESS_SECONDS} s; start one, and run this again")
-        time.sleep(POLL_SECONDS)
-
-
-def _check_versions(client: Any) -> None:
-    """The scheduler and every worker must have the client's version of maslov."""
-    # By worker address. A worker without maslov gives its exception.
-    versions = client.run(importlib.metadata.version, "maslov", on_error="return")
-    try:
-        versions["the scheduler"] = client.run_on_scheduler(importlib.metadata.version, "maslov")
-    except ImportError:
-        versions["the scheduler"] = None
-
-    for place, version in versions.items():
-        if version != __version__:
-            installed = f"maslov {version}" if isinstance(version, str) else "no maslov"
-            raise InputError(f"{place} has {installed}; install maslov {__version__} on the scheduler and every worker")
 
 
 def _load_on_every_worker(client: Any, worker_model: WorkerModel, job: Job) -> None:
     tasks = []
     for address in client.nthreads():
-        task = _PendingTask(
+        task = PendingTask(
             client,
             worker.prepare,
             worker_model,
@@ -170,73 +60,3 @@ def _load_on_every_worker(client: Any, worker_model: WorkerModel, job: Job) -> N
         tasks.append(task)
     for task in tasks:
         task.result()
-
-
-class _ThreadCounter:
-    """Keeps count of the cluster's threads as workers come and go, without asking for every batch."""
-
-    def __init__(self, client: Any) -> None:
-        self._client = client
-        self._threads = 1
-        self._counted_at = -math.inf
-
-    def batches_to_keep_busy(self) -> int:
-        """How many batches should be on the cluster at once."""
-        if time.monotonic() - self._counted_at > RECOUNT_SECONDS:
-            self._counted_at = time.monotonic()
-            with _failures_as_input_errors():
-                self._threads = sum(self._client.nthreads().values())
-        return BATCHES_AHEAD * max(1, self._threads)
-
-
-class _PendingTask:
-    """A task on the cluster, which is not awaited for ever once the workers are lost or paused."""
-
-    def __init__(self, client: Any, function: Callable[..., Any], *arguments: Any, **placement: Any) -> None:
-        self._client = client
-        self._submit = partial(client.submit, function, *arguments, pure=False, **placement)
-        self._future = self._submit()
-        self._paused_since: float | None = None
-
-    def result(self) -> Any:
-        with _failures_as_input_errors():
-            while True:
-                try:
-                    return self._future.result(timeout=RECOUNT_SECONDS)
-                except TimeoutError:
-                    _wait_for_a_worker(self._client)
-                    self._deal_with_paused_workers()
-
-    def _deal_with_paused_workers(self) -> None:
-        paused = self._client.run_on_scheduler(worker.hold_up, self._future.key)
-        if paused == worker.Paused.ITS_WORKER:  # Dask would leave the task there, though others are free
-            self._future.release()
-            self._future = self._submit()
-
-        if paused != worker.Paused.ALL_WORKERS:
-            self._paused_since = None
-        elif self._paused_since is None:
-            self._paused_since = time.monotonic()
-            log.warning("Every worker is paused at its memory limit. Waiting up to %g s for one.", WORKERLESS_SECONDS)
-        elif time.monotonic() - self._paused_since > WORKERLESS_SECONDS:
-            raise InputError(
-                f"every worker has been paused at its memory limit for {WORKERLESS_SECONDS} s; "
-                "start them with a higher limit, and run this again"
-            )
-
-    def cancel(self) -> None:
-        self._future.release()
-
-
-@contextmanager
-def _failures_as_input_errors() -> Iterator[None]:
-    """Turns the loss of workers, or of the scheduler, into one line that says what to do."""
-    from distributed import KilledWorker
-
-    remedy = "finished shards are kept, so run the same command again"
-    try:
-        yield
-    except KilledWorker as error:
-        raise InputError(f"workers keep dying on one batch, perhaps for lack of memory; {remedy}") from error
-    except (CancelledError, OSError) as error:
-        raise InputError(f"the connection to the scheduler was lost; {remedy}") from error

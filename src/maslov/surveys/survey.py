@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from maslov.core.backend import check_device
+from maslov.core.cluster import check_cluster
 from maslov.core.errors import argument, require_at_least
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
@@ -14,7 +15,7 @@ from maslov.model.model import Model, require_loaded
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.arguments import Cluster, Probes, Sampling, SurveyKeywords, check_keywords, group_or_keywords
-from maslov.surveys.cluster import check_cluster, computing_device, measuring
+from maslov.surveys.cluster import computing_device, measuring
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.measurer import Measurer, batch_positions, require_measurable
 from maslov.surveys.new_folder import create_folder

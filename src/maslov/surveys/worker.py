@@ -1,12 +1,8 @@
-"""What runs on a Dask worker: it loads the model once, and measures each batch that it is sent.
-
-`hold_up` alone runs on the scheduler.
-"""
+"""What runs on a Dask worker: it loads the model once, and measures each batch that it is sent."""
 
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import lru_cache
 from typing import Any
 
@@ -66,29 +62,6 @@ def prepare(wanted: WorkerModel, job: Job) -> None:
 def measure(wanted: WorkerModel, job: Job, contexts: Contexts) -> Columns:
     """Measures one batch. A worker that joined late loads the model here."""
     return _measurer(wanted, job)(contexts)
-
-
-class Paused(IntEnum):
-    """Who keeps a task from running."""
-
-    NOBODY = 0
-    ITS_WORKER = 1
-    ALL_WORKERS = 2
-
-
-def hold_up(key: str, dask_scheduler: Any) -> Paused:
-    """Runs on the scheduler, and says who keeps a task from running by being paused.
-
-    Dask pauses a worker that is near its memory limit. A paused worker finishes what it has begun, and begins nothing.
-    """
-    workers = dask_scheduler.workers.values()
-    stuck = [one for one in workers if one not in dask_scheduler.running and not one.executing]
-    if stuck and len(stuck) == len(workers):
-        return Paused.ALL_WORKERS
-    task = dask_scheduler.tasks.get(key)
-    if task is not None and task.processing_on in stuck and dask_scheduler.running:
-        return Paused.ITS_WORKER
-    return Paused.NOBODY
 
 
 def _measurer(wanted: WorkerModel, job: Job) -> MeasureBatch:

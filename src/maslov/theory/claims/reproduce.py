@@ -12,13 +12,13 @@ from maslov.checkpoints.load import LoadOptions, load, load_tokenizer
 from maslov.core import defaults
 from maslov.core.atomic_files import write_json
 from maslov.core.backend import check_device
+from maslov.core.cluster import check_cluster, local_cluster
 from maslov.core.errors import InputError, argument, require_at_least, require_choice
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model, require_kernel
 from maslov.retrieval.store import Store, StoreInfo
-from maslov.surveys.cluster import check_cluster, local_cluster
 from maslov.text.files import Files
 from maslov.theory.claims.evidence import Evidence
 from maslov.theory.claims.folder import CLAIMS_FILE, Settings, is_version_1, open_folder, store_folder
