@@ -20,12 +20,13 @@ def timed(work):
 
 
 def _weights(model):
-    return sum(array.nbytes for array in model.arrays.values())
+    return 4 * model.parameters  # bytes, as float32
 
 
-def survey(model, files, store, out=None, **options):
+def survey(model, files, store, out=None, weights="auto", **options):
     """Reading the text, routing and writing the rows are all inside the time."""
-    loaded, run, rules = maslov.load(model), maslov.survey, store if store == "none" else maslov.Store.load(store)
+    loaded = maslov.load(model, weights=weights)
+    run, rules = maslov.survey, store if store == "none" else maslov.Store.load(store)
     with tempfile.TemporaryDirectory() as scratch:
         done, seconds = timed(lambda: run(loaded, files, store=rules, out=out or scratch, progress=False, **options))
     return {"n": done.n, "seconds": seconds, "weights": _weights(loaded)}
