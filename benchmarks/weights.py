@@ -15,7 +15,8 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 from harness import Ratios, job, maslov
-from huggingface_hub import snapshot_download
+
+from maslov.checkpoints.checkpoint import Checkpoint
 
 PYTHIA = "EleutherAI/pythia-1b"
 CHUNK = 256  # tokens
@@ -37,8 +38,7 @@ LLAMA_8B = {
 
 
 def file_bytes(model):
-    folder = model if Path(model).is_dir() else snapshot_download(model, allow_patterns=["*.safetensors"])
-    return sum(file.stat().st_size for file in Path(folder).glob("*.safetensors"))
+    return sum(file.stat().st_size for file in Checkpoint.find(str(model), revision=None).weight_files())
 
 
 def against_float32(ratios, model, holdout, decisions):
