@@ -14,8 +14,8 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from harness import Ratios, job, maslov
 
+from harness import Ratios, job, maslov
 from maslov.checkpoints.checkpoint import Checkpoint
 
 PYTHIA = "EleutherAI/pythia-1b"
