@@ -17,7 +17,9 @@ CHUNK = 256  # tokens, as the bare forward pass reads them
 def one_round(ratios, model, holdout, decisions):
     forward = job("forward", model=model, file=holdout, decisions=decisions)
     ours = job("hooked_survey", model=model, files=holdout, chunk=CHUNK, limit=decisions)
-    basis = f"{ours.rate:.3g} against {forward.rate:.3g} decisions a second"
+    # Nearly all of a survey's time beyond the forward pass goes on the measures, which both engines share.
+    native = job("survey", model=model, files=holdout, store="none", chunk=CHUNK, limit=decisions)
+    basis = f"{ours.rate:.3g} against {forward.rate:.3g} decisions a second, and {native.rate:.3g} natively"
     ratios.add(f"{model}, a survey's time over the bare forward pass", forward.rate / ours.rate, "at most 1.6", basis)
 
 

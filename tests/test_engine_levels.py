@@ -63,6 +63,7 @@ def test_asking_for_heads_of_a_coarse_model(book, cli, tmp_path):
         ("ablate", PROMPT, "--source", "L0.H0"),
         ("ablate", PROMPT, "--each", "head"),
         ("survey", book, "--ablate", "--store", "none", "--out", tmp_path / "out"),
+        ("survey", book, "--repair", "--store", "none", "--out", tmp_path / "out"),
         ("export", PROMPT, "--level", "head", "--store", "none", "--out", tmp_path / "out"),
     ):
         assert "splits only into blocks" in cli.refusal(*words, *common)

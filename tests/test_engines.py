@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
 import maslov
@@ -44,20 +45,20 @@ def assert_engines_agree(family, ask):
 
 @pytest.mark.parametrize("family", tiny.FAMILIES | tiny.MIXTURES)
 def test_the_engines_agree(family, book, tmp_path):
-    assert_engines_agree(
-        family, lambda model: maslov.explain(model, IDS, store="none", generate=2, against=7, detail=False)
-    )
+    asked = {"generate": 2, "against": 7, "need": True, "detail": False}
+    assert_engines_agree(family, lambda model: maslov.explain(model, IDS, store="none", **asked))
 
     sources = ["L1.H2", "L0.attn", "L1.mlp", "embed", "L0.E1" if family in tiny.MIXTURES else "L0.N5"]
     for options in ({}, {"mode": "mean", "scope": "position"}, {"patch": IDS[::-1]}):
         assert_engines_agree(family, lambda model, options=options: maslov.ablate(model, IDS, sources, **options))
 
-    probes = {"limit": 16, "chunk": 8, "ablate": True, "repair": True, "head_sweep": True, "quant": 6}
+    probes = {"limit": 16, "chunk": 8, "ablate": True, "repair": True, "head_sweep": True, "quant": 6, "need": True}
     surveys = [
         maslov.survey(model, book, store="none", out=tmp_path / model.engine, **probes)
         for model in both_engines(family)
     ]
     assert_same_rows(*surveys)
+    assert surveys[1].to_frame()[["next_logprob", "entropy", "context_needed"]].notna().all(axis=None)
 
 
 @pytest.mark.parametrize("family", ["gemma2", "qwen2_moe"])
@@ -178,6 +179,15 @@ def test_a_checkpoints_code_never_runs(phi, cli, tmp_path):
 )
 def test_a_damaged_checkpoint_gets_one_line(settings, said, phi, cli, tmp_path):
     assert said in cli.refusal("explain", "a", "--model", edited_copy(phi, tmp_path, **settings))
+
+
+def test_unused_weights_are_told_of_but_saved_masks_are_not(phi, tmp_path, caplog):
+    file = edited_copy(phi, tmp_path) / "model.safetensors"
+    state = safetensors.torch.load_file(phi / file.name)
+    for name, is_told in (("model.layers.0.attention.masked_bias", False), ("model.layers.0.extra.weight", True)):
+        safetensors.torch.save_file(state | {name: torch.ones(1)}, file)
+        maslov.load(file.parent)
+        assert (name in caplog.text) == is_told
 
 
 def test_the_choice_of_engine(phi, checkpoint, cli, tmp_path):

@@ -112,7 +112,9 @@ def page(outcomes):
     sections = [
         "# Supported models",
         paragraph(
-            "Look for the `model_type` in your model's `config.json`. [Engines](engines.md) explains the levels. "
+            "Look for the `model_type` in your model's `config.json`. [Engines](engines.md#levels) explains the levels."
+        ),
+        paragraph(
             f"`python tests/zoo_census.py` made this page with `transformers` {transformers.__version__}. It saved "
             f"a tiny random model of each of {built} decoder architectures, and ran `explain` on it. Every model that "
             "ran gave the tokens and probabilities of `transformers`, with parts that sum to the logit."

@@ -207,8 +207,8 @@ def _with_weights(name: str, config: Any, model_class: Any, state: dict[str, Any
             f"the weight {weight} is {tuple(saved_shape)}, but the config implies {tuple(shape)}; "
             "check that config and weights belong together"
         )
-    if report["unexpected_keys"]:
-        unused = sorted(report["unexpected_keys"])
+    unused = sorted(key for key in report["unexpected_keys"] if not BUFFER.search(key))
+    if unused:
         log.warning("transformers does not use %s of the weights of %s, such as %s.", len(unused), name, unused[0])
     return root.requires_grad_(False)
 

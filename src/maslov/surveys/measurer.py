@@ -29,8 +29,8 @@ def batch_positions(model: Model, options: SurveyOptions, device: str) -> int:
 def require_measurable(model: Model, options: SurveyOptions) -> None:
     """Refuse the probes that need heads and neurons, where the model is not split into them."""
     if options.ablate:
-        job = f"{argument('ablate')}, which removes each decision's top circuits,"
-        model.sources.require_circuits(job, "survey without ablations")
+        probes = f"{argument('ablate')}, {argument('repair')} and {argument('head_sweep')}"
+        model.sources.require_circuits("removing each decision's top circuits", f"survey without {probes}")
     if options.certify:
         sources_at_level(model, options.certify)
 
