@@ -191,16 +191,17 @@ class Rules:
     def ranked(self, key):
         return [token for token, _ in self.counts[key].most_common()]  # ties stay in the order first seen
 
-    def route(self, context, t, recent=64, induction=4, ngram=8, uni=128):
+    def route(self, context, t, recent=64, induction=4, ngram=8, uni=128, longest=()):
         followers = [
             [context[i] for i in range(len(context) - 1, span - 1, -1) if context[i - span : i] == context[-span:]]
             for span in (3, 2, 1)
         ]
         tables = [(key[0], self.ranked(key)[:ngram]) for key in self.keys(context)[:-1]]
         frequent, last = self.ranked(("uni",)), context[max(0, len(context) - recent) :]
-        lists = [("induction", [token for found in followers for token in found][:induction]), *tables]
+        lists = [("longest", longest), ("induction", [token for found in followers for token in found][:induction])]
+        lists += tables
         lists += [("recent", last), ("closed", list(self.closed)), ("uni", frequent[:uni])]
-        tops = [found[0] for found in (*followers[:2], *(found for _, found in tables), frequent) if found]
+        tops = [found[0] for found in (longest, *followers[:2], *(found for _, found in tables), frequent) if found]
         candidates = {token for _, found in lists for token in found}
         rule, listed = next(((name, found) for name, found in lists if t in found), (None, None))
         unnumbered = (None, "recent", "closed")

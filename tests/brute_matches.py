@@ -8,12 +8,16 @@ import numpy as np
 import maslov
 
 
-def store_of(documents, folder, rows=70_000, **options):
-    """A store of these lists of ids, which needs no model."""
+def id_files(documents, folder):
     (folder / "texts").mkdir()
     for number, ids in enumerate(documents):
         (folder / "texts" / f"{number:03}.json").write_text(json.dumps(ids))
-    return maslov.Store.build(maslov.Tokenizer(None, rows), folder / "texts", grammar=False, **options)
+    return folder / "texts"
+
+
+def store_of(documents, folder, rows=70_000, **options):
+    """A store of these lists of ids, which needs no model."""
+    return maslov.Store.build(maslov.Tokenizer(None, rows), id_files(documents, folder), grammar=False, **options)
 
 
 def random_case(seed, alphabet):
@@ -79,3 +83,12 @@ def source_spans(documents, text, shortest):
         if length >= shortest and next_length <= length:
             spans.append((stop - length, length, places(documents, text[stop - length : stop])))
     return spans
+
+
+def longest_rule(documents, context, cap):
+    """The rule's match length, whether that is the corpus's, and its list."""
+    own_length, own = longest_match([context], context)
+    length, successors = longest_match(documents, context)
+    in_corpus = length > own_length
+    span = max(length, own_length)
+    return span, in_corpus, ranked(successors if in_corpus else own)[:cap] if span >= 4 else []

@@ -38,7 +38,10 @@ def test_store(saved):
     assert old.info().keys == new.info().keys
     assert maslov.find(old, "cat sat").occurrences == 2
     explained = [maslov.explain(saved, Path("text.txt").read_text(), store=store) for store in (old, new)]
-    assert explained[0].decisions == explained[1].decisions
+    unmatched = dict.fromkeys(
+        ["match", "match_length", "match_count", "match_token_id", "match_prob", "recited_length"]
+    )
+    assert explained[0].decisions == [replace(decision, **unmatched) for decision in explained[1]]
 
 
 def test_survey(saved):

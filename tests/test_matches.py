@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 import brute_matches as brute
+import maslov
+from brute import Rules
 from maslov.retrieval.copies import copied_lengths
+from maslov.retrieval.evidence import evidence_for, match_evidence
 from maslov.retrieval.index import comparison, successors, suffix_index, writer
 from maslov.retrieval.index.spans import source_spans
 from maslov.retrieval.matches import Matches
+from maslov.retrieval.routes import Proposals
 from maslov.text.contexts import Contexts
 
 # Each has its vocabulary's size. Ids that share bytes with each other and with the separator test the byte order.
@@ -60,6 +64,43 @@ def test_the_match_columns(case):
     for decision, (context, token) in enumerate(zip(seen, tokens.tolist())):
         row = {name: column[decision] for name, column in columns.items()}
         assert row == brute.match_columns(documents, context, token), decision
+
+
+@pytest.mark.parametrize("cap", [1, 3])
+def test_the_rule_longest(case, cap):
+    store, documents, text = case
+    contexts, seen, tokens = decisions_in(text)
+    proposals = Proposals(store, contexts, maslov.Caps(ngram=cap), "longest")
+    columns = {name: column.tolist() for name, column in proposals.route(tokens).items()}
+    rules = Rules.of_corpus(documents, [])
+    sides = set()
+    for decision, (context, token) in enumerate(zip(seen, tokens.tolist())):
+        span, in_corpus, listed = brute.longest_rule(documents, context, cap)
+        assert [proposed for proposed in proposals.lists["longest"][decision] if proposed >= 0] == listed
+        row = {name: column[decision] for name, column in columns.items()}
+        assert row == rules.route(context, token, ngram=cap, longest=listed)
+        if token in listed:
+            evidence = evidence_for(proposals, decision, token)
+            _, counts = brute.longest_match(documents if in_corpus else [context], context)
+            assert (evidence.span, evidence.count, evidence.total) == (span, counts[token], counts.total())
+            assert (evidence.passage.document is not None) == in_corpus
+            sides.add(in_corpus)
+    assert sides == {True, False}
+
+
+def test_a_matchs_evidence_is_its_first_place(case):
+    store, documents, text = case
+    contexts, seen, tokens = decisions_in(text)
+    proposals = Proposals(store, contexts)
+    columns = proposals.in_corpus.columns(tokens) | {"token_id": tokens}
+    for context, token, evidence in zip(seen, tokens.tolist(), match_evidence(proposals, columns)):
+        length, counts = brute.longest_match(documents, context)
+        if not length:
+            assert evidence is None
+            continue
+        assert evidence.token_id == (token if token in counts else brute.ranked(counts)[0])
+        number, start = brute.places(documents, [*context[-length:], evidence.token_id])[0]
+        assert (evidence.passage.document, evidence.passage.position) == (store.corpus.name(number), start + length - 1)
 
 
 @pytest.mark.parametrize("alphabet", [[7], *(ids for _, ids in ALPHABETS.values())])

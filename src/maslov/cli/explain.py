@@ -34,6 +34,7 @@ def explain(
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
+    rules: options.Rules = "paper",
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -59,6 +60,7 @@ def explain(
         need=need,
         chat=chat,
         caps=given_caps,
+        rules=rules,
         detail=html is not None,  # only the page shows the details
     )
     present(trace, partial(show_trace, everything=everything), as_json=as_json, html=html)

@@ -100,6 +100,10 @@ Caps = Annotated[
     str | None,
     Option("--caps", metavar="CAPS", help=f"How many candidates each rule may propose. By default {CAPS_EXAMPLE}."),
 ]
+Rules = Annotated[
+    str,
+    Option("--rules", metavar="RULES", help="paper, or longest to put a rule for matches of any length first."),
+]
 
 # Accepted and ignored, so that a script can pass the same options to every command
 

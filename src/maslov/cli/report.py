@@ -16,6 +16,10 @@ def report(
         list[str] | None,
         Option(metavar="STORE", help="Route the same decisions against this store. Repeat it to compare stores."),
     ] = None,
+    rules: Annotated[
+        str | None,
+        Option("--rules", metavar="RULES", help="Route by these rules, paper or longest. By default, the survey's."),
+    ] = None,
     figures: Annotated[Path | None, Option(metavar="DIR", help="Write each figure there, as SVG and PDF.")] = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
@@ -28,7 +32,7 @@ def report(
     """
     from maslov.views.surveys import show_report
 
-    result = maslov.report(surveys, store=store)
+    result = maslov.report(surveys, store=store, rules=rules)
     if figures is not None:
         written = result.save_figures(figures)
         tell(f"Wrote {len(written)} files in {figures}")

@@ -90,6 +90,7 @@ def survey(
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
+    rules: options.Rules = "paper",
     as_json: options.AsJson = False,
 ) -> None:
     """Measure every decision over a corpus.
@@ -134,6 +135,7 @@ def survey(
             store=store,
             convention=convention,
             caps=caps_from(caps),
+            rules=rules,
             sampling=sampling,
             probes=probes,
             cluster=cluster,

@@ -9,6 +9,7 @@ CONVENTIONS = ("centred", "paper")  # the ways to attribute a logit to its sourc
 
 # Stores and surveys
 TEXT_FORMS = ("text", "json", "jsonl", "csv", "tsv", "unquoted-tsv")  # that a file of text can be read as
+RULE_SETS = ("paper", "longest")  # the paper's rules, or those after a rule for matches of any length
 STARTER_TOKENS = 16384  # tokens of the model's own text in the store that is made when none is named
 CHUNK = 256  # tokens in each chunk of a survey
 SAMPLED_CHUNK = 128  # the same for a sample; shorter, so that a small one has enough passages for its intervals

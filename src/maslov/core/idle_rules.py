@@ -74,6 +74,7 @@ MEASURING = ("bundle", "ids", "store", "ctx", "n_eval", *PROBES, "bits", "candid
 NO_CONVENTION = Idle(("convention",), "here, since no result of this command depends on a convention")
 NO_ROUTES = Idle(("store",), "here, since this command finds no routes")
 CAPS_NEED_A_STORE = Idle(("caps",), "with {store:none}", _has_no_store)
+RULES_NEED_A_STORE = Idle(("caps", "rules"), "with {store:none}", _has_no_store)
 JSON_HAS_ALL = Idle(("everything",), "with {as_json}, which always holds everything", lambda values: values["as_json"])
 NO_CORPUS = Idle(CORPUS_OPTIONS, "without {files}", _without("files", "corpus", "reference"))
 
@@ -81,7 +82,7 @@ NO_CORPUS = Idle(CORPUS_OPTIONS, "without {files}", _without("files", "corpus", 
 EVERYWHERE = [Idle(("encoding",), "where no file is read", _without(*FILE_ARGUMENTS))]
 
 RULES: dict[str, list[Idle]] = {
-    "explain": [CAPS_NEED_A_STORE, JSON_HAS_ALL],
+    "explain": [RULES_NEED_A_STORE, JSON_HAS_ALL],
     "store build": [Idle(("device", "engine", "weights"), "here, since counting a corpus runs no model")],
     "store capture": [
         NO_CONVENTION,
@@ -90,7 +91,7 @@ RULES: dict[str, list[Idle]] = {
         Idle(("seed",), "with {files}, since no text is sampled", lambda values: values["files"]),
     ],
     "survey": [
-        CAPS_NEED_A_STORE,
+        RULES_NEED_A_STORE,
         Idle(("seed",), "without {sample} or {certify}", _without("sample", "certify")),
         Idle(("scope",), "without {ablate}", _without("ablate", "repair", "head_sweep")),
         Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler")),

@@ -12,8 +12,9 @@ from maslov.model.model import Model
 from maslov.model.recording import Recording
 from maslov.readout.attribution import lead_parts
 from maslov.readout.reader import Anatomy, TopCircuits
-from maslov.retrieval.evidence import Evidence, evidence_for
-from maslov.retrieval.routes import Proposals
+from maslov.retrieval.evidence import Evidence, evidence_for, match_evidence
+from maslov.retrieval.routes import Proposals, retrieval_columns
+from maslov.text.contexts import Contexts
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,16 @@ class ExplainedText:
 
 
 def decisions_of(
-    model: Model, text: ExplainedText, recording: Recording, anatomy: Anatomy, proposals: Proposals | None
+    model: Model,
+    text: ExplainedText,
+    contexts: Contexts,
+    recording: Recording,
+    anatomy: Anatomy,
+    proposals: Proposals | None,
 ) -> Iterator[Decision]:
     label = model.tokenizer.label
-    columns = dict(anatomy.columns)
-    if proposals is not None:
-        columns |= proposals.route(columns["token_id"])
+    columns = anatomy.columns | retrieval_columns(contexts, proposals, anatomy.columns["token_id"])
+    matches = [None] * len(recording) if proposals is None else match_evidence(proposals, columns)
     values = {name: column.tolist() for name, column in columns.items()}
     rivals = _rivals(model, anatomy, proposals)
     experts = active_experts(recording, anatomy)
@@ -59,6 +64,7 @@ def decisions_of(
             rivals=rivals[index],
             evidence=None if proposals is None else _evidence(proposals, index, row["token_id"], text.bos_length),
             experts=experts[index],
+            match=matches[index],
         )
 
 

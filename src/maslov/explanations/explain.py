@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from maslov.core.errors import InputError, argument, require_at_least
+from maslov.core.defaults import RULE_SETS
+from maslov.core.errors import InputError, argument, require_at_least, require_choice
 from maslov.core.progress import progress_bar
 from maslov.explanations.decisions import ExplainedText, contrast_of, decisions_of
 from maslov.explanations.details import Detail, details_of
@@ -12,7 +13,7 @@ from maslov.model.model import Model, require_loaded
 from maslov.model.recorder import positions_at_once, record
 from maslov.readout.context_needed import context_needed
 from maslov.readout.reader import Reader
-from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals
+from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.text.contexts import Contexts
 from maslov.text.prompts import PromptLike, read_prompt, read_target
@@ -29,6 +30,7 @@ def explain(
     need: bool = False,
     chat: bool = False,
     caps: Caps = DEFAULT_CAPS,
+    rules: str = "paper",
     detail: bool = True,
     progress: bool = True,
 ) -> Trace:
@@ -46,6 +48,7 @@ def explain(
         chat: Wrap the prompt in the model's chat template. Generation then stops at the end of the model's turn, as it
             does after a list of messages.
         caps: How many candidates each of the store's rules gives.
+        rules: "paper", or "longest" to put a rule for matches of any length before the paper's.
         detail: Also work out what only the explorer page needs. False saves that time.
         progress: Show a progress bar on stderr if the work is slow.
 
@@ -67,7 +70,9 @@ def explain(
         )
     against_ids = None if against is None else read_target(tokenizer, against)
     reader = Reader(model.unembedding, model.sources, convention)
-    rules = resolve_store(model, store, progress)
+    require_choice("set of rules", rules, RULE_SETS)
+    opened = resolve_store(model, store, progress)
+    check_rules(opened, rules)
 
     ids = given.ids.tolist() + _continuation(model, given.ids, generate, given.is_chat, progress)
     text = ExplainedText(ids[given.added :], prompt_length=len(given.ids) - given.added, bos_length=given.added)
@@ -83,8 +88,8 @@ def explain(
             if need:
                 positions = positions_at_once(model.spec, model.device)
                 anatomy.columns["context_needed"] = context_needed(model, span, anatomy.competition.tokens, positions)
-            proposals = None if rules is None else Proposals(rules, span, caps)
-            decisions += decisions_of(model, text, recording, anatomy, proposals)
+            proposals = None if opened is None else Proposals(opened, span, caps, rules)
+            decisions += decisions_of(model, text, span, recording, anatomy, proposals)
             if detail:
                 details += details_of(model, recording, anatomy.competition, proposals)
             if against_ids is not None and len(decisions) == len(contexts):
@@ -94,7 +99,7 @@ def explain(
     return Trace(
         model=model.name,
         convention=convention,
-        store=None if rules is None else rules.info(),
+        store=None if opened is None else opened.info(),
         caps=caps,
         ids=ids,
         texts=tokenizer.texts(text.ids),
@@ -105,6 +110,7 @@ def explain(
         level=model.level,
         level_reason=model.level_reason,
         need=need,
+        rules=rules,
     )
 
 

@@ -60,6 +60,7 @@ class Decision(Row):
     rivals: list[Rival]  # the highest logits, the model's own token first
     evidence: Evidence | None  # the passage behind the rule that proposes the token
     experts: list[ActiveExpert] = field(default_factory=list)  # in a mixture, the largest attribution first
+    match: Evidence | None = None  # the context's longest match in the corpus, with t after it if it ever is
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class Trace(ResultWithPage, Sequence[Decision]):
     level: str = "circuit"  # the finest parts that the model is split into: circuit, block or layer
     level_reason: str | None = None  # why it is no finer, and so why measures of heads and neurons are null
     need: bool = False  # whether `context_needed` was measured, so that a null there means more than 32 tokens
+    rules: str = "paper"  # or longest
 
     @overload
     def __getitem__(self, index: int) -> Decision: ...

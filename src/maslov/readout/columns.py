@@ -67,6 +67,15 @@ class Row:
     floor_covered: bool | None = None  # a control: t is a recent token, or one of the commonest
     frequency_covered: bool | None = None  # a control: t is among as many of the commonest as there are candidates
 
+    # Null without a store that has an index.
+    match_length: int | None = None  # of the context's longest end that the corpus has with a token after it
+    match_count: int | None = None  # how often it has
+    match_token_id: int | None = None  # the commonest token after it
+    match_prob: float | None = None  # the share of those times that t comes next
+    recited_length: int | None = None  # the longest end of the context and t together that the corpus has
+
+    copied_length: int | None = None  # the same, in the context itself
+
 
 @dataclass(frozen=True)
 class AblationColumns:

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from maslov.core.errors import InputError, argument
+from maslov.core.defaults import RULE_SETS
+from maslov.core.errors import InputError, argument, require_choice
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Share
 from maslov.core.result_page import ResultWithPage
@@ -20,7 +21,7 @@ from maslov.retrieval.routes import ROUTES
 from maslov.retrieval.store import Store, StoreInfo
 from maslov.surveys.result import CONTROLS, Survey
 
-HEADLINE_KEYS = ("model", "engine", "level", "level_reason", "convention", "store", "n", "routes", "controls")
+HEADLINE_KEYS = ("model", "engine", "level", "level_reason", "convention", "store", "rules", "n", "routes", "controls")
 
 log = logging.getLogger("maslov")
 
@@ -37,6 +38,7 @@ class SurveyReport:
         near_misses: By route, the commonest pairs of a token and a store's prediction that it narrowly beat.
         distributions: Histograms of `margin`, `facet_distance` and, at level `circuit`, of `pr` and `mu`.
         examples: A few decisions of each route, in their contexts.
+        rules: The rules that decided the routes: "paper" or "longest".
     """
 
     survey: Survey
@@ -46,6 +48,7 @@ class SurveyReport:
     near_misses: dict[str, list[NearMiss]]
     distributions: dict[str, Distribution]
     examples: list[Example]
+    rules: str = "paper"
 
     @property
     def routes(self) -> dict[str, Share]:
@@ -69,6 +72,7 @@ class SurveyReport:
             near_misses[route] = [asdict(pair) for pair in pairs]
         return self.survey.describe() | {
             "store": self.store.to_json() if self.store else None,
+            "rules": self.rules,
             "passages": self.passages,
             "routes": {route: asdict(share) for route, share in self.routes.items()},
             "controls": {control: asdict(share) for control, share in self.controls.items()},
@@ -154,6 +158,7 @@ def report(
     surveys: Survey | PathLike | Iterable[Survey | PathLike],
     *,
     store: Store | PathLike | Iterable[Store | PathLike] | None = None,
+    rules: str | None = None,
 ) -> Report:
     """Make the tables of Scott's paper from one survey, or from several side by side. It needs no model.
 
@@ -161,6 +166,7 @@ def report(
         surveys: A survey or its folder, or several. An unfinished survey is reported as far as it has got.
         store: A store or its folder, or several, against which to route the same decisions again.
             By default each survey keeps the routes that it recorded.
+        rules: The rules to route by, "paper" or "longest". Others than a survey's own need `store`.
 
     Returns:
         A `Report`, whose `surveys` has a `SurveyReport` for each survey and store.
@@ -169,11 +175,15 @@ def report(
         >>> result = maslov.report(["run-70m", "run-160m"])
         >>> result.surveys[0].tables["split"].rows["composed"]["share"]
     """
+    if rules is not None:
+        require_choice("set of rules", rules, RULE_SETS)
     opened = _open_surveys(surveys)
     stores = _open_stores(store)
     parts = []
     for survey in opened:
-        parts += [_report_on(Sample(survey, rules)) for rules in stores]
+        if stores == [None] and rules not in (None, survey.options.rules):
+            raise InputError(f"{argument('rules', rules)} routes {survey.path} again; give {argument('store')} too")
+        parts += [_report_on(Sample(survey, one, rules)) for one in stores]
     return Report(parts)
 
 
@@ -205,6 +215,7 @@ def _report_on(sample: Sample) -> SurveyReport:
         near_misses=illustrations.near_misses(sample),
         distributions=illustrations.distributions(sample),
         examples=illustrations.examples(sample),
+        rules=sample.rules,
     )
 
 

@@ -32,6 +32,8 @@ def coverage_by_rule(sample: Sample) -> ReportTable:
     listed = sample.rule != NO_RULE
     rows = {}
     for precedence, rule in enumerate(RULES):
+        if rule == "longest" and sample.rules == "paper":
+            continue
         is_first = sample.rule == precedence
         rows[rule] = {
             "first_to_list": bootstrap.share(is_first),

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from maslov.core.arrow_tables import table_of
 from maslov.core.intervals import Bootstrap
 from maslov.readout.columns import concatenate_columns
-from maslov.retrieval.routes import NUMBERED_RULES, ROUTES, RULES, Proposals
+from maslov.retrieval.routes import NUMBERED_RULES, ROUTES, RULES, Proposals, check_rules
 from maslov.retrieval.store import Store
 from maslov.surveys.result import Survey
 
@@ -29,8 +29,12 @@ Masks = dict[str, np.ndarray]  # by label
 class Sample:
     """The decisions that a report's tables are made from. `sample[name]` is a column, with null as NaN."""
 
-    def __init__(self, survey: Survey, store: Store | None = None) -> None:
-        """With a `store`, the routes are worked out again against it, in place of the survey's own."""
+    def __init__(self, survey: Survey, store: Store | None = None, rules: str | None = None) -> None:
+        """With a `store`, the routes are worked out again against it, in place of the survey's own.
+
+        They then follow `rules`, or else the survey's.
+        """
+        self.rules = rules or survey.options.rules
         self.survey = survey
         self.store = store.info() if store else survey.store
         self.has_circuits = survey.level == "circuit"  # else `pr`, `mu` and the like are null
@@ -38,6 +42,8 @@ class Sample:
         self._arrays: dict[str, np.ndarray] = {}
         if store and survey.n:
             store.check_fits(survey.folder.tokenizer)
+            if self.rules != "paper":
+                check_rules(store, self.rules)
             self._reroute(store)
         self.bootstrap = Bootstrap(self["passage"])
 
@@ -132,7 +138,7 @@ class Sample:
         for batch in plan.batches(shard, TOKENS_ROUTED_AT_ONCE):
             # An unfinished survey lacks some shards, so a decision's number in the plan is not its row here.
             rows = batch.decisions - first_decision + first_row
-            proposals = Proposals(store, batch.contexts, plan.options.caps)
+            proposals = Proposals(store, batch.contexts, plan.options.caps, self.rules)
             parts.append(proposals.route(self["token_id"][rows]) | {"row": rows})
         columns = concatenate_columns(parts)
         schema = pa.schema(field for field in self._table.schema if field.name in columns)

@@ -3,6 +3,7 @@
 `evidence_for` gives it for the model's token at one decision. `find` gives it for all that follows some text.
 """
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from maslov.core.backend import row_slices
 from maslov.core.errors import InputError, require_at_least
+from maslov.retrieval.index.suffix_index import DAMAGED, Occurrences
 from maslov.retrieval.induction import NO_MATCH, SPANS
 from maslov.retrieval.keys import TABLES
 from maslov.retrieval.routes import LARGEST_CAP, Caps, Proposals, rule_of
@@ -20,6 +22,8 @@ from maslov.text.corpus import Corpus
 from maslov.text.tokenizer import Tokenizer
 
 SURROUNDINGS = 10  # tokens that a passage shows on either side
+LONGEST_SHOWN = 32  # tokens of a match that a passage shows
+ROWS_READ = 1 << 16  # of each shard, to find a match's first place
 MOST_SOUGHT = 1 << 16  # characters
 TOKENS_SEARCHED_AT_ONCE = 1 << 22
 
@@ -32,7 +36,7 @@ class Passage:
         document: The name of the corpus document that it is from, or None if it is from the context itself.
         position: The position there of the last token that the rule matched.
         before: The text before the match.
-        match: The text that the rule matched.
+        match: The text that the rule matched. Of a long match it is the last 32 tokens, and `before` is empty.
         successor: The token after the match. In a captured store it is the model's choice at that place.
         after: The text after the successor. It is empty if the document went on with another token.
     """
@@ -196,12 +200,56 @@ def evidence_for(proposals: Proposals, decision: int, token: int) -> Evidence | 
 
 def _list_evidence(proposals: Proposals, decision: int, name: str, place: int) -> Evidence:
     """The evidence for the token at `place`, from 0, in one of a decision's ranked lists."""
+    if name == "longest":
+        return _longest_evidence(proposals, decision, place)
     if name != "induction":
         return _table_evidence(proposals, decision, name, place)
     matches_per_span = (proposals.matches[decision] != NO_MATCH).sum(axis=1)  # [spans]
     span_at_place = np.repeat(SPANS, matches_per_span)
     token = int(proposals.lists[name][decision, place])
     return _context_evidence(proposals, decision, rule=name, span=int(span_at_place[place]), token=token)
+
+
+def _longest_evidence(proposals: Proposals, decision: int, place: int) -> Evidence:
+    rule = proposals.longest
+    assert rule is not None
+    token = int(rule.listed[decision, place])
+    if not rule.in_corpus[decision]:
+        return _context_evidence(proposals, decision, rule="longest", span=int(rule.spans[decision]), token=token)
+    assert proposals.in_corpus is not None
+    (evidence,) = _corpus_evidence(proposals.store, proposals.in_corpus.found[np.array([decision])], np.array([token]))
+    return evidence
+
+
+def match_evidence(proposals: Proposals, columns: dict[str, np.ndarray]) -> list[Evidence | None]:
+    """Each decision's longest match in the corpus, if it has one. `columns` has its token and its match columns.
+
+    The evidence is for the model's token if that ever follows the match, and else for the commonest that does.
+    """
+    evidence: list[Evidence | None] = [None] * len(proposals.contexts)
+    if proposals.in_corpus is None:
+        return evidence
+    matched = np.flatnonzero(columns["match_count"] > 0)
+    follows = np.ma.getdata(columns["match_prob"]) > 0
+    tokens = np.where(follows, columns["token_id"], np.ma.getdata(columns["match_token_id"]))
+    found = _corpus_evidence(proposals.store, proposals.in_corpus.found[matched], tokens[matched])
+    for decision, of_decision in zip(matched.tolist(), found):
+        evidence[decision] = of_decision
+    return evidence
+
+
+def _corpus_evidence(store: Store, found: Occurrences, tokens: np.ndarray) -> Iterator[Evidence]:
+    """The evidence that each match is followed by its one of [matches] `tokens`."""
+    index = store.require_index("a match's evidence")
+    followed = index.followed_by(found, tokens)
+    rows = zip(tokens.tolist(), found.lengths.tolist(), followed.counts.tolist(), found.counts.tolist())
+    for match, (token, span, count, total) in enumerate(rows):
+        if not count:
+            raise InputError(DAMAGED)
+        (place,) = index.first_places(followed, match, most=1, read=ROWS_READ)
+        ids = index.ids(place.number)
+        passage = _passage(store.tokenizer, place.document, ids, place.position + span - 1, span, token)
+        yield Evidence("longest", span, token, store.tokenizer.label(token), count, total, passage)
 
 
 def _table_evidence(proposals: Proposals, decision: int, name: str, place: int) -> Evidence:
@@ -256,13 +304,15 @@ def _passage(
 ) -> Passage:
     """The passage around the `span` tokens that end at ids[end]. Without `successor`, the text's own is shown."""
     match_stop = end + 1
-    leading = ids[max(0, match_stop - span - SURROUNDINGS) : match_stop]  # what comes before, and the match
+    shown = span if successor is None else min(span, LONGEST_SHOWN)  # a text that was sought is shown whole
+    before = SURROUNDINGS if shown == span else 0
+    leading = ids[max(0, match_stop - shown - before) : match_stop]  # what comes before, and the match
     following = ids[match_stop : match_stop + 1 + SURROUNDINGS].tolist()  # the successor, and what comes after
     if successor is not None and following[:1] != [successor]:
         following = [successor]  # the model chose a token that the text does not go on with
 
     texts = tokenizer.texts([*leading, *following])  # decoded together, since a character can span tokens
-    match_index = len(leading) - span
+    match_index = len(leading) - shown
     successor_index = len(leading)
     return Passage(
         document=document,

@@ -5,13 +5,19 @@ the top token of the first rule that fires. The model's token is *retrieved* if 
 is another candidate, and *composed* otherwise.
 """
 
+import logging
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 
-from maslov.core.errors import InputError
+from maslov.core.defaults import RULE_SETS
+from maslov.core.errors import InputError, argument, require_choice
+from maslov.retrieval.copies import copied_lengths
 from maslov.retrieval.induction import NO_MATCH, PREDICTING_SPANS, earlier_matches
 from maslov.retrieval.keys import TABLES, histories, keys_of
+from maslov.retrieval.longest import LongestRule
+from maslov.retrieval.matches import Matches
 from maslov.retrieval.store import Store
 from maslov.retrieval.table import NO_TOKEN
 from maslov.text.contexts import Contexts
@@ -20,11 +26,13 @@ ROUTES = ("retrieved", "selected", "composed")
 RETRIEVED, SELECTED, COMPOSED = range(len(ROUTES))
 
 # Both are in order of precedence. The numbered rules rank their tokens, so only they can give a prediction.
-RULES = ("induction", "quad", "tri", "bi", "grammar", "recent", "closed", "uni")
-NUMBERED_RULES = ("induction", "quad", "tri", "bi", "grammar", "uni")
+RULES = ("longest", "induction", "quad", "tri", "bi", "grammar", "recent", "closed", "uni")
+NUMBERED_RULES = ("longest", "induction", "quad", "tri", "bi", "grammar", "uni")
 
 LARGEST_CAP = 1 << 16
 UNRANKED = 0  # ranks count from 1
+
+log = logging.getLogger("maslov")
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,7 @@ class Caps:
     Attributes:
         recent: How many of the context's last tokens are candidates. Only this cap may be 0.
         induction: How many tokens that followed an earlier match of the context's end.
-        ngram: How many successors from each of quad, tri, bi and the grammar's two tables.
+        ngram: How many successors from each of quad, tri, bi, the grammar's two tables, and the rule `longest`.
         uni: How many of the most frequent tokens.
 
     Example:
@@ -56,19 +64,34 @@ class Caps:
 DEFAULT_CAPS = Caps()
 
 
+def check_rules(store: Store | None, rules: str) -> None:
+    """Refuse a set of rules that the store cannot serve, and say what it cannot measure."""
+    require_choice("set of rules", rules, RULE_SETS)
+    if store is None or store.index is not None:
+        return
+    if rules == "paper":
+        if store.can_upgrade:
+            log.warning("The match columns are null, since %s.", store.why_no_index())
+    elif store.can_upgrade:
+        store.require_index(argument("rules", rules))
+    else:
+        log.warning("The rule longest looks only in the context, since %s.", store.why_no_index())
+
+
 class Proposals:
     """Every rule's capped list, for a whole batch of decisions at once.
 
     Attributes:
-        lists: The ranked lists of induction and of each table but uni, in order of precedence.
+        lists: The ranked lists of `longest` if it is used, of induction and of each table but uni, by precedence.
             Each is [decisions, at most its cap], padded with NO_TOKEN.
         recent: The context's last tokens, latest first: [decisions, at most its cap], padded with NO_TOKEN.
         frequent: The top of uni, which is the same for every decision: [at most its cap].
         keys: For each table, the contexts' keys in it: [decisions].
         matches: Where induction's matches end: [decisions, spans, depth], padded with NO_MATCH.
+        longest: The rule of that name, or None under the paper's rules.
     """
 
-    def __init__(self, store: Store, contexts: Contexts, caps: Caps = DEFAULT_CAPS) -> None:
+    def __init__(self, store: Store, contexts: Contexts, caps: Caps = DEFAULT_CAPS, rules: str = "paper") -> None:
         self.store = store
         self.contexts = contexts
         self.caps = caps
@@ -76,7 +99,9 @@ class Proposals:
         history = histories(contexts.tokens)  # [batch, positions]
         depth = min(caps.induction, history.shape[1])
         self.matches = earlier_matches(history, contexts.rows, contexts.columns, depth)
-        self.lists = {"induction": self._induction_list()}
+        self.longest = LongestRule(contexts, self.in_corpus, caps.ngram) if rules == "longest" else None
+        self.lists = {} if self.longest is None else {"longest": self.longest.listed}
+        self.lists["induction"] = self._induction_list()
 
         deciding_history = history[contexts.rows, contexts.columns]  # [decisions]
         self.keys = {name: keys_of(deciding_history, TABLES[name], store.is_closed) for name in store.tables}
@@ -86,6 +111,11 @@ class Proposals:
 
         self.recent = self._recent_tokens()
         self.frequent = store.tables["uni"].successors[: caps.uni].astype(np.int64)
+
+    @cached_property
+    def in_corpus(self) -> Matches | None:
+        """Each context's longest match in the corpus, or None if the store has no index."""
+        return None if self.store.index is None else Matches(self.store.index, self.contexts)
 
     def _induction_list(self) -> np.ndarray:
         """What followed the matches, the longest first and then the latest: [decisions, at most the cap]."""
@@ -109,10 +139,10 @@ class Proposals:
     def tops(self) -> np.ndarray:
         """Each numbered rule's top successor under each of its keys, by precedence: [decisions, keys]."""
         latest_matches = self.matches[:, :PREDICTING_SPANS, 0]
-        induction_tops = self._tokens_after(latest_matches)
-        table_tops = [listed[:, 0] for name, listed in self.lists.items() if name != "induction"]
+        tops = {name: listed[:, 0] for name, listed in self.lists.items()}
+        tops["induction"] = self._tokens_after(latest_matches)
         uni_top = np.full(len(self.contexts), self.frequent[0])
-        return np.column_stack([induction_tops, *table_tops, uni_top])
+        return np.column_stack([*tops.values(), uni_top])
 
     def predictions(self) -> np.ndarray:
         """The store's prediction for each decision: [decisions]."""
@@ -201,6 +231,16 @@ class _Listings:
 
     holds: dict[str, np.ndarray]  # [decisions], whether the list holds the token
     ranks: dict[str, np.ndarray | int]  # [decisions], its first place there if so; or UNRANKED for the whole list
+
+
+def retrieval_columns(contexts: Contexts, proposals: Proposals | None, tokens: np.ndarray) -> dict[str, np.ndarray]:
+    """The routes and the match columns for the model's `tokens`, as far as the store gives them: each [decisions]."""
+    columns = {"copied_length": copied_lengths(contexts, tokens)}
+    if proposals is not None:
+        columns |= proposals.route(tokens)
+        if proposals.in_corpus is not None:
+            columns |= proposals.in_corpus.columns(tokens)
+    return columns
 
 
 def rule_of(list_name: str) -> str:

@@ -320,6 +320,33 @@ class Store:
         ranks[by_frequency] = np.arange(len(by_frequency))
         return ranks
 
+    @property
+    def can_upgrade(self) -> bool:
+        """Whether it is a corpus store of format version 1, to which `upgrade` would add an index."""
+        return self._manifest.kind == "corpus" and self.index is None
+
+    def why_no_index(self) -> str:
+        """For a store that has no index: the cause and the remedy, as the end of a sentence."""
+        if self.can_upgrade:
+            return f"{self.name} is of an earlier release and has no index; run: maslov store upgrade {self.name}"
+        return f"{self.name} was not counted from a corpus, and has no index; make a store with maslov store build"
+
+    def require_index(self, job: str) -> Index:
+        """The store's index, or else an InputError that says how to get one.
+
+        Args:
+            job: What needs it, for the message.
+
+        Returns:
+            The index.
+
+        Example:
+            index = store.require_index("finding sources")
+        """
+        if self.index is None:
+            raise InputError(f"{job} searches the corpus, but {self.why_no_index()}")
+        return self.index
+
     def check_fits(self, tokenizer: Tokenizer) -> None:
         """Raise an InputError unless the store's ids mean the same tokens to this tokenizer.
 

@@ -39,6 +39,7 @@ class SurveyOptions:
         passages: The fewest passages that the sample is spread over. It is None in a survey of format version 1,
             whose sample has whole passages.
         need: Whether it finds how many tokens of context each decision needs.
+        rules: Which rules decide the routes: "paper" or "longest".
     """
 
     chunk: int | None = None
@@ -59,10 +60,12 @@ class SurveyOptions:
     replies: bool = False
     passages: int | None = None
     need: bool = False
+    rules: str = "paper"
 
     def __post_init__(self) -> None:
         self._check_sampling()
         require_choice("convention", self.convention, defaults.CONVENTIONS)
+        require_choice("set of rules", self.rules, defaults.RULE_SETS)
         self._check_probes()
 
     @property

@@ -16,7 +16,7 @@ import numpy as np
 from maslov.core.arrow_tables import table_of
 from maslov.core.progress import progress_bar
 from maslov.readout.columns import Columns, concatenate_columns
-from maslov.retrieval.routes import Proposals
+from maslov.retrieval.routes import Proposals, retrieval_columns
 from maslov.surveys.folder import SurveyFolder, survey_schema
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.shard_plan import ShardPlan
@@ -63,9 +63,9 @@ def _batch_columns(batch: Batch, measured: Columns, inputs: SurveyInputs) -> Col
     columns = batch.columns | measured
     token_ids = measured["token_id"]  # [decisions]
 
-    if inputs.store is not None:
-        proposals = Proposals(inputs.store, batch.contexts, inputs.options.caps)
-        columns |= proposals.route(token_ids)
+    options = inputs.options
+    proposals = None if inputs.store is None else Proposals(inputs.store, batch.contexts, options.caps, options.rules)
+    columns |= retrieval_columns(batch.contexts, proposals, token_ids)
 
     labels = [inputs.model.tokenizer.label(token_id) for token_id in token_ids.tolist()]
     columns["token"] = np.array(labels, object)

@@ -12,7 +12,7 @@ from maslov.core.errors import argument, require_at_least
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.model.model import Model, require_loaded
-from maslov.retrieval.routes import DEFAULT_CAPS, Caps
+from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.arguments import Cluster, Probes, Sampling, SurveyKeywords, check_keywords, group_or_keywords
 from maslov.surveys.cluster import computing_device, measuring
@@ -41,6 +41,7 @@ def survey(
     field: str = "text",
     encoding: str | None = None,
     caps: Caps = DEFAULT_CAPS,
+    rules: str = "paper",
     sampling: Sampling | None = None,
     probes: Probes | None = None,
     cluster: Cluster | None = None,
@@ -61,6 +62,7 @@ def survey(
         field: Where a row has its text. See `TextFiles`.
         encoding: The encoding of the files, if it is not UTF-8.
         caps: How many candidates each of the store's rules may propose.
+        rules: "paper", or "longest" to put a rule for matches of any length before the paper's.
         sampling: Which decisions to take. The default is every position.
         probes: What else to measure, such as ablations. The default is nothing more.
         cluster: Where to run. The default is this process.
@@ -87,7 +89,7 @@ def survey(
     probes = group_or_keywords("probes", Probes, probes, options)
     cluster = group_or_keywords("cluster", Cluster, cluster, options)
 
-    asked = SurveyOptions(convention=convention, caps=caps, **asdict(sampling), **asdict(probes))
+    asked = SurveyOptions(convention=convention, caps=caps, rules=rules, **asdict(sampling), **asdict(probes))
     room = model.spec.context - len(model.tokenizer.bos)
     survey_options = with_checked_types(asked.fitted(room))
     require_measurable(model, survey_options)
@@ -104,8 +106,9 @@ def survey(
         if folder is not None:
             stack.enter_context(folder.locked())
 
-        rules = resolve_store(model, store, progress)
-        inputs = SurveyInputs(model=model, store=rules, files=text_files, options=survey_options)
+        opened = resolve_store(model, store, progress)
+        check_rules(opened, rules)
+        inputs = SurveyInputs(model=model, store=opened, files=text_files, options=survey_options)
         if folder is not None:
             inputs = as_begun(folder, inputs)
             check_same_survey(folder, inputs, progress)

@@ -59,8 +59,12 @@ def passage_text(passage: Passage, folders: bool = True) -> Text:
     if passage.successor:
         text.append(f"[{visible(passage.successor)}]", "bold")
     text.append(visible(passage.after) + "...")
-    text.append(f"  ({passage_source(passage, folders)}, token {passage.position:,})", "dim")
+    text.append(f"  ({passage_place(passage, folders)})", "dim")
     return text
+
+
+def passage_place(passage: Passage, folders: bool) -> str:
+    return f"{passage_source(passage, folders)}, token {passage.position:,}"
 
 
 def passage_source(passage: Passage, folders: bool) -> str:
@@ -76,6 +80,9 @@ def evidence_sentence(evidence: Evidence, store: StoreInfo | None) -> str:
     match = quoted(evidence.passage.match)
     if evidence.rule == "recent":
         return f"it occurs {counted(evidence.count, 'time')} in this text."
+    if evidence.rule == "longest":
+        where = "earlier in this text" if evidence.passage.document is None else "in the store's corpus"
+        return f"{where} it followed the last {evidence.span:,} tokens {times}."
     if evidence.rule == "induction":
         return f"earlier in this text it followed {match} {times}."
 

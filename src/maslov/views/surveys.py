@@ -37,7 +37,7 @@ ODD_DOCUMENTS = {
 
 
 def show_survey(screen: Screen, survey: Survey) -> None:
-    _describe(screen, survey, survey.store)
+    _describe(screen, survey, survey.store, survey.options.rules)
     if survey.store:
         screen.heading("The split")
         _show_shares(screen, survey.routes, ROUTE_MEANINGS)
@@ -50,7 +50,7 @@ def show_survey(screen: Screen, survey: Survey) -> None:
 
 def show_report(screen: Screen, report: Report) -> None:
     for part in report.surveys:
-        _describe(screen, part.survey, part.store)
+        _describe(screen, part.survey, part.store, part.rules)
         screen.gap()
     screen.note(INTERVALS_NOTE)
     screen.note(CIRCUITS_NOTE)
@@ -79,14 +79,14 @@ def _row_name(name: str) -> Cell:
     return route_text(name) if name in ROUTE_STYLES else name
 
 
-def _describe(screen: Screen, survey: Survey, store: StoreInfo | None) -> None:
+def _describe(screen: Screen, survey: Survey, store: StoreInfo | None, rules: str) -> None:
     options = survey.options
     screen.say(_survey_line(survey), style="bold")
     engine = "" if survey.engine == "native" else f" run by {survey.engine},"
     screen.say(f"Model: {survey.model},{engine} {survey.convention} convention")
     if survey.level != "circuit":
         screen.say(level_sentence(survey.level, survey.level_reason))
-    screen.say(store_line(store))
+    screen.say(store_line(store, rules))
     if options.scope:
         screen.say(f"Ablations: zeroed {SCOPE_MEANINGS[options.scope]} (scope {options.scope})")
     if options.quant:
@@ -136,6 +136,9 @@ def _warn_of_differences(screen: Screen, report: Report) -> None:
             "These surveys use different stores, so their routes cannot be compared; "
             f"{argument('store')} gives them one."
         )
+
+    if _differ(part.rules for part in report.surveys):
+        screen.say("These surveys use different rules: not all of them have the rule longest.")
 
     if _differ(survey.options.scope for survey in surveys):
         screen.say("These surveys use different scopes, so their flips answer different questions.")

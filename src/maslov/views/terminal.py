@@ -75,8 +75,12 @@ def listed_with_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.items())
 
 
-def store_line(store: "StoreInfo | None") -> str:
-    return f"Store: {store or 'none, so there are no routes'}"
+def store_line(store: "StoreInfo | None", rules: str = "paper") -> str:
+    return f"Store: {store_with_rules(store, rules) if store else 'none, so there are no routes'}"
+
+
+def store_with_rules(store: "StoreInfo", rules: str) -> str:
+    return str(store) if rules == "paper" else f"{store}, with the rule {rules}"
 
 
 def numeric(names: Iterable[object]) -> list[str]:

@@ -14,6 +14,7 @@ from maslov.retrieval.index.shard import Shard, file_name, map_files
 
 FINGERPRINT_LENGTH = 16  # hexadecimal digits
 FINGERPRINTED_BYTES = 1 << 12  # at each end of a file, since an index can be too large to read
+DAMAGED = "the store's index is damaged, or holds ids that its tokenizer lacks; make it again"
 UNKNOWN = -1
 FEWEST_SEARCHES = 128  # in the first round of `reaches`; a round of fewer takes hardly less time
 FINER = 32  # how many times as many tokens each round may search from
@@ -124,7 +125,7 @@ class Index:
         """The id of each code that was read from a shard."""
         ids = codes.astype(self.shards[0].ids.dtype).byteswap().astype(np.int64)
         if ids.max(initial=0) >= self.vocabulary:
-            raise InputError("the store's index is damaged, or holds ids that its tokenizer lacks; make it again")
+            raise InputError(DAMAGED)
         return ids
 
     def suffixes_of(self, ids: np.ndarray) -> Stretches:

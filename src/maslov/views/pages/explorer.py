@@ -13,11 +13,20 @@ from maslov.core.errors import InputError, argument
 from maslov.explanations.details import TEMPERATURES, Detail
 from maslov.explanations.trace import Decision, Trace
 from maslov.readout.cells import Section
+from maslov.retrieval.evidence import Passage
 from maslov.views.pages.templates import render
-from maslov.views.stores import passage_source
-from maslov.views.terminal import ROUTE_MEANINGS, quoted, visible
+from maslov.views.stores import passage_place
+from maslov.views.terminal import ROUTE_MEANINGS, quoted, store_with_rules, visible
 from maslov.views.trace.parts import margin_parts
-from maslov.views.trace.sentences import contrast_sentence, level_sentence, need_sentence, route_sentence, rule_sentence
+from maslov.views.trace.sentences import (
+    contrast_sentence,
+    level_sentence,
+    match_passage,
+    match_sentence,
+    need_sentence,
+    route_sentence,
+    rule_sentence,
+)
 
 # Long arrays travel as whole numbers, which are shorter to write.
 UNITS_PER_LOGIT = 1000
@@ -74,6 +83,8 @@ class DecisionRecord(NamedTuple):
     rule_sentence: str
     need_sentence: str
     passage: PassageRecord | None
+    match_sentence: str
+    match_passage: PassageRecord | None
     prob: float
     margin: float
     facet_distance: float
@@ -123,7 +134,7 @@ def explorer(trace: Trace) -> str:
         title="Every token, explained",
         model=visible(trace.model),
         convention=trace.convention,
-        store=visible(str(trace.store)) if trace.store else None,
+        store=visible(store_with_rules(trace.store, trace.rules)) if trace.store else None,
         routes=ROUTE_MEANINGS,
         active_experts=len(last.experts),
         no_circuits=visible(level_sentence(trace.level, trace.level_reason)),
@@ -142,10 +153,12 @@ def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> Decisi
         hit=decision.next_id in (None, decision.token_id),
         generated=decision.generated,
         route=decision.route,
-        route_sentence=route_sentence(decision),
+        route_sentence=route_sentence(decision, trace.store),
         rule_sentence=visible(rule_sentence(decision, trace.store)),
         need_sentence=need_sentence(decision) if trace.need else "",
-        passage=_passage_record(decision),
+        passage=_passage_record(decision.evidence.passage if decision.evidence else None),
+        match_sentence=match_sentence(decision),
+        match_passage=_passage_record(match_passage(decision)),
         prob=round(decision.prob, 5),
         margin=round(decision.margin, 5),
         facet_distance=round(decision.facet_distance, 5),
@@ -165,16 +178,15 @@ def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> Decisi
     )
 
 
-def _passage_record(decision: Decision) -> PassageRecord | None:
-    if decision.evidence is None:
+def _passage_record(passage: Passage | None) -> PassageRecord | None:
+    if passage is None:
         return None
-    passage = decision.evidence.passage
     return PassageRecord(
         before=visible(passage.before),
         match=visible(passage.match),
         successor=visible(passage.successor),
         after=visible(passage.after),
-        source=passage_source(passage, folders=False),  # a page is passed around, and its maker's folders should not be
+        source=passage_place(passage, folders=False),  # a page is passed around, and its maker's folders should not be
     )
 
 

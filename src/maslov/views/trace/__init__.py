@@ -1,7 +1,7 @@
 """An explanation in the terminal: the answer first, and on request the tables behind it."""
 
 from maslov.explanations.trace import Trace
-from maslov.views.terminal import Screen
+from maslov.views.terminal import Screen, store_with_rules
 from maslov.views.trace.answer import show_answer
 from maslov.views.trace.tables import show_tables
 
@@ -9,7 +9,7 @@ from maslov.views.trace.tables import show_tables
 def show_trace(screen: Screen, trace: Trace, everything: bool = False) -> None:
     show_answer(screen, trace)
 
-    store = f"Store: {trace.store}" if trace.store else "No store, so no routes"
+    store = f"Store: {store_with_rules(trace.store, trace.rules)}" if trace.store else "No store, so no routes"
     engine = "" if trace.engine == "native" else f" run by {trace.engine},"
     about = f"Model: {trace.model},{engine} {trace.convention} convention. {store}."
     screen.gap()

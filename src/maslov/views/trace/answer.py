@@ -10,6 +10,8 @@ from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
 from maslov.views.trace.sentences import (
     contrast_sentence,
     level_sentence,
+    match_passage,
+    match_sentence,
     need_sentence,
     probability,
     route_sentence,
@@ -40,6 +42,7 @@ def show_answer(screen: Screen, trace: Trace) -> None:
     _say_prediction(screen, last)
     if last.route is not None:
         _say_route(screen, trace)
+    _say_matches(screen, last)
     if trace.need:
         screen.say(need_sentence(last))
     screen.gap()
@@ -58,9 +61,18 @@ def _say_prediction(screen: Screen, last: Decision) -> None:
 
 def _say_route(screen: Screen, trace: Trace) -> None:
     last = trace[-1]
-    screen.say("It is ", route_text(last.route), f": {route_sentence(last)} {rule_sentence(last, trace.store)}")
+    screen.say(
+        "It is ", route_text(last.route), f": {route_sentence(last, trace.store)} {rule_sentence(last, trace.store)}"
+    )
     if last.evidence:
         screen.say("  ", passage_text(last.evidence.passage, folders=False))
+
+
+def _say_matches(screen: Screen, last: Decision) -> None:
+    if sentence := match_sentence(last):
+        screen.say(sentence)
+    if passage := match_passage(last):
+        screen.say("  ", passage_text(passage, folders=False))
 
 
 def _say_what_carried_it(screen: Screen, trace: Trace) -> None:

@@ -2,12 +2,15 @@
 
 from maslov.explanations.trace import Contrast, Decision
 from maslov.readout.context_needed import LENGTHS
+from maslov.retrieval.evidence import Passage
+from maslov.retrieval.longest import SHORTEST
 from maslov.retrieval.store import StoreInfo
 from maslov.views.stores import evidence_sentence
-from maslov.views.terminal import counted, quoted
+from maslov.views.terminal import counted, quoted, visible
 
 STORE = "a store of simple rules, such as what usually follows these words,"
 RULE_MEANINGS = {
+    "longest": "what follows the longest match",
     "induction": "repeat what followed before",
     "quad": "what follows the last 3 tokens",
     "tri": "what follows the last 2 tokens",
@@ -18,9 +21,9 @@ RULE_MEANINGS = {
 }
 
 
-def route_sentence(decision: Decision) -> str:
+def route_sentence(decision: Decision, store: StoreInfo | None) -> str:
     """Why the decision has its route. This completes "It is selected: ", and is empty without a store."""
-    if decision.route is None:
+    if decision.route is None or store is None:
         return ""
     if decision.route == "retrieved":
         return f"{STORE} predicts this very token."
@@ -28,7 +31,10 @@ def route_sentence(decision: Decision) -> str:
     candidates = counted(decision.candidates or 0, "candidate")
     if decision.route == "selected":
         return f"{prediction}, but has this token among its {candidates}."
-    return f"{prediction}, and does not even have this token among its {candidates}."
+    return (
+        f"{prediction}, and does not even have this token among its {candidates}. "
+        f"That is relative to {visible(str(store))}, and another store may have it."
+    )
 
 
 def rule_sentence(decision: Decision, store: StoreInfo | None) -> str:
@@ -46,6 +52,29 @@ def rule_sentence(decision: Decision, store: StoreInfo | None) -> str:
     if decision.rule == "induction" and decision.evidence.span == 1 and decision.route == "selected":
         sentence += " A match of only one token makes a candidate, and never the prediction."
     return sentence
+
+
+def match_sentence(decision: Decision) -> str:
+    """The matches that are too long for the paper's rules to see. It is empty if there are none."""
+    sentences = []
+    match = decision.match
+    if match is not None and match_passage(decision) is not None:
+        occurs = f"The last {match.span:,} tokens occur {counted(match.total, 'time')} in the store's corpus"
+        if match.token_id == decision.token_id:
+            sentences.append(f"{occurs}, and this token follows {counted(match.count, 'time')}.")
+        else:
+            sentences.append(f"{occurs}, but never before this token. The commonest there is {quoted(match.token)}.")
+    if (decision.copied_length or 0) > SHORTEST:
+        sentences.insert(0, f"It ends a repeat of {decision.copied_length:,} tokens from earlier in this text.")
+    return " ".join(sentences)
+
+
+def match_passage(decision: Decision) -> Passage | None:
+    """The passage that `match_sentence` speaks of. There is none where the rule's own evidence is that match."""
+    match = decision.match
+    if match is None or match.span < SHORTEST or match == decision.evidence:
+        return None
+    return match.passage
 
 
 def need_sentence(decision: Decision) -> str:

@@ -13,9 +13,8 @@ function inLogits(rows) {
 
 function readDecision(values) {
   const decision = record("decision", values);
-  if (decision.passage) {
-    decision.passage = record("passage", decision.passage);
-  }
+  decision.passage &&= record("passage", decision.passage);
+  decision.match_passage &&= record("passage", decision.match_passage);
   decision.rivals = decision.rivals.map((rival) => record("rival", rival));
   decision.proposals = decision.proposals.map((proposal) => record("proposal", proposal));
   decision.circuits = decision.circuits.map((circuit) => record("circuit", circuit));

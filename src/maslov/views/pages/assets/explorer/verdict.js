@@ -3,7 +3,9 @@
 function drawVerdict(decision, position) {
   drawHeadline(decision, position);
   drawRoute(decision);
-  drawPassage(decision.passage);
+  drawPassage("passage", decision.passage);
+  put("match", decision.match_sentence);
+  drawPassage("match-passage", decision.match_passage);
   put("against", position === lastPosition ? data.against : "");
   put("prob", percent(decision.prob));
   put("margin", decision.margin.toFixed(3));
@@ -34,15 +36,15 @@ function drawRoute(decision) {
   put("why", "It is ", route, `: ${decision.route_sentence} ${decision.rule_sentence} ${decision.need_sentence}`);
 }
 
-function drawPassage(passage) {
+function drawPassage(id, passage) {
   if (!passage) {
-    put("passage");
+    put(id);
     return;
   }
   const match = html("u", {}, passage.match);
   const successor = html("b", {}, `[${passage.successor}]`);
   const quotation = html("bdi", {}, `…${passage.before}`, match, successor, `${passage.after}…`);
-  put("passage", quotation, ` (${passage.source})`);
+  put(id, quotation, ` (${passage.source})`);
 }
 
 function drawProposals(decision) {
