@@ -106,3 +106,17 @@ def test_a_store_of_version_1_says_how_to_upgrade(cli, tmp_path, monkeypatch):
     status, _, err = cli.run(*explain)
     assert (status, err.count("\n")) == (0, 1) and "maslov store upgrade store" in err
     assert "maslov store upgrade store" in cli.refusal(*explain, "--rules", "longest")
+
+    before = cli.json("store", "info", "store")
+    after = cli.json("store", "upgrade", "store")
+    assert after == before | {"index": after["index"]} == cli.json("store", "upgrade", "store")
+    cli("store", "build", "text.txt", "--model", "bundle", "--out", "new")
+    upgraded, new = (cli.json(*explain[:-1], store)["decisions"] for store in ("store", "new"))
+    assert upgraded == new and upgraded[-1]["match_length"] == 3
+
+
+def test_a_store_of_version_2():
+    formats = Path(__file__).parent / "formats"
+    model = maslov.load(formats / "1/bundle")
+    last = maslov.explain(model, "the cat sat", store=formats / "index/store")[-1]
+    assert (last.match_length, last.match_count, last.match.passage.document) == (3, 2, "text.txt")

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from maslov.core.drafts import DRAFT, DraftInUseError, clear_abandoned_drafts, draft_for
+from maslov.core.drafts import DRAFT, DraftInUseError, clear_abandoned_drafts, draft_for, short_name
 from maslov.core.errors import InputError
 from maslov.core.mapped_files import release_maps
 
@@ -23,7 +23,8 @@ BYSTANDERS = {
     *(".directory", ".snapshot", "lost+found"),  # Linux and file servers
     *(".gitattributes", ".gitignore", ".gitkeep", ".keep", ".ipynb_checkpoints"),
 }
-BYSTANDER_PREFIXES = (DRAFT, "._", ".nfs", ".trash-")
+STEPS = ".maslov-steps-"  # starts the name of a folder in which a build keeps its finished steps
+BYSTANDER_PREFIXES = (DRAFT, STEPS, "._", ".nfs", ".trash-")
 
 RETRY_PAUSES = (0.0, 0.1, 0.4, 1.5)  # seconds before each further try at a rename that was denied
 
@@ -123,6 +124,12 @@ def new_folder(path: Path, replace: bool = False, writer: str = "run") -> Iterat
                 _move_all([(target, backup), (draft, target)])
             else:
                 _move_all([(draft, target)])
+
+
+def steps_folder(path: Path) -> Path:
+    """Where to keep what goes into the folder `path` from one run to the next. It is beside that folder's draft."""
+    target = path.resolve()
+    return (target if _must_stay(target) else target.parent) / (STEPS + short_name(target.name))
 
 
 def _must_stay(folder: Path) -> bool:

@@ -77,11 +77,19 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     with ExitStack() as stack:
         address = scheduler or stack.enter_context(local_cluster(workers))
         client = stack.enter_context(_connect(address))
+        stack.enter_context(_sending_large_arrays())
 
         # Find out at the start what would otherwise fail in the middle of the night.
         _wait_for_a_worker(client)
         _check_versions(client)
         yield client
+
+
+def _sending_large_arrays() -> Any:
+    """Within this, Dask does not warn of a task with large arguments. Workers may have no other way to get them."""
+    import dask
+
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
 
 
 def _import_distributed() -> Any:

@@ -30,8 +30,7 @@ class DraftInUseError(Exception):
 @contextmanager
 def draft_for(name: str, parent: Path) -> Iterator[Path]:
     """An empty folder under `parent`, in which to write what will be called `name`. It is removed afterwards."""
-    digest = hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()
-    draft = parent / (DRAFT + digest[:NAME_LENGTH])
+    draft = parent / (DRAFT + short_name(name))
     clear_abandoned_drafts(parent)
     draft.mkdir(exist_ok=True)
     lock = _take(draft)
@@ -39,6 +38,10 @@ def draft_for(name: str, parent: Path) -> Iterator[Path]:
         yield _new_workspace(draft)
     finally:
         _remove(draft, lock)
+
+
+def short_name(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:NAME_LENGTH]
 
 
 class ScratchFolder:

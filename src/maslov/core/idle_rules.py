@@ -83,7 +83,11 @@ EVERYWHERE = [Idle(("encoding",), "where no file is read", _without(*FILE_ARGUME
 
 RULES: dict[str, list[Idle]] = {
     "explain": [RULES_NEED_A_STORE, JSON_HAS_ALL],
-    "store build": [Idle(("device", "engine", "weights"), "here, since counting a corpus runs no model")],
+    "store build": [
+        Idle(("device", "engine", "weights"), "here, since counting a corpus runs no model"),
+        NO_CORPUS,
+        Idle(("trust_index",), "without {index}", _without("index")),
+    ],
     "store capture": [
         NO_CONVENTION,
         NO_ROUTES,

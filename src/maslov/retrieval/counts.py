@@ -128,13 +128,40 @@ def _radix_digits(columns: Sequence[np.ndarray], place_bits: int) -> list[np.nda
     return digits
 
 
+def run_arrays(by_table: list[Entries]) -> list[np.ndarray]:
+    """What a run's file holds end to end: how many tallied entries each table has, and then each table's columns."""
+    sizes = np.array([len(entries.keys) for entries in by_table], "<i8")
+    columns = [
+        np.asarray(getattr(entries, column), dtype) for entries in by_table for column, dtype in RUN_COLUMNS.items()
+    ]
+    return [sizes, *columns]
+
+
 @dataclass(frozen=True)
-class _Run:
-    """One batch of tallied entries in a scratch file."""
+class Run:
+    """One table's tallied entries in a run's file."""
 
     file: Path
     size: int  # in entries
     offsets: dict[str, int]  # the byte at which each column starts
+
+    @classmethod
+    def all_in(cls, file: Path, tables: int) -> list["Run"]:
+        """Each table's part of a file that holds `run_arrays`."""
+        sizes = np.fromfile(file, "<i8", count=tables)
+        runs = []
+        offset = sizes.nbytes
+        for size in sizes.tolist():
+            offsets = {}
+            for column, dtype in RUN_COLUMNS.items():
+                offsets[column] = offset
+                offset += size * np.dtype(dtype).itemsize
+            runs.append(cls(file, size, offsets))
+        return runs
+
+    def sampled_keys(self) -> np.ndarray:
+        stride = max(1, RUN // SAMPLES_A_RUN)
+        return self._read_column("keys", 0, self.size)[::stride].copy()  # a view would keep the whole run in memory
 
     def read(self, start: int, stop: int) -> Entries:
         columns = {column: self._read_column(column, start, stop) for column in RUN_COLUMNS}
@@ -151,46 +178,26 @@ class _Run:
         return np.fromfile(self.file, dtype, count=stop - start, offset=offset)
 
 
-class TableCounter:
-    """Counts one table: `add` batches of entries, then `merge` them."""
+def merge(runs: Sequence[Run]) -> Iterator[Table]:
+    """One table in pieces, by ascending key. Each piece counts its `ends` from its own start."""
+    sampled_keys = np.sort(np.concatenate([run.sampled_keys() for run in runs]))
+    splitters = np.unique(sampled_keys[SAMPLES_A_RUN::SAMPLES_A_RUN])  # the keys at which a range starts
+    boundaries = np.array([run.boundaries(splitters) for run in runs])  # [runs, ranges + 1]
+    for index in range(len(splitters) + 1):
+        yield _tally_range(runs, starts=boundaries[:, index], stops=boundaries[:, index + 1]).ranked()
 
-    def __init__(self, scratch_file: Path) -> None:
-        self._file = scratch_file
-        self._runs: list[_Run] = []
-        self._sampled_keys: list[np.ndarray] = []
 
-    def add(self, entries: Entries) -> None:
-        tallied = entries.tallied()
-        offsets = {}
-        with self._file.open("ab") as stream:
-            for column in RUN_COLUMNS:
-                offsets[column] = stream.tell()
-                stream.write(getattr(tallied, column).data)
-        self._runs.append(_Run(file=self._file, size=len(tallied.keys), offsets=offsets))
-
-        stride = max(1, RUN // SAMPLES_A_RUN)
-        self._sampled_keys.append(tallied.keys[::stride].copy())  # a view would keep the whole run in memory
-
-    def merge(self) -> Iterator[Table]:
-        """The table in pieces, by ascending key. Each piece counts its `ends` from its own start."""
-        sampled_keys = np.sort(np.concatenate(self._sampled_keys))
-        splitters = np.unique(sampled_keys[SAMPLES_A_RUN::SAMPLES_A_RUN])  # the keys at which a range starts
-        boundaries = np.array([run.boundaries(splitters) for run in self._runs])  # [runs, ranges + 1]
-        for index in range(len(splitters) + 1):
-            yield self._tally_range(starts=boundaries[:, index], stops=boundaries[:, index + 1]).ranked()
-        self._file.unlink()
-
-    def _tally_range(self, starts: np.ndarray, stops: np.ndarray) -> Entries:
-        """Tally one range of keys, which lies between `starts` and `stops` in each run. Both are [runs]."""
-        parts: list[Entries] = []
-        untallied = 0
-        for run, start, stop in zip(self._runs, starts, stops):
-            parts.append(run.read(start, stop))
-            untallied += stop - start
-            # A range cannot split a key, so one common key can bring a great many entries from every run.
-            if untallied > MOST_UNTALLIED_RUNS * RUN:
-                parts = [Entries.join(parts).tallied()]
-                untallied = 0
-        if len(parts) == 1:
-            return parts[0]
-        return Entries.join(parts).tallied()
+def _tally_range(runs: Sequence[Run], starts: np.ndarray, stops: np.ndarray) -> Entries:
+    """Tally one range of keys, which lies between `starts` and `stops` in each run. Both are [runs]."""
+    parts: list[Entries] = []
+    untallied = 0
+    for run, start, stop in zip(runs, starts, stops):
+        parts.append(run.read(start, stop))
+        untallied += stop - start
+        # A range cannot split a key, so one common key can bring a great many entries from every run.
+        if untallied > MOST_UNTALLIED_RUNS * RUN:
+            parts = [Entries.join(parts).tallied()]
+            untallied = 0
+    if len(parts) == 1:
+        return parts[0]
+    return Entries.join(parts).tallied()

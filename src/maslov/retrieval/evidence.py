@@ -124,11 +124,11 @@ def find(store: Store, text: str, top: int = 3) -> Finding:
     if not len(ids):
         raise InputError("the text is empty; give some text to find")
 
-    occurrences, first_ends = _search(store.corpus, ids, keep=top)
+    occurrences, passages = _search(store, ids, keep=top)
     occurrences_after_space = None
     if not text[0].isspace():
         spaced_ids = np.array(tokenizer.encode_as_typed(" " + text))
-        occurrences_after_space, _ = _search(store.corpus, spaced_ids, keep=0)
+        occurrences_after_space, _ = _search(store, spaced_ids, keep=0)
 
     return Finding(
         store=store.info(),
@@ -136,13 +136,29 @@ def find(store: Store, text: str, top: int = 3) -> Finding:
         tokens=[tokenizer.label(token) for token in ids.tolist()],
         occurrences=occurrences,
         occurrences_after_space=occurrences_after_space,
-        passages=[_corpus_passage(store, end, span=len(ids)) for end in first_ends],
+        passages=passages,
         rules=_all_evidence(store, ids, cap=min(top, LARGEST_CAP)),
     )
 
 
-def _search(corpus: Corpus, sought: np.ndarray, keep: int) -> tuple[int, list[int]]:
-    """How often [tokens] `sought` occurs inside a document, and where in the corpus the first `keep` of those end."""
+def _search(store: Store, sought: np.ndarray, keep: int) -> tuple[int, list[Passage]]:
+    """How often [tokens] `sought` occurs inside a document, and the first `keep` of those places."""
+    span = len(sought)
+    index = store.index
+    if index is None:
+        assert isinstance(store.corpus, Corpus)
+        count, first_ends = _scan(store.corpus, sought, keep)
+        return count, [_corpus_passage(store, end, span) for end in first_ends]
+    found = index.find_text(sought)
+    passages = [
+        _passage(store.tokenizer, place.document, index.ids(place.number), place.position + span - 1, span, None)
+        for place in index.first_places(found, 0, most=keep)
+    ]
+    return int(found.counts[0]), passages
+
+
+def _scan(corpus: Corpus, sought: np.ndarray, keep: int) -> tuple[int, list[int]]:
+    """The same count without an index, and where in the corpus the first `keep` occurrences end."""
     count = 0
     first_ends: list[int] = []
     for part in row_slices(len(corpus.tokens), TOKENS_SEARCHED_AT_ONCE):

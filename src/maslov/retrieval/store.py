@@ -1,7 +1,7 @@
 """The store: successor tables, the closed class, and the corpus that they were counted from."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,29 +10,61 @@ import msgspec
 import numpy as np
 
 from maslov.core import defaults
+from maslov.core.cluster import check_cluster
 from maslov.core.drafts import ScratchFolder
 from maslov.core.errors import InputError, argument, require_at_least, require_within
+from maslov.core.flat_folder import FlatWriter
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.json_files import reading_fields, typed
 from maslov.core.mapped_files import holds_maps
 from maslov.core.progress import progress_bar
+from maslov.core.steps import Steps, steps_towards
 from maslov.model.model import Model, require_loaded
 from maslov.retrieval.capture import over_corpus, over_samples
 from maslov.retrieval.fieldrun_tables import import_store
 from maslov.retrieval.grammar import ClosedClass, closed_ids
+from maslov.retrieval.index.corpus import IndexedCorpus
+from maslov.retrieval.index.foreign import open_foreign, parts_of
 from maslov.retrieval.index.suffix_index import Index
+from maslov.retrieval.index.writer import IndexWriter
 from maslov.retrieval.keys import closed_mask, table_names
-from maslov.retrieval.manifest import INDEX_FOLDER, STORE, Count, Manifest, Origin, StoreKind, write_manifest
-from maslov.retrieval.store_writer import MOST_TOKENS, Observed, write_store
+from maslov.retrieval.manifest import (
+    INDEX_FOLDER,
+    STORE,
+    Count,
+    IndexSummary,
+    Manifest,
+    Origin,
+    StoreKind,
+    write_manifest,
+)
+from maslov.retrieval.store_writer import MOST_TOKENS, Observed, Recipe, too_many_tokens, write_store
 from maslov.retrieval.table import read_table
 from maslov.text.corpus import Corpus
 from maslov.text.corpus_reader import CorpusReader
-from maslov.text.documents import first_tokens, whole_documents
+from maslov.text.documents import Document, first_tokens, whole_documents
 from maslov.text.files import Files, as_text_files
 from maslov.text.tokenizer import Tokenizer
 
 NEVER_SEEN = np.iinfo(np.int32).max  # the frequency rank of a token that never followed anything
+
+
+@dataclass(frozen=True)
+class IndexInfo:
+    """A description of a store's index.
+
+    Attributes:
+        tokens: How many tokens it has. A borrowed index may have more than the store counted.
+        shards: How many shards they are cut into.
+        bytes: The size of its files.
+        borrowed_from: The folder of an index that the store borrows, or None for its own.
+    """
+
+    tokens: Count
+    shards: Count
+    bytes: Count
+    borrowed_from: str | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +86,7 @@ class StoreInfo:
         bytes: The size of its arrays on disk.
         fingerprint: A digest of what was counted. Stores with equal fingerprints give equal routes.
         tokenizer_fingerprint: A digest of the vocabulary that its ids refer to.
+        index: Its index, which finds matches of any length, or None if it has none.
     """
 
     name: str
@@ -69,6 +102,7 @@ class StoreInfo:
     bytes: Count
     fingerprint: str
     tokenizer_fingerprint: str
+    index: IndexInfo | None = None
 
     def __str__(self) -> str:
         if self.kind == "fieldrun":
@@ -91,7 +125,7 @@ class Store:
         tables: The successor tables by name, in order of precedence.
         closed: The ids of the closed class, [closed tokens].
         is_closed: Whether a token is in the closed class, indexed by id.
-        corpus: The documents that were counted.
+        corpus: The documents that were counted. A store that borrows an index reads them from there.
         tokenizer: The tokenizer that they were read with.
         index: The corpus's suffix array. It is None for a captured store, fieldrun's, and one of format version 1.
         has_corpus: False for a store from fieldrun, which has no text, no counts and no real tokenizer.
@@ -103,6 +137,7 @@ class Store:
         header, arrays = STORE.read(path)
         with reading_fields(path):
             self._manifest = typed(header, Manifest, path)
+            self._borrowed_from = self._manifest.index.path if self._manifest.index else None
             self.has_corpus = self._manifest.kind != "fieldrun"
             self.tokenizer = Tokenizer.restore(path, header["tokenizer"])
             self.closed = arrays["closed"].astype(np.int64)
@@ -114,12 +149,12 @@ class Store:
 
     def _use(self, arrays: dict[str, np.ndarray]) -> None:
         self._arrays = arrays
-        self.corpus = Corpus.of(arrays)
+        self.corpus = IndexedCorpus(self.index) if self.index and self._borrowed_from else Corpus.of(arrays)
         self.tables = {table: read_table(arrays, table) for table in table_names(self.closed)}
 
     def _release_maps(self) -> None:
         """Called where the system would otherwise not let the store's folder be replaced."""
-        if self.index is not None:
+        if self.index is not None and not self._borrowed_from:
             self.index = self.index.in_memory()
         self._use({name: array.copy() for name, array in self._arrays.items()})
 
@@ -144,10 +179,11 @@ class Store:
         return cls(Path(path), str(path))
 
     @classmethod
+    @warns_of_idle("store build")
     def build(
         cls,
         model: Model | Tokenizer,
-        files: Files,
+        files: Files | None = None,
         *,
         out: PathLike | None = None,
         grammar: bool = True,
@@ -155,9 +191,15 @@ class Store:
         tokens: int | None = None,
         field: str = "text",
         encoding: str | None = None,
+        index: PathLike | None = None,
+        trust_index: bool = False,
+        workers: int | None = None,
+        scheduler: str | None = None,
         progress: bool = True,
     ) -> "Store":
-        """Count which token follows each context in a corpus.
+        """Count which token follows each context in a corpus, and index it for matches of any length.
+
+        If an earlier build of `out` was killed, the steps that it finished are not done again.
 
         Args:
             model: A model, or only its tokenizer. The model is not run.
@@ -168,6 +210,10 @@ class Store:
             tokens: How many tokens to read from the start of the corpus. By default, all.
             field: Where a row has its text. See `TextFiles`.
             encoding: The encoding of the files, if it is not UTF-8.
+            index: In place of `files`, the folder of an infini-gram index. The store borrows it, and makes no copy.
+            trust_index: Whether to take that index even if it seems to be made with another tokenizer.
+            workers: Count and sort on a local Dask cluster of this many processes.
+            scheduler: Instead of `workers`, use the Dask cluster whose scheduler has this address.
             progress: Whether to show a progress bar.
 
         Returns:
@@ -179,19 +225,33 @@ class Store:
         require_loaded(model)
         require_at_least("tokens", tokens, 2)
         tokenizer = model.tokenizer if isinstance(model, Model) else model
-        reader = CorpusReader(tokenizer, as_text_files(files, field, encoding))
-        closed_class = closed_ids(tokenizer, closed, grammar)
+        check_cluster(workers, scheduler)
+        if (files is None) == (index is None):
+            raise InputError(f"a store is counted from files or from {argument('index')}; give one or the other")
+        recipe = Recipe(tokenizer, closed_ids(tokenizer, closed, grammar), Origin("corpus"), None, workers, scheduler)
+
+        reader = None
+        total = tokens
+        if files is not None:
+            reader = CorpusReader(tokenizer, as_text_files(files, field, encoding))
+            parts = reader.parts()
+        elif index is not None:
+            folder = Path(index)
+            _refuse_to_replace(folder, out)
+            foreign = open_foreign(folder, tokenizer, trust_index)
+            total = min(tokens or foreign.tokens, foreign.tokens)
+            if total > MOST_TOKENS:
+                raise too_many_tokens()
+            recipe = replace(recipe, borrowed=IndexSummary(foreign.fingerprint, str(folder.resolve())))
+            parts = parts_of(foreign, folder)
 
         def observations() -> Iterator[Observed]:
-            with progress_bar("Counting", tokens, "tokens", progress) as bar:
-                for part in first_tokens(reader.parts(), tokens):
+            with progress_bar("Counting", total, "tokens", progress) as bar:
+                for part in first_tokens(parts, tokens):
                     yield Observed(part, part.successors)
                     bar.update(len(part.ids))
 
-        def write(folder: Path) -> None:
-            write_store(folder, tokenizer, observations(), closed_class, Origin(kind="corpus"))
-
-        return cls._create(write, out, reader)
+        return cls._create(partial(write_store, observations=observations(), recipe=recipe), out, reader)
 
     @classmethod
     @warns_of_idle("store capture")
@@ -249,7 +309,7 @@ class Store:
                     yield from over_corpus(model, documents, bar)
 
         def write(folder: Path) -> None:
-            write_store(folder, model.tokenizer, observations(), closed_class, origin)
+            write_store(folder, observations(), Recipe(model.tokenizer, closed_class, origin))
 
         return cls._create(write, out, reader)
 
@@ -261,7 +321,7 @@ class Store:
             write(Path(out))
             store = cls.load(out)
         if reader is not None:
-            reader.report(len(store.corpus), len(store.corpus.tokens))
+            reader.report(store.info().documents, store.info().tokens)
         return store
 
     @classmethod
@@ -283,19 +343,56 @@ class Store:
         Example:
             store.save("novels-store")
         """
-        manifest = self._manifest
+        if self._borrowed_from:
+            _refuse_to_replace(Path(self._borrowed_from), path)
         with STORE.write(Path(path)) as flat:
-            for name in self._arrays:  # no variable keeps an array, which may be mapped from the folder to replace
-                flat.add(name, self._arrays[name])
-            corpus = msgspec.to_builtins(manifest.corpus)
-            if self.index is not None:
+            if self.index is not None and not self._borrowed_from:
                 self.index.save(flat.folder / INDEX_FOLDER)
-            write_manifest(flat, manifest.origin, corpus, manifest.fingerprint, self.tokenizer, manifest.index)
+            self._copy_into(flat, self._manifest.index)
         self.name = str(path)
+
+    def _copy_into(self, flat: FlatWriter, index: IndexSummary | None) -> None:
+        manifest = self._manifest
+        for name in self._arrays:  # no variable keeps an array, which may be mapped from the folder to replace
+            flat.add(name, self._arrays[name])
+        corpus = msgspec.to_builtins(manifest.corpus)
+        write_manifest(flat, manifest.origin, corpus, manifest.fingerprint, self.tokenizer, index)
+
+    @classmethod
+    def upgrade(cls, path: PathLike) -> "Store":
+        """Add an index to a corpus store of format version 1, from the corpus that it keeps. Its routes do not change.
+
+        Args:
+            path: The store's folder. A store that has an index is left as it is.
+
+        Returns:
+            The store, with its index.
+
+        Example:
+            store = maslov.Store.upgrade("novels-store")
+        """
+        old = cls.load(path)
+        if old.index is not None:
+            return old
+        if not old.can_upgrade:
+            raise InputError(old.why_no_index())
+        with steps_towards(Path(path)) as steps, STORE.write(Path(path)) as flat:
+            old._copy_into(flat, old._write_index(flat.folder / INDEX_FOLDER, steps))
+        return cls.load(path)
+
+    def _write_index(self, folder: Path, steps: Steps) -> IndexSummary:
+        corpus = Corpus.of(self._arrays)
+        with reading_fields(Path(self.name)):
+            corpus.check(self.tokenizer.rows)
+        with IndexWriter(folder, self.tokenizer.rows, steps) as writer:
+            for number in range(len(corpus)):
+                writer.add(Document(corpus.name(number), corpus.ids(number), from_text=True))
+            return IndexSummary(writer.finish())
 
     def info(self) -> StoreInfo:
         """Describe the store: its kind, its size and its fingerprints."""
         manifest = self._manifest
+        index = self.index
         return StoreInfo(
             name=self.name,
             kind=manifest.kind,
@@ -310,6 +407,9 @@ class Store:
             bytes=manifest.bytes,
             fingerprint=manifest.fingerprint,
             tokenizer_fingerprint=manifest.tokenizer.fingerprint,
+            index=None
+            if index is None
+            else IndexInfo(index.tokens, len(index.shards), index.bytes, self._borrowed_from),
         )
 
     @cached_property
@@ -344,7 +444,7 @@ class Store:
             index = store.require_index("finding sources")
         """
         if self.index is None:
-            raise InputError(f"{job} searches the corpus, but {self.why_no_index()}")
+            raise InputError(f"{job} needs an index, but {self.why_no_index()}")
         return self.index
 
     def check_fits(self, tokenizer: Tokenizer) -> None:
@@ -379,7 +479,15 @@ class Store:
 def _open_index(path: Path, manifest: Manifest, tokenizer: Tokenizer) -> Index | None:
     if manifest.index is None:
         return None
-    index = Index.open(path / INDEX_FOLDER, tokenizer.rows)
+    folder = Path(manifest.index.path or path / INDEX_FOLDER)
+    if manifest.index.path and not folder.is_dir():
+        raise InputError(f"the store {path} borrows the index {folder}, which is gone; put it back, or build again")
+    index = Index.open(folder, tokenizer.rows)
     if index.fingerprint != manifest.index.fingerprint:
-        raise InputError(f"the store {path} has another index than it was built with; copy or make it again")
+        raise InputError(f"{folder} is not the index that the store {path} was built with; restore it, or build again")
     return index
+
+
+def _refuse_to_replace(borrowed: Path, out: PathLike | None) -> None:
+    if out is not None and borrowed.resolve().is_relative_to(Path(out).resolve()):
+        raise InputError(f"writing {out} would replace the index {borrowed}, which is borrowed; choose another place")

@@ -1,11 +1,10 @@
 """Writing a store's folder from a stream of documents and the tokens that follow each context."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +12,10 @@ import numpy as np
 from maslov.core.backend import row_slices
 from maslov.core.errors import InputError, argument
 from maslov.core.flat_folder import FlatWriter
+from maslov.core.steps import Steps, steps_towards
 from maslov.retrieval import counts
-from maslov.retrieval.counts import Entries, TableCounter
-from maslov.retrieval.index.suffix_index import Index
-from maslov.retrieval.index.writer import ShardWriter, write_tables
+from maslov.retrieval.counts import Entries, Run
+from maslov.retrieval.index.writer import IndexWriter
 from maslov.retrieval.keys import LONGEST_SPAN, NO_KEY, TABLES, closed_mask, histories, keys_of, table_names
 from maslov.retrieval.manifest import FINGERPRINT_LENGTH, INDEX_FOLDER, STORE, IndexSummary, Origin, write_manifest
 from maslov.retrieval.table import COLUMNS, array_name
@@ -25,7 +24,7 @@ from maslov.text.documents import Document
 from maslov.text.tokenizer import Tokenizer
 
 MOST_TOKENS = (1 << 32) - 1  # counts and places are 32-bit
-THREADS = 2  # tables that are sorted at once
+THREADS = 2  # tables that are merged at once
 PARTS_A_RUN = 4  # a long document is cut into parts well below a run's size, so that no run overshoots by much
 
 
@@ -38,58 +37,91 @@ class Observed:
     chunk: int | None = None  # if the model read in chunks, their length: no key may reach back past a chunk's start
 
 
-def write_store(
-    path: Path, tokenizer: Tokenizer, observations: Iterable[Observed], closed: np.ndarray, origin: Origin
-) -> None:
-    """Count the observations into a store's folder at `path`. `closed` is the closed class, [closed tokens]."""
-    with STORE.write(path) as flat, ThreadPoolExecutor(THREADS) as pool, ExitStack() as stack:
-        shards = None
-        if origin.kind == "corpus":
-            shards = stack.enter_context(ShardWriter(flat.folder / INDEX_FOLDER, tokenizer.rows))
-        corpus = CorpusWriter(flat)
-        tables = _TablesWriter(flat, closed, pool)
-        digest = hashlib.sha256(tokenizer.fingerprint.encode() + closed.tobytes())
+@dataclass(frozen=True)
+class Recipe:
+    """How a store is made, apart from what it counts."""
+
+    tokenizer: Tokenizer
+    closed: np.ndarray  # [closed tokens]
+    origin: Origin
+    borrowed: IndexSummary | None = None  # the index that has the corpus, if the store is to keep no copy
+    workers: int | None = None
+    scheduler: str | None = None
+
+
+def write_store(path: Path, observations: Iterable[Observed], recipe: Recipe) -> None:
+    """Count the observations into a store's folder at `path`."""
+    tokenizer = recipe.tokenizer
+    STORE.check_destination(path)  # before a cluster is started
+    with (
+        steps_towards(path, recipe.workers, recipe.scheduler) as steps,
+        STORE.write(path) as flat,
+        ExitStack() as stack,
+    ):
+        corpus = CorpusWriter(None if recipe.borrowed else flat)
+        tables = _TablesWriter(flat, recipe.closed, steps)
+        own_index = None
+        if recipe.origin.kind == "corpus" and not recipe.borrowed:
+            own_index = stack.enter_context(IndexWriter(flat.folder / INDEX_FOLDER, tokenizer.rows, steps))
+
+        digest = hashlib.sha256(tokenizer.fingerprint.encode() + recipe.closed.tobytes())
         for observed in observations:
             first_place = corpus.tokens
             corpus.add(observed.document)
-            if shards is not None:
-                shards.add(observed.document)
             if corpus.tokens > MOST_TOKENS:
-                raise InputError(f"a store holds at most {MOST_TOKENS:,} tokens; use {argument('tokens')}")
+                raise too_many_tokens()
             digest.update(observed.successors.astype("<u4").data)
             tables.add(observed, first_place)
+            if own_index is not None:
+                own_index.add(observed.document)
         if tables.is_empty:
             raise InputError("the files hold no document of two tokens or more; give some text")
 
+        tables.count_waiting()
+        index = recipe.borrowed if own_index is None else IndexSummary(own_index.finish())
         tables.finish()
         corpus_summary = corpus.finish()
-        flat.add("closed", closed.astype("<u4"))
+        flat.add("closed", recipe.closed.astype("<u4"))
         digest.update(corpus_summary["fingerprint"].encode())
-        index = None
-        if shards is not None:
-            shards.close()
-            write_tables(shards)
-            index = IndexSummary(Index.open(shards.folder, tokenizer.rows).fingerprint)
-        write_manifest(flat, origin, corpus_summary, digest.hexdigest()[:FINGERPRINT_LENGTH], tokenizer, index)
+        if recipe.borrowed:  # it may hold more than was counted
+            digest.update(recipe.borrowed.fingerprint.encode())
+        write_manifest(flat, recipe.origin, corpus_summary, digest.hexdigest()[:FINGERPRINT_LENGTH], tokenizer, index)
 
 
-@dataclass(frozen=True)
-class _Pairs:
-    """Contexts with their successors, before any table has cut its keys from them."""
+def too_many_tokens() -> InputError:
+    return InputError(f"a store holds at most {MOST_TOKENS:,} tokens; use {argument('tokens')}")
 
-    histories: np.ndarray  # [pairs]
-    successors: np.ndarray  # [pairs]
-    places: np.ndarray  # [pairs], where in the corpus each context ends
+
+def count_run(
+    histories: np.ndarray, successors: np.ndarray, places: np.ndarray, closed: np.ndarray
+) -> list[np.ndarray]:
+    """A step that tallies contexts with their successors for every table.
+
+    The first three arrays are [pairs], and `places` says where in the corpus each context ends.
+    """
+    is_closed = closed_mask(closed)
+    by_table = []
+    for name in table_names(closed):
+        keys = keys_of(histories, TABLES[name], is_closed)  # [pairs]
+        has_key = keys != NO_KEY
+        entries = Entries(
+            keys=keys[has_key],
+            successors=successors[has_key],
+            counts=np.ones(int(has_key.sum()), np.uint32),
+            firsts=places[has_key],
+        )
+        by_table.append(entries.tallied())
+    return counts.run_arrays(by_table)
 
 
 class _TablesWriter:
     """Gathers a run's worth of pairs at a time, counts them into every table, and in the end writes the tables."""
 
-    def __init__(self, flat: FlatWriter, closed: np.ndarray, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, flat: FlatWriter, closed: np.ndarray, steps: Steps) -> None:
         self._flat = flat
-        self._is_closed = closed_mask(closed)
-        self._pool = pool
-        self._counters = {name: TableCounter(flat.folder / f"{name}.runs") for name in table_names(closed)}
+        self._closed = closed
+        self._steps = steps
+        self._run_files: list[Path] = []
         self.is_empty = True
 
         # The pairs that wait to be counted, as a list of parts for each column.
@@ -116,39 +148,27 @@ class _TablesWriter:
             self.is_empty = False
             self._waiting += part.stop - part.start
             if self._waiting >= counts.RUN:
-                self._count_waiting()
+                self.count_waiting()
+
+    def count_waiting(self) -> None:
+        if not self._waiting:
+            return
+        columns = (self._histories, self._successors, self._places)
+        self._run_files.append(self._steps.start(count_run, *map(np.concatenate, columns), self._closed))
+        for parts in columns:
+            parts.clear()
+        self._waiting = 0
 
     def finish(self) -> None:
-        if self._waiting:
-            self._count_waiting()
-        list(self._pool.map(self._write, self._counters))
+        self._steps.wait()
+        names = table_names(self._closed)
+        runs_by_table = zip(*(Run.all_in(file, len(names)) for file in self._run_files))
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(self._write, names, runs_by_table))  # `list` waits, and raises any error
 
-    def _count_waiting(self) -> None:
-        pairs = _Pairs(
-            histories=np.concatenate(self._histories),
-            successors=np.concatenate(self._successors),
-            places=np.concatenate(self._places),
-        )
-        self._histories.clear()
-        self._successors.clear()
-        self._places.clear()
-        self._waiting = 0
-        list(self._pool.map(partial(self._count, pairs), self._counters))  # `list` waits, and raises any error
-
-    def _count(self, pairs: _Pairs, name: str) -> None:
-        keys = keys_of(pairs.histories, TABLES[name], self._is_closed)  # [pairs]
-        has_key = keys != NO_KEY
-        entries = Entries(
-            keys=keys[has_key],
-            successors=pairs.successors[has_key],
-            counts=np.ones(int(has_key.sum()), np.uint32),
-            firsts=pairs.places[has_key],
-        )
-        self._counters[name].add(entries)
-
-    def _write(self, name: str) -> None:
+    def _write(self, name: str, runs: Sequence[Run]) -> None:
         entries_written = 0
-        for piece in self._counters[name].merge():
+        for piece in counts.merge(runs):
             for column, dtype in COLUMNS.items():
                 values = getattr(piece, column)
                 if column == "ends":  # a piece counts them from its own start

@@ -37,6 +37,9 @@ def show_store_export(screen: Screen, export: "StoreExport") -> None:
     if export.format == "fieldrun":
         screen.say(f"Wrote {export.path}, with {export.facts:,} ranked successors.")
         return
+    if export.format == "infini-gram":
+        screen.say(f"Wrote {export.path}, an infini-gram index of {export.facts:,} tokens.")
+        return
     _say_written(screen, export)
     screen.note("`maslov eval` runs it, on the context written in or on that of --ids.")
 

@@ -28,10 +28,21 @@ def show_info(screen: Screen, info: StoreInfo) -> None:
         ["keys", listed_with_counts(keys)],
         ["closed class", closed_class],
         ["size", f"{info.bytes / 1e6:,.1f} MB"],
+        *_index_rows(info),
         ["fingerprint", f"{info.fingerprint}, tokenizer {info.tokenizer_fingerprint}"],
     ]
     screen.say(f"Store: {info}")
     screen.table(["", ""], rows)
+
+
+def _index_rows(info: StoreInfo) -> list[list[str]]:
+    index = info.index
+    if index is None:
+        return [["index", "none; maslov store upgrade adds one"]] if info.kind == "corpus" else []
+    size = f"{index.bytes / 1e6:,.1f} MB in {counted(index.shards, 'shard')}"
+    if index.borrowed_from is None:
+        return [["index", size]]
+    return [["index", f"{size}, with {index.tokens:,} tokens, borrowed from {index.borrowed_from}"]]
 
 
 def show_finding(screen: Screen, finding: Finding) -> None:

@@ -3,7 +3,7 @@
 import typer
 
 from maslov.cli.command import Command, Group
-from maslov.cli.store import build, capture, export, find, info
+from maslov.cli.store import build, capture, export, find, info, upgrade
 
 store_app = typer.Typer(
     cls=Group,
@@ -15,3 +15,4 @@ store_app.command("capture", cls=Command)(capture.capture)
 store_app.command("info", cls=Command)(info.info)
 store_app.command("find", cls=Command)(find.find)
 store_app.command("export", cls=Command)(export.export)
+store_app.command("upgrade", cls=Command)(upgrade.upgrade)

@@ -14,10 +14,10 @@ from maslov.cli.values import caps_from
 
 def export(
     store: StoreFolder,
-    out: Annotated[Path, Option(metavar="FILE", help="Where to write it. An older export there is replaced.")],
+    out: Annotated[Path, Option(metavar="PATH", help="Where to write it. An older export there is replaced.")],
     format: Annotated[
         str,
-        Option(metavar="FORMAT", help="datalog for a program, or fieldrun for that tool's store.json."),
+        Option(metavar="FORMAT", help="datalog for a program, fieldrun for its store.json, or infini-gram."),
     ] = "datalog",
     context: Annotated[
         str | None,
@@ -27,9 +27,9 @@ def export(
     caps: options.Caps = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a store's rules as a Datalog program, or for fieldrun.
+    """Write a store as a Datalog program, or for another tool.
 
-    The program derives the store's prediction and candidates for any context.
+    The program derives the store's prediction and candidates for any context, under the paper's rules.
 
     Example: maslov store export novels-store --format datalog --context "It was a" --out rules.dl
     """

@@ -1,16 +1,20 @@
-"""Writing an index: first the documents, cut into shards, and then each shard's suffix array."""
+"""Writing an index: the documents, cut into shards, and each shard's suffix array."""
 
 import json
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from maslov.core.backend import row_slices
+from maslov.core.errors import InputError
+from maslov.core.steps import Steps
 from maslov.retrieval.index.shard import file_name
+from maslov.retrieval.index.suffix_index import Index
 from maslov.text.documents import Document
 
-SHARD_BYTES = 1 << 27  # of tokens; sorting takes about 8 times as much memory
+SHARD_BYTES = 1 << 27  # of tokens; sorting takes about 5 times as much memory
 ENTRIES_AT_ONCE = 1 << 22
 SORTED_BYTES = 3  # of each token at most; no id needs a fourth, so that byte changes no order
 DOCUMENT_FILES = ("tokenized", "offset", "metadata", "metaoff")
@@ -21,27 +25,37 @@ def token_width(vocabulary: int) -> int:
     return 2 if vocabulary < 1 << 16 else 4
 
 
-class ShardWriter(ExitStack):
-    """Writes every file of an index but the tables. A shard ends with the document that fills it.
+class IndexWriter(ExitStack):
+    """Takes documents with `add`, and sorts each shard as a step. A shard ends with the document that fills it."""
 
-    Attributes:
-        shards: How many shards have been begun.
-    """
-
-    def __init__(self, folder: Path, vocabulary: int) -> None:
+    def __init__(self, folder: Path, vocabulary: int, steps: Steps) -> None:
         super().__init__()
         folder.mkdir()
-        self.folder = folder
-        self.width = token_width(vocabulary)
-        self.shards = 0
+        self._folder = folder
+        self._vocabulary = vocabulary
+        self._width = token_width(vocabulary)
+        self._steps = steps
+        self._tables: list[Path] = []  # the step's file for each shard that has ended
         self._open_shard()
 
     def _open_shard(self) -> None:
-        self.close()
-        paths = {kind: self.folder / file_name(kind, self.shards) for kind in DOCUMENT_FILES}
+        paths = {kind: self._folder / file_name(kind, len(self._tables)) for kind in DOCUMENT_FILES}
         self._files = {kind: self.enter_context(path.open("wb")) for kind, path in paths.items()}
         self._bytes = dict.fromkeys(DOCUMENT_FILES, 0)
-        self.shards += 1
+
+    def _end_shard(self) -> None:
+        self.close()
+        tokenized = self._folder / file_name("tokenized", len(self._tables))
+        tokens = np.ascontiguousarray(np.fromfile(tokenized, np.uint8).reshape(-1, self._width)[:, :SORTED_BYTES])
+        self._tables.append(self._steps.start(suffix_table, tokens, np.array([self._width])))
+
+    def finish(self) -> str:
+        """Wait for the tables and put them in place. It gives the index's fingerprint."""
+        self._end_shard()
+        self._steps.wait()
+        for number, table in enumerate(self._tables):
+            shutil.copyfile(table, self._folder / file_name("table", number))
+        return Index.open(self._folder, self._vocabulary).fingerprint
 
     def add(self, part: Document) -> None:
         """Empty documents are left out, as they are from a store's corpus."""
@@ -49,30 +63,34 @@ class ShardWriter(ExitStack):
             return
         if part.start == 0:
             self._begin_document(part.name)
-        self._write("tokenized", part.ids.astype(f"<u{self.width}").tobytes())
+        self._write("tokenized", part.ids.astype(f"<u{self._width}").tobytes())
 
     def _begin_document(self, name: str) -> None:
         if self._bytes["tokenized"] >= SHARD_BYTES:
+            self._end_shard()
             self._open_shard()
         self._write("offset", self._bytes["tokenized"].to_bytes(8, "little"))
         self._write("metaoff", self._bytes["metadata"].to_bytes(8, "little"))
         self._write("metadata", json.dumps({"path": name}).encode() + b"\n")
-        self._write("tokenized", b"\xff" * self.width)
+        self._write("tokenized", b"\xff" * self._width)
 
     def _write(self, kind: str, data: bytes) -> None:
         self._bytes[kind] += self._files[kind].write(data)
 
 
-def suffix_table(tokenized: np.ndarray, width: int) -> np.ndarray:
-    """The [bytes] of a shard's table, from the [bytes] of its tokens."""
+def suffix_table(tokens: np.ndarray, widths: np.ndarray) -> list[np.ndarray]:
+    """The [bytes] of a shard's table. `tokens` is [places, sorted bytes], and `widths` holds the token's full width."""
     from pydivsufsort import divsufsort
 
-    sorted_width = min(width, SORTED_BYTES)
-    text = np.require(tokenized.reshape(-1, width)[:, :sorted_width], requirements=["C", "W"]).ravel()
-    starts = divsufsort(text)  # [bytes], with the suffixes that start inside a token too
-    entry_bytes = max(1, -(-(len(tokenized) - 1).bit_length() // 8))
+    place_count, sorted_width = tokens.shape
+    width = int(widths[0])
+    entry_bytes = -(-(place_count * width - 1).bit_length() // 8)  # the fewest that hold every offset
+    try:
+        starts = divsufsort(np.require(tokens, requirements="W").ravel())  # with those that start inside a token
+    except MemoryError as error:
+        raise InputError(f"sorting {place_count:,} tokens at once needs more memory; split the longest file") from error
 
-    table = np.empty(len(tokenized) // width * entry_bytes, np.uint8)
+    table = starts.view(np.uint8)  # entries take no more room than what they are made from, so they overwrite it
     filled = 0
     for part in row_slices(len(starts), ENTRIES_AT_ONCE):
         places, within_token = np.divmod(starts[part], sorted_width)
@@ -80,11 +98,4 @@ def suffix_table(tokenized: np.ndarray, width: int) -> np.ndarray:
         entries = offsets.view(np.uint8).reshape(-1, 8)[:, :entry_bytes].ravel()
         table[filled : filled + len(entries)] = entries
         filled += len(entries)
-    return table
-
-
-def write_tables(shards: ShardWriter) -> None:
-    """Sort each shard, once its other files are closed."""
-    for number in range(shards.shards):
-        tokenized = np.fromfile(shards.folder / file_name("tokenized", number), np.uint8)
-        suffix_table(tokenized, shards.width).tofile(shards.folder / file_name("table", number))
+    return [table[:filled]]

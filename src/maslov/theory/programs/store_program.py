@@ -10,6 +10,7 @@ from maslov.core.errors import InputError, argument, require_choice
 from maslov.core.input_files import PathLike
 from maslov.core.version import __version__
 from maslov.retrieval.fieldrun_tables import export_tables
+from maslov.retrieval.index.foreign import export_index
 from maslov.retrieval.keys import LONGEST_SPAN, OPEN, TABLES, histories, keys_of, unpack
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.store import Store, StoreInfo
@@ -17,7 +18,7 @@ from maslov.retrieval.table import Table
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.programs.program_file import SIGNATURE, Draft, Facts, check_destination, remark, rules
 
-FORMATS = ("datalog", "fieldrun")
+FORMATS = ("datalog", "fieldrun", "infini-gram")
 LONGEST_CONTEXT = 1 << 16  # tokens
 OPEN_IN_PROGRAM = -1  # how store_rules.dl spells an open-class token in a skeleton
 KEY_ATTRIBUTES = ("a:number", "b:number", "c:number")
@@ -34,10 +35,10 @@ class StoreExport:
 
     Attributes:
         store: The store that was exported.
-        format: "datalog" or "fieldrun".
-        path: The file that was written.
+        format: "datalog", "fieldrun" or "infini-gram".
+        path: The file that was written, or for infini-gram the folder.
         facts_folder: The folder of .facts files beside it, or None if the file holds everything.
-        facts: How many facts were written. For fieldrun's format, how many successors.
+        facts: How many facts were written. For fieldrun's format, how many successors, and for infini-gram's, tokens.
     """
 
     store: StoreInfo
@@ -60,14 +61,14 @@ def export_store(
     caps: Caps = DEFAULT_CAPS,
     facts: bool | None = None,
 ) -> StoreExport:
-    """Write a store's rules as a Datalog program, or as fieldrun's store.json.
+    """Write a store's rules as a Datalog program, or as fieldrun's store.json, or its index for infini-gram.
 
     Given any context as `ctx` facts, the program derives the store's prediction and candidates.
 
     Args:
         store: A store, or the path of one.
-        out: The file to write. An earlier export there is replaced.
-        format: "datalog" or "fieldrun". The remaining arguments are for "datalog" alone.
+        out: The file to write, or for infini-gram the folder. An earlier export there is replaced.
+        format: "datalog", "fieldrun" or "infini-gram". The remaining arguments are for "datalog" alone.
         context: Text or token ids to write in as the `ctx` facts. By default there are none.
         caps: How many candidates each rule may propose.
         facts: Whether the facts go to .facts files in a folder beside `out`. By default they do if they are many.
@@ -87,6 +88,10 @@ def export_store(
     if context is not None or facts is not None or caps != DEFAULT_CAPS:
         unused = f"{argument('context')}, {argument('facts')} and {argument('caps')}"
         raise InputError(f"{unused} are for {argument('format', 'datalog')}; leave them out")
+    if format == "infini-gram":
+        index = opened.require_index(argument("format", format))
+        export_index(index, opened.tokenizer, path)
+        return StoreExport(store=opened.info(), format=format, path=str(path), facts_folder=None, facts=index.tokens)
     export_tables(opened.tables, opened.closed, path)
     successor_count = sum(len(table.successors) for table in opened.tables.values())
     return StoreExport(store=opened.info(), format=format, path=str(path), facts_folder=None, facts=successor_count)
