@@ -122,7 +122,10 @@ def test_classes(path, instances):
         check_signature(kind, released["constructor"])
 
     released_fields = released.get("fields", [])
-    assert field_names(kind)[: len(released_fields)] == released_fields
+    names = field_names(kind)
+    if released.get("constructor", [])[:1] == ["*"]:  # with only keywords, a new field may stand anywhere
+        names = [name for name in names if name in released_fields]
+    assert names[: len(released_fields)] == released_fields
 
     attributes = {*dir(kind), *field_names(kind), *assigned_attributes(kind)}
     for name in released.get("attributes", []):
