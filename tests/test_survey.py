@@ -17,6 +17,7 @@ from maslov.surveys.arguments import SurveyKeywords
 from maslov.surveys.options import SurveyOptions
 
 PLACES = ("document", "position", "context_length", "next_id")
+BEYOND_THE_CONTEXT = (*PLACES, "next_logprob", "next_rank")
 
 
 def assert_rows_are_explains(model, store, run, bos=(), **options):
@@ -24,7 +25,8 @@ def assert_rows_are_explains(model, store, run, bos=(), **options):
         ids = run.context_ids(row.document, row.position)
         assert len(ids) == row.context_length
         alone = maslov.explain(model, [*bos, *ids], store=store, **options)[-1]
-        assert_row(row, {field.name: getattr(alone, field.name) for field in fields(Row) if field.name not in PLACES})
+        names = [field.name for field in fields(Row) if field.name not in BEYOND_THE_CONTEXT]
+        assert_row(row, {name: getattr(alone, name) for name in names})
 
 
 @pytest.fixture
