@@ -159,7 +159,11 @@ def edited_copy(folder, tmp_path, **settings):
 def test_a_checkpoints_code_never_runs(phi, cli, tmp_path):
     auto_map = {"AutoModelForCausalLM": "own.PhiForCausalLM", "AutoConfig": "own.PhiConfig"}
     copy = edited_copy(phi, tmp_path, auto_map=auto_map)
-    (copy / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (copy / "custom_generate").mkdir()
+    for script in ("own.py", "custom_generate/generate.py"):
+        (copy / script).write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    own_tokenizer = {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": ["own.Own", "own.Own"]}}
+    (copy / "tokenizer_config.json").write_text(json.dumps(own_tokenizer))
     np.testing.assert_array_equal(maslov.load(copy).logits(IDS), maslov.load(phi).logits(IDS))
 
     (copy / "config.json").write_text(json.dumps({"model_type": "phi", "auto_map": {"AutoModel": "own.OwnModel"}}))
