@@ -149,6 +149,7 @@ def follow(page, capsys):
 def clone(tmp_path, monkeypatch):
     """The working folder, with what the manual uses of a fresh clone."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copy(ROOT / "LICENSE", tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 

@@ -17,16 +17,15 @@ from maslov.surveys.arguments import SurveyKeywords
 from maslov.surveys.options import SurveyOptions
 
 PLACES = ("document", "position", "context_length", "next_id")
-BEYOND_THE_CONTEXT = (*PLACES, "next_logprob", "next_rank")
 
 
 def assert_rows_are_explains(model, store, run, bos=(), **options):
     for row in run.to_frame().itertuples():
         ids = run.context_ids(row.document, row.position)
         assert len(ids) == row.context_length
-        alone = maslov.explain(model, [*bos, *ids], store=store, **options)[-1]
-        names = [field.name for field in fields(Row) if field.name not in BEYOND_THE_CONTEXT]
-        assert_row(row, {name: getattr(alone, name) for name in names})
+        following = [] if pd.isna(row.next_id) else [int(row.next_id)]
+        alone = maslov.explain(model, [*bos, *ids, *following], store=store, **options)[-1 - len(following)]
+        assert_row(row, {field.name: getattr(alone, field.name) for field in fields(Row) if field.name not in PLACES})
 
 
 @pytest.fixture

@@ -23,6 +23,11 @@ from .quantization.evaluation import evaluate_plan as evaluate_plan
 from .quantization.plan import PrecisionPlan as PrecisionPlan
 from .quantization.plan_cost import PlanCost as PlanCost
 from .quantization.quantize import quantize as quantize
+from .recitation.audit import Audit as Audit
+from .recitation.findings import AuditedDocument as AuditedDocument
+from .recitation.findings import Recitation as Recitation
+from .recitation.findings import Span as Span
+from .recitation.recite import recite as recite
 from .reports.report import Report as Report
 from .reports.report import report as report
 from .retrieval.evidence import Finding as Finding

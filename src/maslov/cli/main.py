@@ -21,6 +21,7 @@ from maslov.cli.geometry import geometry
 from maslov.cli.output import BAD_INPUT, INTERRUPTED, log_as_remarks, printing, tell
 from maslov.cli.paths import paths
 from maslov.cli.quantize import quantize
+from maslov.cli.recite import recite
 from maslov.cli.report import report
 from maslov.cli.reproduce import reproduce
 from maslov.cli.store import store_app
@@ -30,7 +31,7 @@ from maslov.core.errors import InputError
 from maslov.core.version import __version__
 
 HELP_SECTIONS = {
-    "Where did this token come from?": ["explain", "store", "survey", "report"],
+    "Where did this token come from?": ["explain", "store", "survey", "report", "recite"],
     "What computed it?": ["explain", "ablate"],
     "What can I throw away, and what did that break?": ["quantize"],
     "The papers' mathematics:": ["export", "eval", "certify", "attention", "paths", "geometry", "reproduce"],
@@ -63,6 +64,7 @@ app.command("explain", cls=Command)(explain)
 app.add_typer(store_app, name="store")
 app.command("survey", cls=Command)(survey)
 app.command("report", cls=Command)(report)
+app.command("recite", cls=Command)(recite)
 app.command("ablate", cls=Command)(ablate)
 app.command("quantize", cls=Command)(quantize)
 app.command("export", cls=Command)(export)

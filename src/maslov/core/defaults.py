@@ -16,6 +16,13 @@ SAMPLED_CHUNK = 128  # the same for a sample; shorter, so that a small one has e
 SURVEY_PASSAGES = 32  # a survey's sample is spread over about this many passages, or more
 STUDY_PASSAGES = 16  # the same for the other jobs, which run the model on each passage many times
 
+# Audits
+MIN_RECITATION = 32  # tokens
+MIN_SPAN = 8  # tokens
+MIN_K = 20.0  # the percentage of a document's tokens that Min-K% takes
+RECITE_CHUNK = 2048  # the most tokens that the model reads at once
+RECITE_SHARD = 8192  # tokens in each file, roughly
+
 # Quantisation
 PLANNING_SAMPLE = 2048  # decisions from which a precision plan is made
 COSTING_SAMPLE = 4096  # decisions on which a plan's cost is measured

@@ -100,6 +100,11 @@ RULES: dict[str, list[Idle]] = {
         Idle(("scope",), "without {ablate}", _without("ablate", "repair", "head_sweep")),
         Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler")),
     ],
+    "recite": [
+        NO_CONVENTION,
+        Idle(("min_span",), "without {store}", lambda values: values["store"] in (None, "none")),
+        Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler")),
+    ],
     "ablate": [
         NO_CONVENTION,
         NO_ROUTES,

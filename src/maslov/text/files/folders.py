@@ -68,8 +68,9 @@ def is_own_folder(folder: Path) -> bool:
     """Whether maslov wrote this folder. Users keep stores and surveys among their texts."""
     is_flat_folder = (folder / MANIFEST).exists() and (folder / BLOB).exists()
     is_survey = (folder / "run.json").exists() and (folder / "decisions").is_dir()
+    is_audit = (folder / "audit.json").exists() and (folder / "decisions").is_dir()
     is_reproduction = (folder / "reproduction.json").exists()
-    return is_flat_folder or is_survey or is_reproduction
+    return is_flat_folder or is_survey or is_audit or is_reproduction
 
 
 def _reason_to_skip(path: Path) -> str | None:

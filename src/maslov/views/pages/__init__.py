@@ -37,6 +37,10 @@ def page_of(result: Any) -> str:
         from maslov.views.pages.explorer import explorer
 
         return explorer(result)
+    if kind == "Audit":
+        from maslov.views.pages.audit import audit_page
+
+        return audit_page(result)
 
     document = DOCUMENTS[kind]
     view = resolve_name(document.view)

@@ -89,8 +89,9 @@ class Page(Screen):
             full = max((abs(value) for value in values.values() if value), default=1)
         self._add(HeadMap(caption=visible(caption), layers=layers, full=full))
 
-    def html(self, title: str) -> str:
-        return render("document.html", title=title, sections=self._sections)
+    def html(self, title: str, template: str = "document.html", **values: object) -> str:
+        """Another `template` extends that one, and is given the `values` too."""
+        return render(template, title=title, sections=self._sections, **values)
 
     def _add(self, part: Paragraph | Table | Figure | HeadMap) -> None:
         self._sections[-1].parts.append(part)

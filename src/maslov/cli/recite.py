@@ -1,0 +1,91 @@
+"""`maslov recite`, a shell around `maslov.recite`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import maslov
+from maslov.cli import options
+from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
+from maslov.cli.output import present, resumable
+from maslov.core import defaults
+
+
+@with_loading_options()
+def recite(
+    files: options.Files,
+    store: Annotated[
+        str | None,
+        Option("--store", metavar="STORE", help="A corpus store in which to look for the text, to name its sources."),
+    ] = None,
+    min_length: Annotated[
+        int,
+        Option("--min", metavar="N", help="The fewest tokens that make a recitation."),
+    ] = defaults.MIN_RECITATION,
+    min_span: Annotated[
+        int,
+        Option(metavar="N", help="The fewest tokens that make a span of the store's corpus."),
+    ] = defaults.MIN_SPAN,
+    min_k: Annotated[
+        float,
+        Option(metavar="PERCENT", help="The share of a document's tokens that Min-K% takes, the least likely first."),
+    ] = defaults.MIN_K,
+    chunk: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help=f"How many tokens the model reads at once. By default its context, up to {defaults.RECITE_CHUNK}.",
+        ),
+    ] = None,
+    limit: Annotated[int | None, Option(metavar="N", help="Read only the first N tokens.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keep the rows in this folder. If it holds part of this audit, go on from there."),
+    ] = None,
+    # How to read the files
+    field: options.Field = "text",
+    encoding: options.Encoding = None,
+    read_as: options.ReadAs = None,
+    # How to run
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    shard_size: Annotated[
+        int | None,
+        Option(metavar="N", help=f"About how many tokens go in each file. By default {defaults.RECITE_SHARD}."),
+    ] = None,
+    model: options.Model = defaults.MODEL,
+    loading: Loading = DEFAULT_LOADING,
+    convention: Annotated[str | None, Option(hidden=True)] = None,
+    html: options.Html = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Find the passages that a model knows by heart, and their sources.
+
+    It lists each run of the text that the model would write out by itself, and gives each document's share memorised,
+    loss and Min-K%.
+
+    Example: maslov recite LICENSE --model EleutherAI/pythia-160m --store licences --html audit.html
+    """
+    from maslov.views.audits import show_audit
+
+    corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
+    cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
+    if cluster.is_distributed:  # only the workers need the device
+        loading = loading.on("cpu")
+
+    with nullcontext() if out is None else resumable():
+        audit = maslov.recite(
+            loading.load(model),
+            corpus,
+            store=store,
+            min_length=min_length,
+            min_span=min_span,
+            min_k=min_k,
+            chunk=chunk,
+            limit=limit,
+            out=out,
+            cluster=cluster,
+        )
+    present(audit, show_audit, as_json=as_json, html=html)
