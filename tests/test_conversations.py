@@ -278,3 +278,28 @@ def test_a_real_templates_replies(tmp_path):
     (document,) = CorpusReader(tokenizer, maslov.TextFiles(tmp_path), replies=True).parts()
     replies = [tokenizer.decode(document.ids[first:stop]) for first, stop in document.replies]
     assert replies == ["Hello there.<|im_end|>", "Bye.<|im_end|>"]
+
+
+def test_conversations_without_a_reply_are_named_with_their_odd_roles(folders, tmp_path, caplog):
+    odd = [{"role": "user", "content": "so?"}, {"role": "model", "content": "the cat"}]
+    (tmp_path / "chats.jsonl").write_bytes(json_lines({"messages": messages} for messages in (ASKED, odd, odd)))
+    maslov.survey(
+        maslov.load(folders["plain"]), tmp_path / "chats.jsonl", out=tmp_path / "run", store="none", replies=True
+    )
+    assert "chats.jsonl line 2, nor in 1 more. Only the role 'assistant' replies, and not 'model'." in caplog.text
+
+
+def test_messages_that_a_row_holds_as_a_string_are_messages(folders, tmp_path):
+    model = maslov.load(folders["plain"])
+    for name, messages in {"list": ASKED, "string": json.dumps(ASKED), "python": repr(ASKED)}.items():
+        (tmp_path / name).write_bytes(json_lines([{"messages": messages}]))
+    as_list, as_string = (maslov.Store.build(model, tmp_path / name).info() for name in ("list", "string"))
+    assert as_string.fingerprint == as_list.fingerprint
+    with pytest.raises(maslov.InputError, match="Python's notation"):
+        maslov.Store.build(model, tmp_path / "python")
+
+
+def test_a_conversation_that_is_passed_over_for_a_text_is_mentioned(model, tmp_path, caplog):
+    (tmp_path / "both.jsonl").write_bytes(json_lines([{"text": "the title", "messages": ASKED}]))
+    maslov.Store.build(model, tmp_path / "both.jsonl")
+    assert "`field='messages'` reads the other" in caplog.text

@@ -491,3 +491,25 @@ def test_a_row_past_the_limit(model, write, monkeypatch):
 def test_bad_arguments(book, how):
     with pytest.raises(maslov.InputError):
         maslov.TextFiles(book, **how)
+
+
+def test_a_piped_table_may_have_a_title(model, stdin):
+    stdin(BOM + b"My quotes;\r\n;\r\nid;Text\r\n1;the cat\r\n2;the dog\r\n")
+    assert read(model, "-") == ["the cat", "the dog"]
+
+
+def test_piped_prose_that_quotes_a_table_is_one_text(model, stdin):
+    prose = "It looks like this\nid;text\n1;the cat\nand so on\n"
+    stdin(prose.encode())
+    assert read(model, "-") == [prose]
+
+
+@pytest.mark.parametrize(("filler", "is_doubted"), [([0] * 20, True), (list(range(20)), False)])
+def test_padding_without_a_mask_is_noticed(model, write, caplog, filler, is_doubted):
+    maslov.Store.build(model, write("ids.npy", npy(np.array([[5, 6, 7, *filler], [*filler, 5, 6, 7]]))))
+    assert ("87% of the ids repeat one token" in caplog.text) == is_doubted
+
+
+def test_json_that_is_cut_off_says_so(model, write):
+    with pytest.raises(maslov.InputError, match="cut off"):
+        read(model, write("rows.jsonl", LINES[:-5]))

@@ -10,6 +10,7 @@ from maslov.core.errors import InputError, argument
 from maslov.text.chat import render_conversations
 from maslov.text.conversation import Conversation
 from maslov.text.documents import Document, in_parts
+from maslov.text.doubts import PaddingCount, SilentConversations
 from maslov.text.files import TextFiles
 from maslov.text.files.content import EMPTY, Ids, RawDocument
 from maslov.text.files.reader import FileReader
@@ -31,6 +32,8 @@ class CorpusReader:
         self._tokenizer = tokenizer
         self._file_reader = FileReader(files)
         self._replies = replies
+        self._padding = PaddingCount()
+        self._silent = SilentConversations()
 
     def parts(self) -> Iterator[Document]:
         """Every document in order, empty ones too. A long one comes in several parts."""
@@ -51,11 +54,15 @@ class CorpusReader:
     def report(self, documents: int, tokens: int) -> None:
         """Tells the user what was read. A job calls this once it has accepted the text, so a refusal stays one line."""
         self._file_reader.report(documents, tokens)
+        self._padding.warn()
+        self._silent.warn()
 
     def _checked_ids(self, documents: Iterable[RawDocument]) -> Iterator[Stretch]:
         for name, blocks in _named_blocks(documents):
             for block in blocks:
-                yield Stretch(name, self._tokenizer.checked(block, name), is_last=False)
+                ids = self._tokenizer.checked(block, name)
+                self._padding.add(ids)
+                yield Stretch(name, ids, is_last=False)
             yield Stretch(name, NO_IDS, is_last=True)
 
     def _rendered(self, documents: Iterable[RawDocument]) -> Iterator[tuple[str, list[str]]]:
@@ -66,7 +73,9 @@ class CorpusReader:
     def _with_replies(self, documents: Iterable[RawDocument]) -> Iterator[Document]:
         filled = (document for document in documents if document.content is not EMPTY)
         for names, conversations in _conversation_batches(filled):
-            for name, found in zip(names, find_replies(self._tokenizer, conversations)):
+            for name, conversation, found in zip(names, conversations, find_replies(self._tokenizer, conversations)):
+                if not len(found.replies):
+                    self._silent.add(conversation)
                 yield Document(name, found.ids, from_text=False, replies=found.replies)
 
 

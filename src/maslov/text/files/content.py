@@ -35,3 +35,4 @@ class RawDocument:
     name: str  # the file, and for a row its line or number
     content: Content
     is_from_field: bool = False  # whether it was one field of its row
+    unread_messages: str | None = None  # a field of its row that has a conversation, and that was passed over

@@ -101,7 +101,7 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 if may_go_on(error) and self._read_more():
                     continue
-                raise self._invalid(error.msg.removesuffix(" at")) from error
+                raise self._invalid(error.msg.removesuffix(" at"), is_at_end=may_go_on(error)) from error
             except RecursionError as error:
                 raise InputError(f"{self._name} line {self.line} is nested too deeply to read; flatten it") from error
             except ValueError as error:  # a number with thousands of digits
@@ -115,7 +115,7 @@ class _Scanner:
     def _take(self, expected: str) -> str:
         character = self.next_character()
         if not character:
-            raise self._invalid("it ends inside a list")
+            raise self._invalid("it ends inside a list", is_at_end=True)
         if character not in expected:
             raise self._invalid(f"Expecting one of {expected!r}")
         self._move_to(self._position + 1)
@@ -143,8 +143,9 @@ class _Scanner:
         self._position = 0
         return True
 
-    def _invalid(self, cause: str) -> InputError:
+    def _invalid(self, cause: str, is_at_end: bool = False) -> InputError:
+        remedy = "mend it, fetch it again if it is cut off" if is_at_end else "mend or replace it"
         return InputError(
             f"{self._name} line {self.line} is not valid JSON ({cause}); "
-            f"mend or replace it, or give {argument('read_as', 'text')} if it is prose"
+            f"{remedy}, or give {argument('read_as', 'text')} if it is prose"
         )

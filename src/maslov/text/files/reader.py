@@ -28,12 +28,14 @@ class FileReader:
         self._forms: list[str] = []  # of the files that have been opened
         self._rows_read_as_text: list[tuple[str, str]] = []  # each a file's name, and the form that its content has
         self._used_field = False
+        self._unread_messages: str | None = None  # a field
 
     def documents(self) -> Iterator[RawDocument]:
         for file in self._files.files:
             with open_bytes(file) as opened:
                 for document in self._documents_of(opened):
                     self._used_field |= document.is_from_field
+                    self._unread_messages = self._unread_messages or document.unread_messages
                     yield document
 
     def report(self, documents: int, tokens: int) -> None:
@@ -45,6 +47,9 @@ class FileReader:
         log.info("Read %s (%s): %s, %s.", files, forms, _counted(documents, "document"), _counted(tokens, "token"))
         self._report_skipped()
         self._warn_of_rows_read_as_text()
+        if self._unread_messages:
+            option = argument("field", self._unread_messages)
+            log.warning("Some rows have both a text and a conversation. The text was read; %s reads the other.", option)
         if opened == listed:
             self._warn_of_idle_arguments()
 

@@ -1,21 +1,28 @@
 """The document in a row, whichever form of file the row came from."""
 
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from maslov.core.errors import InputError, argument
 from maslov.core.input_files import within_limit
+from maslov.core.json_files import parse_json
 from maslov.text.conversation import MESSAGE_FIELDS, TOOLS, Conversation, is_message
 from maslov.text.files.content import EMPTY, Content, Ids, RawDocument, Text
 from maslov.text.files.streams import BYTE_ORDER_MARK
 
 FIELDRUN_FIELD = "holdout_ids"  # it is read even where another field was named, since fieldrun's files have no other
-DEFAULT_FIELDS = ("text", *MESSAGE_FIELDS, "input_ids", FIELDRUN_FIELD)  # where a document is sought if none is named
+LIST_FIELDS = (*MESSAGE_FIELDS, "input_ids", FIELDRUN_FIELD)
+DEFAULT_FIELDS = ("text", *LIST_FIELDS)  # where a document is sought if none is named
 
 ATTENTION_MASK = "attention_mask"  # beside a row's ids, it has 0 for each that is only padding
 
 EACH = "*"  # in a field's path, every item of a list
+
+# A string that holds ids or messages, as JSON.
+LIST_AS_TEXT = re.compile(r"""\[\s*(\d[\d\s,.]*\]$|\{\s*["'](role|from|content)["'])""")
+PYTHON_NOTATION = re.compile(r"\[\s*\{\s*'")
 
 FIELDS_SHOWN = 12  # in the message for a field that a row lacks
 DEEPEST_SHOWN = 4
@@ -34,9 +41,21 @@ def documents_of_row(row: Any, field: str | None, name: str, place: str) -> Iter
             values = list(_values_at(row, path))
         except KeyError:
             raise no_such_field(place, path, _choices(row)) from None
+        unread_messages = _messages_beside(row, path) if field is None else None
         for number, (value, parent) in enumerate(values, start=1):
-            content = _content(value, parent, path, place)
-            yield RawDocument(name if is_one_document else f"{name}.{number}", content, is_from_field=True)
+            yield RawDocument(
+                name=name if is_one_document else f"{name}.{number}",
+                content=_content(value, parent, path, place),
+                is_from_field=True,
+                unread_messages=unread_messages,
+            )
+
+
+def parse_list(text: str, place: str) -> Any:
+    """Ids or messages that a string holds."""
+    if PYTHON_NOTATION.match(text):  # as pandas saves a column of lists
+        raise InputError(f"{place} is in Python's notation, not JSON; save the table as JSON Lines or Parquet")
+    return parse_json(text, place)
 
 
 def matching_name(names: Iterable[str], wanted: str) -> str | None:
@@ -73,6 +92,10 @@ def _default_field(row: dict[str, Any], place: str) -> str:
     return (filled or present)[0]
 
 
+def _messages_beside(row: dict[str, Any], chosen: str) -> str | None:
+    return next((field for field in MESSAGE_FIELDS if field != chosen and _is_messages(row.get(field))), None)
+
+
 def _values_at(holder: Any, path: str) -> Iterator[tuple[Any, Any]]:
     """Each value that a dotted path reaches, with the object or list that holds it. Raises KeyError if none."""
     if holder is None:
@@ -102,6 +125,8 @@ def _values_at(holder: Any, path: str) -> Iterator[tuple[Any, Any]]:
 def _content(value: Any, parent: Any, path: str | None, place: str) -> Content:
     """A null is an empty document."""
     beside = parent if isinstance(parent, dict) else {}
+    if isinstance(value, str) and path in LIST_FIELDS and LIST_AS_TEXT.match(value):
+        value = parse_list(value, f"{path!r} in {place}")
     if isinstance(value, str):
         return Text([clean_text(value, place)])
     if value is None or value == []:

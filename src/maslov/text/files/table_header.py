@@ -64,8 +64,20 @@ def has_header(text: TextStream, field: str | None) -> bool:
     header = find_header(text, field, "csv")
     if header is None:
         return False
-    is_plain_first_row = header.rows_above == 0 and len(header.names) > 1 and not header.dialect.is_spaced
-    return field is not None or (is_plain_first_row and _are_column_names(header.names))
+    if field is not None:
+        return True
+    if header.dialect.is_spaced or not _are_column_names(header.names):
+        return False
+    return header.rows_above == 0 or _has_rows_below(header, text)
+
+
+def _has_rows_below(header: Header, text: TextStream) -> bool:
+    """Whether the rows below a header all have its width. A text that only quotes a table goes on with prose."""
+    rows = _first_rows(text, header.dialect.separator, is_quoted=True)[header.rows_above + 1 :]
+    if not text.is_all_head:
+        rows = rows[:-1]  # the head may end inside it
+    width = len(header.names)
+    return bool(rows) and all(len(cells) >= width >= len(without_empty_end(cells)) for cells in rows)
 
 
 def looks_like_table(text: TextStream) -> bool:

@@ -1,26 +1,17 @@
 """The documents in CSV and TSV files, as programs and spreadsheets save them."""
 
 import logging
-import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
 from maslov.core.errors import InputError, argument
-from maslov.core.json_files import parse_json
 from maslov.text.conversation import TOOLS
 from maslov.text.files.content import RawDocument
-from maslov.text.files.rows import (
-    ATTENTION_MASK,
-    DEFAULT_FIELDS,
-    documents_of_row,
-)
+from maslov.text.files.rows import ATTENTION_MASK, DEFAULT_FIELDS, LIST_AS_TEXT, documents_of_row, parse_list
 from maslov.text.files.streams import BYTE_ORDER_MARK, TextStream
 from maslov.text.files.table_cells import filled_rows, without_empty_end
 from maslov.text.files.table_header import FIRST_ROWS, Header, find_header, no_header
-
-# A cell that holds ids or messages, as JSON.
-LIST_CELL = re.compile(r"""\[\s*(\d[\d\s,.]*\]$|\{\s*["'](role|from|content)["'])""")
 
 log = logging.getLogger("maslov")
 
@@ -73,7 +64,7 @@ def _holds_lists(column: str, first_cells: list[str]) -> bool:
     if name in DEFAULT_FIELDS:
         return name != "text"
     filled = [cell for cell in first_cells if cell.strip() not in ("", "[]")]
-    return bool(filled) and all(LIST_CELL.match(cell) for cell in filled)
+    return bool(filled) and all(LIST_AS_TEXT.match(cell) for cell in filled)
 
 
 def _repeats(header: Header, cells: list[str]) -> bool:
@@ -97,5 +88,5 @@ def _with_lists_parsed(row: dict[str, Any], column: str, place: str) -> dict[str
     parsed = {}
     for name in (column, ATTENTION_MASK, TOOLS):
         if name in row:
-            parsed[name] = parse_json(row[name], f"{name!r} in {place}") if row[name].strip() else None
+            parsed[name] = parse_list(row[name], f"{name!r} in {place}") if row[name].strip() else None
     return parsed
