@@ -40,6 +40,12 @@ def hooked_survey(model, files, **options):
     return {"n": done.n, "seconds": seconds}
 
 
+def recite(model, files, **options):
+    loaded, run = maslov.load(model), maslov.recite
+    audit, seconds = timed(lambda: run(loaded, files, progress=False, **options))
+    return {"n": audit.tokens, "seconds": seconds}
+
+
 def sweep(model, file, windows, scope):
     """Every head in turn on each of the first 64-token windows, with the static prediction beside it."""
     loaded, ablate = maslov.load(model), maslov.ablate

@@ -71,6 +71,17 @@ def test_a_sample_of_version_1_goes_on_with_its_own_rows(tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(pd.read_parquet("sampled/decisions"), rows, atol=1e-4)
 
 
+def test_a_survey_of_version_2_and_an_audit(saved):
+    folder = Path(__file__).parent / "formats/rows"
+    old_survey = maslov.Survey.load(folder / "survey")
+    new_survey = maslov.survey(saved, "text.txt", store="none", chunk=8, need=True, out="new")
+    rows = old_survey.to_frame()[pd.read_parquet(folder / "survey/decisions").columns]
+    pd.testing.assert_frame_equal(rows, new_survey.to_frame()[rows.columns], atol=1e-4)
+
+    old_audit = maslov.Audit.load(folder / "audit")
+    pd.testing.assert_frame_equal(old_audit.to_frame(), maslov.recite(saved, "text.txt", chunk=8).to_frame(), atol=1e-4)
+
+
 def test_plan(saved):
     cost = maslov.evaluate_plan(saved, "text.txt", "plan.json", store="store", chunk=8)
     assert cost.plan.mean_bits == maslov.PrecisionPlan.load("plan.json").mean_bits == 4.5
