@@ -7,14 +7,17 @@ import tracemalloc
 import gguf
 import ml_dtypes
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
 
 import maslov
 import tiny
+import tiny_adapters
 import tiny_gguf
 from maslov.checkpoints import memory
+from maslov.checkpoints.gguf.packed import PackedWeight
 from maslov.checkpoints.gguf.writer import plan_tensors, write_gguf
 from maslov.checkpoints.stacked_rows import NarrowMatrix, StackedRows
 from maslov.core import lazy_rows
@@ -241,6 +244,29 @@ def test_workers_are_told(half):
 
     stored, _ = both(half)
     assert worker._cached_model(worker.WorkerModel.of(stored, "cpu")).weights == "stored"
+
+
+def test_workers_keep_an_adapted_gguf_file_packed(checkpoint, tmp_path):
+    from maslov.surveys import worker
+
+    tiny_adapters.save(checkpoint, tmp_path / "adapter", target_modules=["q_proj"])
+    file = maslov.convert(checkpoint, tmp_path / "base.gguf").path
+    here = maslov.load(file, adapter=tmp_path / "adapter", weights="stored")
+    there = worker._cached_model(worker.WorkerModel.of(here, "cpu"))
+    assert isinstance(there.arrays["L0.attn.in"].base, PackedWeight)
+    assert_same_model(there, maslov.load(file, adapter=tmp_path / "adapter", weights="float32"))
+
+
+def test_a_survey_resumes_in_the_other_form(half, book, tmp_path):
+    stored, widened = both(half)
+    options = {"store": "none", "chunk": 16, "limit": 64, "shard_size": 32, "out": tmp_path, "progress": False}
+    whole = maslov.survey(widened, book, **options).to_frame()
+    first_shard, *_, last_shard = sorted(tmp_path.rglob("*.parquet"))
+    written_at = first_shard.stat().st_mtime_ns
+    last_shard.unlink()
+    resumed = maslov.survey(stored, book, **options).to_frame()
+    assert first_shard.stat().st_mtime_ns == written_at
+    pd.testing.assert_frame_equal(resumed, whole, rtol=2e-3, atol=2e-4)
 
 
 def test_no_large_matrix_is_ever_held(tmp_path, monkeypatch):
