@@ -17,7 +17,8 @@ def one_round(ratios, model, holdout, decisions):
     forward = job("forward", model=model, file=holdout, decisions=decisions)
     need = job("survey", model=model, files=holdout, store="none", chunk=CHUNK, limit=decisions, need=True)
     audit = job("recite", model=model, files=holdout, chunk=CHUNK, limit=decisions)
-    for name, ours, target in (("a survey with --need", need, "at most 15"), ("recite", audit, "none")):
+    # An audit does less than a survey, so it is held to a survey's target.
+    for name, ours, target in (("a survey with --need", need, "at most 15"), ("recite", audit, "at most 1.25")):
         basis = f"{ours.rate:.3g} against {forward.rate:.3g} tokens a second"
         ratios.add(f"{name}, time over the bare forward pass", forward.rate / ours.rate, target, basis)
 

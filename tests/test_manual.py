@@ -38,6 +38,7 @@ CANNOT_RUN = {
     "benchmarks/weights.py": "it is a benchmark",
     "ibm-granite/": "it needs a model of 5.3 GB",
     "benchmarks/experts.py": "it is a benchmark",
+    "gpt-neo-125m": "it needs a model that no other test does",
     "benchmarks/run.py": "it is the benchmarks",
 }
 # A block that names one of these works on the reader's own large texts. It runs on tiny ones, with a tiny model.
