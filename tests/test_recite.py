@@ -2,6 +2,8 @@
 
 import gc
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -270,6 +272,24 @@ def test_a_page_keeps_text_as_text_and_stays_small(browser, model, tmp_path, mon
         assert text.startswith(hostile)
         assert text.endswith("tokens not shown")
         assert page.locator("main img, main b").count() == 0
+
+
+def test_a_full_page_links_only_to_tokens_that_it_shows(model, texts, tmp_path, monkeypatch):
+    monkeypatch.setattr(audit_page, "MOST_SHOWN", 100)
+    run = maslov.recite(model, texts, min_length=9).recitations[0]
+    audit = maslov.recite(model, write_ids(tmp_path / "long.jsonl", [tiny.random_ids(600, 5, KNOWN)]))
+    # The first run fills the page. The second is shown as its surroundings, but what it repeats is far away.
+    audit.recitations = [
+        replace(run, start=400, length=100),
+        replace(run, start=370, length=20, kind="copied", copied_from=100),
+    ]
+    html = audit_page.audit_page(audit)
+
+    targets = set(re.findall(r'href="#((?:run|token)-[^"]+)"', html))
+    assert "run-0-370" in targets
+    assert targets <= set(re.findall(r' id="([^"]+)"', html))
+    assert "It repeats the text at token 100, which is not shown." in html
+    assert re.findall(r"(\d+) tokens not shown", html) == ["360", "60"]
 
 
 def test_pythia_knows_the_licence_and_not_the_novel(real, tmp_path):

@@ -112,8 +112,9 @@ class _Marks:
         self.is_shown = self._choose_tokens(room)
 
         self._shown_runs = [run for run in runs if self.is_shown[run.start]]
+        originals = {run.copied_from for run in self._shown_runs if run.copied_from is not None}
         self._linked_tokens = {run.start for run in self._shown_runs}
-        self._linked_tokens |= {run.copied_from for run in self._shown_runs if run.copied_from is not None}
+        self._linked_tokens |= {original for original in originals if self.is_shown[original]}
 
     def _choose_tokens(self, room: int) -> np.ndarray:
         """Which tokens the page shows, [tokens]: memorised runs first, then copied ones, then spans; longest first."""
@@ -186,7 +187,11 @@ class _Marks:
         links = {}
         quote = None
         if run.copied_from is not None:
-            links[f"It repeats the text at token {run.copied_from:,}."] = self._token_anchor(run.copied_from)
+            repeats = f"It repeats the text at token {run.copied_from:,}"
+            if self.is_shown[run.copied_from]:
+                links[f"{repeats}."] = self._token_anchor(run.copied_from)
+            else:  # the page was full
+                lines.append(f"{repeats}, which is not shown.")
         if run.span is not None:
             span = self._spans[run.span]
             lines.append(f"{run.sourced:,} of its tokens are in a span that {_occurrences(span)}")
