@@ -57,7 +57,7 @@ def recite(
     ] = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: Annotated[str | None, Option(hidden=True)] = None,
+    convention: Annotated[str | None, Option(hidden=True)] = None,  # taken only to warn that it has no effect
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:

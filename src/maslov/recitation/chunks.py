@@ -36,20 +36,24 @@ class ChunkPlan:
     """The chunks of a corpus, in reading order. A shard is a run of chunks with about `shard_size` decisions."""
 
     def __init__(self, corpus: Corpus, bos: tuple[int, ...], length: int, shard_size: int) -> None:
+        """`length` is that of a whole chunk, in tokens, without the BOS."""
         self._corpus = corpus
         self._bos = bos
         self._length = length
         self._overlap = length // CHUNK_PER_OVERLAP
         self._step = length - self._overlap
 
+        # Each of these is [documents].
         decisions_by_document = corpus.lengths() - 1  # the last token has none after it
-        later_chunks = -(np.maximum(decisions_by_document - length, 0) // -self._step)  # rounded up
+        past_first_chunk = np.maximum(decisions_by_document - length, 0)
+        later_chunks = (past_first_chunk + self._step - 1) // self._step  # rounded up
         chunks_by_document = np.where(decisions_by_document > 0, 1 + later_chunks, 0)
-        first_chunks = np.cumsum(chunks_by_document) - chunks_by_document  # [documents]
+        first_chunks = np.cumsum(chunks_by_document) - chunks_by_document
 
         # Each of these is [chunks].
         self._documents = np.repeat(np.arange(len(corpus)), chunks_by_document)
-        self._starts = (np.arange(len(self._documents)) - first_chunks[self._documents]) * self._step
+        chunks_before = np.arange(len(self._documents)) - first_chunks[self._documents]  # in its own document
+        self._starts = chunks_before * self._step
         self._firsts = np.where(self._starts == 0, 0, self._starts + self._overlap)
         self._stops = np.minimum(self._starts + length, decisions_by_document[self._documents])
 
@@ -69,16 +73,21 @@ class ChunkPlan:
         chunk = max(0, position - self._overlap) // self._step
         return chunk * self._step
 
-    def batches(self, shard: int, positions: int, most_shared: float) -> Iterator[ChunkBatch]:
+    def bos_of(self, document: int) -> np.ndarray:
+        """The ids that go before each chunk of a document: [tokens]. Only plain text gets a BOS."""
+        return np.array(self._bos if self._corpus.from_text[document] else (), np.int64)
+
+    def batches(self, shard: int, positions: int, long_after: float) -> Iterator[ChunkBatch]:
         """The shard's chunks, in batches of at most `positions` tokens, or of one chunk.
 
-        Chunks of like length go together, to save padding. One of over `most_shared` tokens runs alone.
+        Chunks of like length go together, to save padding. One of over `long_after` tokens runs alone, since it would
+        give the whole batch the rope of a long text.
         """
         chunks = [self._chunk(number) for number in range(*self._shard_bounds[shard : shard + 2])]
         chunks.sort(key=lambda chunk: chunk.stop - chunk.start, reverse=True)
         while chunks:
             longest = len(self._bos) + chunks[0].stop - chunks[0].start
-            texts = 1 if longest > most_shared else max(1, positions // longest)
+            texts = 1 if longest > long_after else max(1, positions // longest)
             yield self._batch_of(chunks[:texts])
             del chunks[:texts]
 
@@ -89,10 +98,6 @@ class ChunkPlan:
             first=int(self._firsts[number]),
             stop=int(self._stops[number]),
         )
-
-    def bos_of(self, document: int) -> np.ndarray:
-        """The ids that go before each chunk of a document: [tokens]. Only plain text gets a BOS."""
-        return np.array(self._bos if self._corpus.from_text[document] else (), np.int64)
 
     def _batch_of(self, chunks: list[Chunk]) -> ChunkBatch:
         texts = []

@@ -167,13 +167,7 @@ class Findings:
     def _recitation(self, document: int, run: Run, copied_lengths: np.ndarray, lookup: "_SpanLookup") -> Recitation:
         folder = self._folder
         ids = folder.corpus.ids(document)
-        copied_from = None
-        if is_copied(run, copied_lengths):
-            copy = longest_copy(run, copied_lengths)
-            copy_context = folder.plan.context_start(copy.decisions.stop - 1)
-            before_the_run = max(0, run.start - copy.start)
-            copied_from = earlier_start(ids, copy, copy_context) + before_the_run
-
+        copied_from = self._copied_from(ids, run, copied_lengths)
         cover = lookup.best_cover(run)
         return Recitation(
             document=document,
@@ -189,6 +183,16 @@ class Findings:
             sources=cover.sources,
         )
 
+    def _copied_from(self, ids: np.ndarray, run: Run, copied_lengths: np.ndarray) -> int | None:
+        """Where the words that the run repeats stand earlier in its document. None for a memorised run."""
+        if not is_copied(run, copied_lengths):
+            return None
+        copy = longest_copy(run, copied_lengths)
+        last_decision = copy.decisions.stop - 1
+        original_start = earlier_start(ids, copy, self._folder.plan.context_start(last_decision))
+        tokens_before_run = max(0, run.start - copy.start)
+        return original_start + tokens_before_run
+
 
 def min_k_percent(logprobs: np.ndarray, percent: float) -> float:
     """The mean of the lowest `percent` of `logprobs`, [decisions], and of at least one."""
@@ -198,8 +202,10 @@ def min_k_percent(logprobs: np.ndarray, percent: float) -> float:
 
 @dataclass(frozen=True)
 class _Cover:
-    number: int | None
-    tokens: int
+    """The span that covers most of a run, if any covers some."""
+
+    number: int | None  # in `Audit.spans`
+    tokens: int  # of the run, that it covers
     sources: list[str]
 
 
@@ -213,15 +219,16 @@ class _SpanLookup:
         self._stops = np.array([span.start + span.length for span in spans], np.int64)
 
     def tokens_covered(self) -> int:
-        covered_before = np.append(0, self._stops)[:-1]
-        return int((self._stops - np.maximum(self._starts, covered_before)).sum())
+        """Spans may overlap, so each counts only from where the one before it stopped."""
+        previous_stops = np.append(0, self._stops)[:-1]
+        return int((self._stops - np.maximum(self._starts, previous_stops)).sum())
 
     def best_cover(self, run: Run) -> _Cover:
         """The span that shares the most tokens with the run."""
         first = int(np.searchsorted(self._stops, run.start, side="right"))
-        last = int(np.searchsorted(self._starts, run.stop))
-        if first >= last:
+        stop = int(np.searchsorted(self._starts, run.stop))  # the spans from `first` up to here overlap the run
+        if first >= stop:
             return _Cover(number=None, tokens=0, sources=[])
-        shared = np.minimum(self._stops[first:last], run.stop) - np.maximum(self._starts[first:last], run.start)
+        shared = np.minimum(self._stops[first:stop], run.stop) - np.maximum(self._starts[first:stop], run.start)
         best = first + int(shared.argmax())
         return _Cover(self._first_number + best, int(shared.max()), self._spans[best].sources)

@@ -99,11 +99,11 @@ def recite(
 
 
 def _chunk_length(model: Model, chunk: int | None) -> int:
-    bos = len(model.tokenizer.bos)
-    room = model.spec.context - bos
+    bos_length = len(model.tokenizer.bos)
+    room = model.spec.context - bos_length
     if chunk is None:
         # Past `long_after` a text has another rope throughout, unlike what generation from its start would use.
-        return int(min(room, model.spec.long_after - bos, defaults.RECITE_CHUNK))
+        return int(min(room, model.spec.long_after - bos_length, defaults.RECITE_CHUNK))
     require_at_least("chunk", chunk, 1)
     if chunk > room:
         raise InputError(f"{argument('chunk', chunk)} is longer than the model's context; give at most {room}")
@@ -134,14 +134,15 @@ def _finished_folder(path: Path, inputs: AuditInputs, cluster: Cluster, progress
 
 
 def _write_missing_shards(
-    folder: AuditFolder, score: MeasureBatches, positions: int, most_shared: float, progress: bool
+    folder: AuditFolder, score: MeasureBatches, positions: int, long_after: float, progress: bool
 ) -> None:
     plan = folder.plan
     missing = folder.shards.missing()
     decisions_done = plan.decisions - sum(plan.decisions_in(shard) for shard in missing)
 
     # `score` reads ahead, across shards, so that no core waits. `tee` holds each batch until its answer comes.
-    to_send, awaited = tee(chain.from_iterable(plan.batches(shard, positions, most_shared) for shard in missing))
+    batches = chain.from_iterable(plan.batches(shard, positions, long_after) for shard in missing)
+    to_send, awaited = tee(batches)
     with (
         progress_bar("Reciting", plan.decisions, "tokens", progress, decisions_done) as bar,
         closing(score(batch.contexts for batch in to_send)) as answers,

@@ -28,7 +28,7 @@ class Run:
 def runs_of(is_recited: np.ndarray, min_length: int) -> list[Run]:
     """The maximal runs of at least `min_length` decisions that pick the text's token. `is_recited` is [decisions]."""
     edges = np.diff(is_recited.astype(np.int8), prepend=0, append=0)
-    starts = np.flatnonzero(edges > 0) + 1
+    starts = np.flatnonzero(edges > 0) + 1  # a decision's token comes one after it
     stops = np.flatnonzero(edges < 0) + 1
     is_long = stops - starts >= min_length
     return [Run(start, stop) for start, stop in zip(starts[is_long].tolist(), stops[is_long].tolist())]

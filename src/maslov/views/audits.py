@@ -54,11 +54,10 @@ def _show_totals(screen: Screen, audit: Audit) -> None:
 
 
 def _figure_text(figure: Share | Estimate, with_interval: bool) -> str:
-    is_share = isinstance(figure, Share)
     estimate = Estimate(figure.share, figure.low, figure.high, figure.n) if isinstance(figure, Share) else figure
     if not with_interval:
         estimate = replace(estimate, low=None, high=None)
-    return estimate_text(estimate, share=is_share, flag_one_passage=False)
+    return estimate_text(estimate, share=isinstance(figure, Share), flag_one_passage=False)
 
 
 def _show_recitations(screen: Screen, audit: Audit, most_rows: int) -> None:

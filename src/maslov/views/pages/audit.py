@@ -26,7 +26,9 @@ AROUND_A_MARK = 40
 AROUND_A_SOURCE = 24
 LONGEST_QUOTE = 200  # of a source
 
+# In place of the number of a token's run or span:
 UNMARKED = -1
+NOT_SHOWN = -2
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,13 @@ def audit_page(audit: Audit) -> str:
     for number, span in enumerate(audit.spans):
         spans_by_document[span.document][number] = span
 
-    ranked = sorted(audit.documents, key=lambda one: (-one.memorised, -one.copied, -(one.sourced or 0)))
+    ranked = sorted(audit.documents, key=lambda figures: (-figures.memorised, -figures.copied, -(figures.sourced or 0)))
     documents = []
     room = MOST_SHOWN
-    for one in ranked[:MOST_DOCUMENTS]:
-        marks = _Marks(audit, one.document, runs_by_document[one.document], spans_by_document[one.document], room)
-        documents.append(MarkedDocument(visible(one.name), marks.segments(), marks.cards()))
+    for figures in ranked[:MOST_DOCUMENTS]:
+        document = figures.document
+        marks = _Marks(audit, document, runs_by_document[document], spans_by_document[document], room)
+        documents.append(MarkedDocument(visible(figures.name), marks.segments(), marks.cards()))
         room -= int(marks.is_shown.sum())
         if room <= 0:
             break
@@ -121,14 +124,14 @@ class _Marks:
         if len(self._ids) <= min(SHOWN_WHOLE, room):
             return np.ones(len(self._ids), bool)
 
-        stretches = []
+        stretches = []  # each a start and a length
         for run in sorted(self._runs, key=lambda run: (run.kind == "copied", -run.length)):
             if run.copied_from is not None:
                 stretches.append((run.copied_from, run.length))
             stretches.append((run.start, run.length))
         for span in sorted(self._spans.values(), key=lambda span: -span.length):
             stretches.append((span.start, span.length))
-        stretches.append((0, AROUND_A_MARK))
+        stretches.append((0, AROUND_A_MARK))  # the opening, so that a document without marks shows something
 
         is_shown = np.zeros(len(self._ids), bool)
         for start, length in stretches:
@@ -140,8 +143,9 @@ class _Marks:
         return is_shown
 
     def segments(self) -> list[Segment]:
-        looks = np.where(self.is_shown, [self._run_at, self._span_at], UNMARKED - 1)  # [2, tokens]
-        changes = np.flatnonzero(np.diff(looks).any(axis=0)) + 1
+        """The document, cut wherever a mark begins or ends, and wherever a link leads."""
+        marks = np.where(self.is_shown, [self._run_at, self._span_at], NOT_SHOWN)  # [2, tokens]
+        changes = np.flatnonzero(np.diff(marks).any(axis=0)) + 1
         bounds = sorted({0, len(self._ids), *changes.tolist(), *self._linked_tokens})
 
         # Decoded together, so that a character which is split over two segments stays whole.
