@@ -42,7 +42,8 @@ def find_blocks(probe: Probe, ends: Ends) -> tuple[float, list[ObservedBlock]]:
     """The embedding's scale, and the blocks in the order in which they run."""
     layers = ends.layers
     embedding_scale, terms_by_layer = _terms_at_final_norm(ends)
-    mixing = _terms_that_mix_positions(probe, layers, [term for terms in terms_by_layer for term in terms])
+    all_terms = [term for terms in terms_by_layer for term in terms]
+    mixing = _terms_that_mix_positions(probe, layers, all_terms)
     blocks = []
     for number, (layer, terms) in enumerate(zip(layers, terms_by_layer)):
         attention_count = _count_attention_terms(number, [term in mixing for term in terms])
@@ -54,7 +55,7 @@ def find_blocks(probe: Probe, ends: Ends) -> tuple[float, list[ObservedBlock]]:
 def _terms_at_final_norm(ends: Ends) -> tuple[float, list[list[ObservedTerm]]]:
     """The embedding's scale and each layer's terms, with all that later multiplies the residual."""
     readers = [*ends.layers[1:], ends.norm_call]
-    sums = [_sum_of(number, layer, reader.input) for number, (layer, reader) in enumerate(zip(ends.layers, readers))]
+    sums = [_carry_and_terms(number, layer, readers[number].input) for number, layer in enumerate(ends.layers)]
     later_carries = 1.0
     terms_by_layer: list[list[ObservedTerm]] = []
     for carry, terms in reversed(sums):
@@ -63,22 +64,24 @@ def _terms_at_final_norm(ends: Ends) -> tuple[float, list[list[ObservedTerm]]]:
     return later_carries, terms_by_layer
 
 
-def _sum_of(number: int, layer: Observed, passed_on: Tensor) -> tuple[float, list[ObservedTerm]]:
-    """The carry and the terms that make what a layer passed on, [rows, width]."""
+def _carry_and_terms(number: int, layer: Observed, passed_on: Tensor) -> tuple[float, list[ObservedTerm]]:
+    """Those that make what a layer passed on, [rows, width]."""
     candidates = [observed for observed in layer.inner if observed.gives(layer.output.shape[1])]
     scales = fewest_terms(passed_on, [layer.input, *(observed.output for observed in candidates)])
     if scales is None or 0 not in scales:
         raise CannotSplit(f"layer {number} does more than add its modules' outputs to the residual")
-    carry = scales.pop(0)
+    carry = scales.pop(0)  # the layer's input was put before the candidates
     return carry, [ObservedTerm(candidates[place - 1], scale) for place, scale in scales.items()]
 
 
 def _count_attention_terms(number: int, mixes: list[bool]) -> int:
-    if mixes != sorted(mixes, reverse=True):
+    """`mixes` says, for each of the layer's terms in turn, whether it reads other positions."""
+    mixing_count = sum(mixes)
+    if not all(mixes[:mixing_count]):
         raise CannotSplit(f"layer {number} has attention after an MLP")
     if mixes == [True, True]:  # some MLPs read a few positions back too
         return 1
-    return sum(mixes)
+    return mixing_count
 
 
 def _terms_that_mix_positions(
@@ -105,9 +108,13 @@ def require_terms_side_by_side(probe: Probe, blocks: Sequence[ObservedBlock]) ->
     """
     if all(len(block.terms) == 1 for block in blocks):
         return
+
+    def as_on_the_probe(layer: Observed, tensors: list[Tensor]) -> Tensor:
+        return _like(layer.input, tensors[0])
+
     hooks = Hooks()
     for block in blocks:
-        hooks.before(block.layer.call, partial(lambda layer, tensors: _like(layer.input, tensors[0]), block.layer))
+        hooks.before(block.layer.call, partial(as_on_the_probe, block.layer))
         for term in block.terms[:-1]:
             hooks.after(term.observed.call, lambda output: 0 * output)
     # What the silenced terms would have written is written by the last, so that the next block reads what it did.

@@ -33,6 +33,7 @@ class _LastStep:
 
 
 def find_circuits(probe: Probe, block: ObservedBlock) -> tuple[Circuits, PostNorm | None]:
+    """The block's heads or neurons, and any norm that stands between them and the residual."""
     source = block.source
     write = block.write
     post_norm = None
@@ -83,15 +84,20 @@ def _head_count(probe: Probe, layer: Observed, out: Observed) -> int:
     """
     texts = len(probe.tokens)
     rows, inputs = out.input.shape
+    # The heads were computed in the innermost call around the matrix that did not merely pass its input on.
     around = [observed for observed in (*layer.inner, layer) if out in observed.inner]  # the innermost first
     maker = next((observed for observed in around if not _was_given(observed, out.input)), layer)
 
     head_widths: Counter[int] = Counter()
     for shape in reversed(probe.shapes[maker.first_operation : out.first_operation]):
         has_axis_of_heads = len(shape) == 4 or (len(shape) == 3 and shape[0] != texts)
-        if has_axis_of_heads and math.prod(shape) == rows * inputs and shape[-1] > 1 and inputs % shape[-1] == 0:
+        is_as_large_as_input = math.prod(shape) == rows * inputs
+        if has_axis_of_heads and is_as_large_as_input and shape[-1] > 1 and inputs % shape[-1] == 0:
             head_widths[shape[-1]] += 1
-    return inputs // max(head_widths, key=head_widths.__getitem__, default=inputs)
+    if not head_widths:
+        return 1
+    head_width, _ = head_widths.most_common(1)[0]  # on a tie, the one seen nearest to the matrix
+    return inputs // head_width
 
 
 def _was_given(observed: Observed, tensor: Tensor) -> bool:
@@ -99,6 +105,7 @@ def _was_given(observed: Observed, tensor: Tensor) -> bool:
 
 
 def _mixture(probe: Probe, source: Source, routed: _LastStep, beside: _LastStep | None) -> HookedMixture:
+    """`routed` is the module of experts, and `beside` is the out matrix of any shared expert."""
     network = probe.network
     shared = None
     if beside is not None:
@@ -107,7 +114,7 @@ def _mixture(probe: Probe, source: Source, routed: _LastStep, beside: _LastStep 
         shared = SharedExpert(beside.observed.call, beside.weights.linear(network, beside.scale), gate)
 
     experts = routed.observed.module
-    _, chosen, weights = routed.observed.inputs
+    _, chosen, weights = routed.observed.inputs  # each [rows, chosen]
     mixture = Mixture(
         layers=(source.layer,),
         experts=len(experts.down_proj),

@@ -34,6 +34,7 @@ def find_ends(probe: Probe) -> Ends:
     scale_after, logit_cap = _way_to_logits(probe, unembed_call)
 
     vocabulary = probe.logits.shape[1]  # some models pad their matrix with rows that they then leave out
+    # logits = after * (W (before * x) + bias), which is after * before * (W x + bias / before)
     bias = None if weights.bias is None else weights.bias.detach()[:vocabulary].float() / scale_before
     unembed = LinearWeights(weights.weight[:vocabulary], bias).linear(probe.network, scale_before * scale_after)
     if bias is not None and norm.bias is None:  # both biases are the one source `bias`, so the model must have it
@@ -54,8 +55,10 @@ def _norm_before(probe: Probe, unembed_call: Observed) -> tuple[Observed, Norm, 
     """The norm whose output the unembedding reads, and the constant that multiplies it on the way."""
     for observed in reversed(probe.calls[: probe.calls.index(unembed_call)]):
         scale = None if observed.output is None else multiple_of(unembed_call.input, observed.output)
-        norm = None if scale is None else as_norm(probe.network, observed)
-        if scale is not None and norm is not None:
+        if scale is None:
+            continue
+        norm = as_norm(probe.network, observed)
+        if norm is not None:
             return observed, norm, scale
     raise CannotSplit("its unembedding does not read a LayerNorm or an RMSNorm")
 
@@ -70,9 +73,10 @@ def _way_to_logits(probe: Probe, unembed_call: Observed) -> tuple[float, float |
 
     hooks = Hooks()
     hooks.after(unembed_call.call, known_values)
-    of_small, of_huge = probe.network.run(probe.tokens[:1], hooks).logits[0, 0, :2].tolist()
+    logits = probe.network.run(probe.tokens[:1], hooks).logits  # [1, positions, vocabulary]
+    of_small, of_huge = logits[0, 0, :2].tolist()
     scale = tidy_scale(of_small / SMALL_LOGIT)
-    if not scale > 0:
+    if not scale > 0:  # NaN too
         raise CannotSplit("its logits are no multiple of what its unembedding gives")
     is_capped = of_huge < scale * HUGE_LOGIT / 2
     return scale, of_huge if is_capped else None

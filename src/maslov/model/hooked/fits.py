@@ -10,6 +10,7 @@ from maslov.model.hooked.hooks import Tensor
 SUM_TOLERANCE = 1e-5
 PRODUCT_TOLERANCE = 1e-4
 SCALE_DIGITS = 7  # as many as float32 has
+SHORTEST_ROW = 1e-30  # stands for the length of a row of zeros, in a division
 
 
 def on_host(tensor: Tensor) -> np.ndarray:
@@ -19,7 +20,7 @@ def on_host(tensor: Tensor) -> np.ndarray:
 def row_errors(found: Tensor, wanted: Tensor) -> np.ndarray:
     """How far each row is from the wanted one, as a share of that one's length: [rows]."""
     wanted_rows = on_host(wanted)
-    return _lengths(on_host(found) - wanted_rows) / _lengths(wanted_rows).clip(min=1e-30)
+    return _lengths(on_host(found) - wanted_rows) / _lengths(wanted_rows).clip(min=SHORTEST_ROW)
 
 
 def agree(found: Tensor, wanted: Tensor, tolerance: float = PRODUCT_TOLERANCE) -> bool:
@@ -41,9 +42,10 @@ def fewest_terms(total: Tensor, candidates: Sequence[Tensor]) -> dict[int, float
     if not candidates:
         return None
     # Rows count alike, though a first position's residual can be a thousand times as long as the others'.
-    row_weights = 1 / _lengths(on_host(total)).clip(min=1e-30)[:, None]
-    tall = np.stack([(on_host(tensor) * row_weights).ravel() for tensor in (*candidates, total)], 1)
-    tall[:, ~np.isfinite(tall).all(0)] = 0
+    row_weights = 1 / _lengths(on_host(total)).clip(min=SHORTEST_ROW)[:, None]  # [rows, 1]
+    flattened = [(on_host(tensor) * row_weights).ravel() for tensor in (*candidates, total)]
+    tall = np.stack(flattened, 1)  # [rows * size, candidates + 1]
+    tall[:, ~np.isfinite(tall).all(0)] = 0  # one that is not finite, such as a mask, would spoil the whole fit
     columns = np.asarray(np.linalg.qr(tall, mode="r"))  # the same inner products in far fewer rows
     target = columns[:, -1]
 

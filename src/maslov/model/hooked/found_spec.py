@@ -40,10 +40,12 @@ class FoundSpec:
         """`config` is the model's own."""
         vocabulary, width = structure.unembed.matrix.shape
         circuits = [block.circuits for block in structure.blocks]
-        mixtures = {own.source.layer: own.outputs.mixture for own in circuits if isinstance(own, HookedMixture)}
-        attention = [own for own in circuits if isinstance(own, Projection) and own.source.is_attention]
+        mixtures = {mlp.source.layer: mlp.outputs.mixture for mlp in circuits if isinstance(mlp, HookedMixture)}
+        attention = [heads for heads in circuits if isinstance(heads, Projection) and heads.source.is_attention]
         idle_neurons = sum(mixture.all_neurons - mixture.active_neurons for mixture in mixtures.values())
+        idle_weights = 3 * width * idle_neurons  # a neuron has a gate row, an in row and an out column
         weights = sum(weight.numel() for weight in structure.network.root.parameters())
+        rope_switches = _rope_switches(config.get_text_config().to_dict())
         return cls(
             family=config.model_type,
             level=structure.level,
@@ -52,12 +54,12 @@ class FoundSpec:
             width=width,
             vocabulary=vocabulary,
             context=context_of(config),
-            long_after=min(_rope_switches(config.get_text_config().to_dict()), default=context_of(config)),
+            long_after=min(rope_switches, default=context_of(config)),
             end_ids=end_ids,
             logit_cap=structure.logit_cap,
             score_cap=score_cap_of(config),
-            query_width=max((own.out.matrix.shape[1] for own in attention), default=0),
-            products=max(vocabulary * width, weights - 3 * width * idle_neurons),
+            query_width=max((heads.out.matrix.shape[1] for heads in attention), default=0),
+            products=max(vocabulary * width, weights - idle_weights),
             units={block.source: 0 if block.circuits is None else block.circuits.units for block in structure.blocks},
             mixtures=mixtures,
         )

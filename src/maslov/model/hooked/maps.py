@@ -38,7 +38,8 @@ def linear_weights(network: Network, observed: Observed) -> LinearWeights | None
     for weight in (matrices[0], matrices[0].T):  # modules keep it either way round
         if observed.gives(weight.shape[0]) and observed.reads(weight.shape[1]):
             weights = LinearWeights(weight.detach(), bias)
-            if agree(torch.as_tensor(weights.linear(network)(network.array(observed.input))), observed.output):
+            product = weights.linear(network)(network.array(observed.input))  # [rows, outputs]
+            if agree(torch.as_tensor(product), observed.output):
                 return weights
     return None
 
@@ -52,11 +53,8 @@ def as_norm(network: Network, observed: Observed, scale: float = 1.0) -> Norm | 
     if not (observed.reads(width) and observed.gives(width)) or any(tensor.ndim > 1 for tensor in own):
         return None
 
-    pattern = torch.ones(width)
-    pattern[1::2] = -1
-    pattern -= pattern.mean()
-    pattern /= pattern.square().mean().sqrt()  # it has mean 0 and mean square 1, so a norm leaves it as it is
-    inputs = torch.stack([LOUD * pattern, -LOUD * pattern, LOUD * (pattern + 2), QUIET * pattern])
+    pattern = _normalised_pattern(width)
+    inputs = torch.stack([LOUD * pattern, -LOUD * pattern, LOUD * (pattern + 2), QUIET * pattern])  # [4, width]
     with network.evaluating():
         device = own[0].device if own else next(network.root.parameters()).device
         outputs = observed.module(inputs[None].to(device))
@@ -64,20 +62,30 @@ def as_norm(network: Network, observed: Observed, scale: float = 1.0) -> Norm | 
         return None
     loud, opposite, shifted, quiet = outputs[0].cpu().double()
 
+    # A norm turns the loud input into bias + gain * pattern, and its opposite into bias - gain * pattern.
     bias = (loud + opposite) / 2
-    swing = loud - bias
-    passed = float((quiet - bias) @ swing / (swing @ swing))  # QUIET / sqrt(QUIET^2 + epsilon)
-    if not passed > 0:
+    swing = loud - bias  # gain * pattern
+    # Of that swing, the quiet input gets only the share QUIET / sqrt(QUIET^2 + epsilon).
+    quiet_share = float((quiet - bias) @ swing / (swing @ swing))
+    if not quiet_share > 0:  # NaN too
         return None
     norm = Norm(
         backend=network.backend,
         gain=network.array((scale * swing / pattern).float()),
         bias=network.array((scale * bias).float()) if _has_bias(own, bias) else None,
-        centres=agree(shifted[None], loud[None]),
-        epsilon=max(0.0, QUIET**2 * (passed**-2 - 1)),
+        centres=agree(shifted[None], loud[None]),  # only a LayerNorm ignores the shift
+        epsilon=max(0.0, QUIET**2 * (quiet_share**-2 - 1)),
     )
     normalised = torch.as_tensor(norm(network.array(observed.input)))
     return norm if agree(normalised, scale * observed.output) else None
+
+
+def _normalised_pattern(width: int) -> Tensor:
+    """[width], with mean 0 and mean square 1, so that normalising leaves it as it is. No entry is near 0."""
+    pattern = torch.ones(width)
+    pattern[1::2] = -1
+    pattern -= pattern.mean()
+    return pattern / pattern.square().mean().sqrt()
 
 
 def _has_bias(own_weights: list[Tensor], measured: Tensor) -> bool:
