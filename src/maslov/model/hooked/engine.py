@@ -73,15 +73,17 @@ class HookedEngine(Engine):
         return circuits.outputs
 
     def record(self, contexts: Contexts, span: int, keys: KeyValueCache | None) -> Iterator[Recording]:
-        for run in row_slices(len(contexts), SPANS_A_PASS * span):
-            own = contexts.only(run)
-            tokens = contexts.tokens[:, : length_to_read(self.spec, contexts, own.columns)]
-            values = DecisionValues(self.backend, own.rows, own.columns - tokens.shape[1], tokens.size)
+        for in_pass in row_slices(len(contexts), SPANS_A_PASS * span):
+            deciding = contexts.only(in_pass)
+            tokens = contexts.tokens[:, : length_to_read(self.spec, contexts, deciding.columns)]
+            from_end = deciding.columns - tokens.shape[1]  # [decisions]
+            values = DecisionValues(self.backend, deciding.rows, from_end, tokens.size)
             tap = SiteTap(("embed", *RECORDED_SITES), values.keep)
-            residual = values.at_decisions(self._residual(tokens, tap, edited=()))
-            for part in row_slices(len(own), span):
+            residual = values.at_decisions(self._residual(tokens, tap, edited=()))  # [decisions, width]
+            for part in row_slices(len(deciding), span):
+                decisions = slice(in_pass.start + part.start, in_pass.start + part.stop)
                 by_block = {block: _sliced(by_site, part) for block, by_site in values.by_block.items()}
-                yield self._recording(slice(run.start + part.start, run.start + part.stop), by_block, residual[part])
+                yield self._recording(decisions, by_block, residual[part])
 
     def _recording(self, decisions: slice, values: dict[Source, Values], residual: Array) -> Recording:
         sublayers = []

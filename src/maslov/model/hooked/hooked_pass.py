@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from maslov.core.backend import Array
-from maslov.model.hooked.hooks import Hooks, Tensor
-from maslov.model.hooked.structure import FoundBlock, Held, Structure, Term
+from maslov.model.hooked.hooks import Held, Hooks, Tensor
+from maslov.model.hooked.structure import FoundBlock, Structure, Term
 from maslov.model.source import EMBED, Source
 from maslov.model.taps import Tap, apply_tap, scale_site, watches, write_site
 
@@ -81,8 +81,7 @@ class HookedPass:
             assert block.circuits is not None
             block.circuits.listen(self.hooks, self._held)
             if block.post_norm is not None:
-                call = block.post_norm.call
-                self.hooks.before(call, lambda tensors: self._held.update({call: tensors}))
+                self.hooks.hold_inputs(block.post_norm.call, self._held)
         elif not watches(self._tap, write_site(source), source.layer):
             return
         for term in block.terms[:-1]:
@@ -90,12 +89,14 @@ class HookedPass:
         self.hooks.after(block.terms[-1].call, partial(self._block_has_run, block))
 
     def _watches_circuits(self, block: FoundBlock) -> bool:
-        return any(watches(self._tap, site, block.source.layer) for site in block.sites[:-1])
+        sites_before_write = block.sites[:-1]
+        return any(watches(self._tap, site, block.source.layer) for site in sites_before_write)
 
     def _term_has_run(self, source: Source, term: Term, output: Tensor) -> None:
         self._earlier_terms[source] = self._earlier_terms.get(source, 0) + term.scale * output.flatten()
 
     def _block_has_run(self, block: FoundBlock, output: Tensor) -> Tensor | None:
+        """`output` is the last term's. Where the block is edited, give the one that makes the edited write."""
         scale = block.terms[-1].scale
         write = scale * output  # a new tensor, since models may add to the output in place
         earlier = self._earlier_terms.pop(block.source, None)
@@ -109,7 +110,9 @@ class HookedPass:
 
         if block.source not in self._edited:
             return None
-        return (write if earlier is None else write - earlier.reshape(output.shape)) / scale
+        if earlier is not None:  # the model adds those itself
+            write = write - earlier.reshape(output.shape)
+        return write / scale
 
     def _show_circuits(self, block: FoundBlock) -> Array | None:
         """Visit the sites before the write. Where the block may be edited, give the write that they now make."""

@@ -27,6 +27,9 @@ class Call:
     turn: int = 0  # how often the module was called earlier in the pass
 
 
+Held = dict[Call, list[Tensor]]  # what some calls read or gave, kept until their block ends
+
+
 class PassOver(Exception):
     """Raised by a hook to end the pass, when nothing more is needed of it."""
 
@@ -44,6 +47,14 @@ class Hooks:
 
     def after(self, call: Call, listener: After) -> None:
         self._after[call].append(listener)
+
+    def hold_inputs(self, call: Call, held: Held) -> None:
+        """Put the tensors that the call reads in `held`."""
+        self.before(call, lambda tensors: held.update({call: tensors}))
+
+    def hold_output(self, call: Call, held: Held) -> None:
+        """Put the first tensor that the call gives in `held`, as a list of one."""
+        self.after(call, lambda output: held.update({call: [output]}))
 
     def stop_before(self, call: Call) -> None:
         def stop(tensors: list[Tensor]) -> None:

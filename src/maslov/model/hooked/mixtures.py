@@ -13,10 +13,10 @@ from torch.nn import functional
 from maslov.core.backend import Array, Backend
 from maslov.core.errors import InputError
 from maslov.model.expert_outputs import ExpertOutputs
-from maslov.model.hooked.hooks import Call, Hooks, Module, Tensor
+from maslov.model.hooked.hooks import Call, Held, Hooks, Module, Tensor
 from maslov.model.hooked.network import Network
 from maslov.model.hooked.probe import Observed
-from maslov.model.hooked.structure import Circuits, Held, Values
+from maslov.model.hooked.structure import Circuits, Values
 from maslov.model.matrix import Linear, Matrix, with_scale
 from maslov.model.norm import FrozenNorm
 from maslov.model.recording import MixtureRecord
@@ -39,7 +39,7 @@ def is_experts_call(observed: Observed) -> bool:
 
 
 def expert_matrix(experts: Module, name: str, number: int) -> Tensor:
-    """[outputs, inputs]."""
+    """One expert's part of the fused weight `name`: [outputs, inputs]."""
     weight = getattr(experts, name)[number].detach()
     return weight.T if experts.is_transposed else weight
 
@@ -106,12 +106,11 @@ class HookedMixture(Circuits):
         return ("experts", "expert_weights", "neurons")
 
     def listen(self, hooks: Hooks, held: Held) -> None:
-        shared = self.shared
-        hooks.before(self.call, lambda tensors: held.update({self.call: tensors}))
-        if shared is not None:
-            hooks.before(shared.call, lambda tensors: held.update({shared.call: tensors}))
-        if shared is not None and (gate := shared.gate) is not None:
-            hooks.after(gate, lambda output: held.update({gate: [output]}))
+        hooks.hold_inputs(self.call, held)
+        if self.shared is not None:
+            hooks.hold_inputs(self.shared.call, held)
+            if self.shared.gate is not None:
+                hooks.hold_output(self.shared.gate, held)
 
     def show(self, held: Held, batch_shape: tuple[int, ...], tap: Tap) -> Values:
         backend = self.network.backend
@@ -121,18 +120,10 @@ class HookedMixture(Circuits):
         def by_position(tensor: Tensor) -> Array:
             return self.network.array(tensor).reshape(*batch_shape, -1)
 
-        x, chosen, weights = (tensor.reshape(-1, tensor.shape[-1]) for tensor in held.pop(self.call))
-        chosen, order = chosen.long().sort(1)
-        weights = weights.gather(1, order)
-        neurons = self._unweighted_neurons(x, chosen)  # [rows, chosen * neurons]
-        if self.shared is not None:
-            gate = self.shared.gate
-            shared_weights = torch.ones_like(weights[:, :1]) if gate is None else held.pop(gate)[0].sigmoid()
-            weights = torch.cat([weights, shared_weights.reshape(-1, 1)], 1)
-            neurons = torch.cat([neurons, held.pop(self.shared.call)[0].reshape(len(x), -1)], 1)
-
+        chosen, weights, neurons = self._active_experts(held)
         experts = by_position(chosen)
-        if (apply_tap(tap, "experts", layer, backend.copy(experts)) != experts).any():
+        experts_after_tap = apply_tap(tap, "experts", layer, backend.copy(experts))
+        if (experts_after_tap != experts).any():
             raise InputError("a tap cannot choose other experts under the transformers engine; edit expert_weights")
         expert_weights = apply_tap(tap, "expert_weights", layer, by_position(weights))
 
@@ -159,6 +150,23 @@ class HookedMixture(Circuits):
             post_norm=post_norm,
             bias=self.outputs.bias(values["experts"], values["expert_weights"]),
         )
+
+    def _active_experts(self, held: Held) -> tuple[Tensor, Tensor, Tensor]:
+        """The chosen experts, their weights, and their neurons before those weights. Any shared expert comes last.
+
+        They are [rows, chosen], [rows, chosen and any shared one] and [rows, active neurons].
+        """
+        x, chosen, weights = (tensor.reshape(-1, tensor.shape[-1]) for tensor in held.pop(self.call))
+        chosen, order = chosen.long().sort(1)  # the lowest first, as the kernel has them
+        weights = weights.gather(1, order)
+        neurons = self._unweighted_neurons(x, chosen)
+        if self.shared is not None:
+            gate = self.shared.gate
+            shared_weights = torch.ones_like(weights[:, :1]) if gate is None else held.pop(gate)[0].sigmoid()
+            shared_neurons = held.pop(self.shared.call)[0]
+            weights = torch.cat([weights, shared_weights.reshape(-1, 1)], 1)
+            neurons = torch.cat([neurons, shared_neurons.reshape(len(x), -1)], 1)
+        return chosen, weights, neurons
 
     def _unweighted_neurons(self, x: Tensor, chosen: Tensor) -> Tensor:
         """[rows, width] and [rows, chosen] to [rows, chosen * neurons]."""

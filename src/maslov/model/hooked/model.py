@@ -31,15 +31,15 @@ class HookedModel(Model):
         self.provenance = provenance
         self.backend = engine.backend
         self.sources = engine.sources
-        is_stored = any(weight.dtype in HALF_TYPES for weight in root.parameters())
-        self.weights = "stored" if is_stored else "float32"
+        has_half_weights = any(weight.dtype in HALF_TYPES for weight in root.parameters())
+        self.weights = "stored" if has_half_weights else "float32"
         self.root = root
 
     @property
     def kernel(self) -> NoReturn:  # type: ignore[override]
         raise without_kernel(self, "this")
 
-    arrays = host_weights = kernel
+    arrays = host_weights = kernel  # they are refused in the same words
 
     @property
     def parameters(self) -> int:

@@ -27,18 +27,23 @@ def prove_causal(structure: Structure, probe: Probe) -> None:
     changed = tokens.copy()
     changed[:, kept:] = tokens[::-1, kept:]
 
+    # Each is the residual over the first text's opening: [kept, width].
     plain = HookedPass(structure, tokens).run()[0, :kept]
-    if not _agree(HookedPass(structure, changed).run()[0, :kept], plain):
+    with_other_ending = HookedPass(structure, changed).run()[0, :kept]
+    if not _agree(with_other_ending, plain):
         raise CannotSplit("it reads later tokens too, as an encoder does")
-    if not _agree(HookedPass(structure, tokens[:1, :kept]).run()[0], plain, RESHAPED_TOLERANCE):
+    read_alone = HookedPass(structure, tokens[:1, :kept]).run()[0]
+    if not _agree(read_alone, plain, RESHAPED_TOLERANCE):
         raise CannotSplit("what it predicts depends on the length of the batch")
 
 
 def prove_split(structure: Structure, probe: Probe) -> None:
     """The writes must make the model's own logits, and the circuits their writes. Edits must reach the residual."""
-    tokens = probe_tokens(probe.logits.shape[1], PROOF_TEXTS, max(1, probe.tokens.shape[1] - 2))
+    vocabulary = probe.logits.shape[1]
+    other_length = max(1, probe.tokens.shape[1] - 2)
+    tokens = probe_tokens(vocabulary, PROOF_TEXTS, other_length)
     sources = [EMBED, *(block.source for block in structure.blocks)]
-    writes: dict[Source, Array] = {}
+    writes: dict[Source, Array] = {}  # of the latest pass, each [texts, positions, width]
 
     def keep(site: str, layer: int, write: Array) -> None:
         writes[block_at(site, layer)] = write

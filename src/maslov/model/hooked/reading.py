@@ -66,4 +66,5 @@ def cache_is_sound(structure: Structure, tokens: np.ndarray) -> bool:
 
 
 def _logits_at_end(structure: Structure, residual: Array) -> Array:
+    """[batch, positions, width] to [batch, vocabulary]."""
     return structure.unembed(structure.norm(residual[:, -1]))

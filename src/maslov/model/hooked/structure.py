@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from maslov.core.backend import Array
-from maslov.model.hooked.hooks import Call, Hooks, Tensor
+from maslov.model.hooked.hooks import Call, Held, Hooks
 from maslov.model.hooked.network import Network
 from maslov.model.matrix import Linear
 from maslov.model.norm import FrozenNorm, Norm
@@ -13,7 +13,6 @@ from maslov.model.recording import MixtureRecord, SublayerRecord
 from maslov.model.source import Source
 from maslov.model.taps import Tap, activation_site, apply_tap, scale_site, write_site
 
-Held = dict[Call, list[Tensor]]  # what some calls read or gave, kept until their block ends
 Values = dict[str, Array]  # of one block, by site
 
 
@@ -76,7 +75,7 @@ class Projection(Circuits):
         return (activation_site(self.source),)
 
     def listen(self, hooks: Hooks, held: Held) -> None:
-        hooks.before(self.call, lambda tensors: held.update({self.call: tensors}))
+        hooks.hold_inputs(self.call, held)
 
     def show(self, held: Held, batch_shape: tuple[int, ...], tap: Tap) -> Values:
         (site,) = self.sites
