@@ -18,7 +18,7 @@ def native_layout(config: dict[str, Any], engine: str) -> Layout | None:
     try:
         return layout_for(config)
     except NotInKernel as lack:
-        cause, _, _ = str(lack).partition(";")
+        cause, _, _ = str(lack).partition(";")  # "... is not supported", without its remedy
         if engine == "native":
             raise NotInKernel(f"{cause} by the native engine; leave out {argument('engine')}") from None
         _require_transformers(f"{cause} by the native engine, and the other one")

@@ -104,13 +104,14 @@ def hooked_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
     with quietly():
         config, _ = _built_in(checkpoint.config())
     text_config = config.get_text_config()
-    return _tokenizer(checkpoint, config, getattr(text_config, "unpadded_vocab_size", None) or text_config.vocab_size)
+    vocabulary = getattr(text_config, "unpadded_vocab_size", None) or text_config.vocab_size
+    return _tokenizer(checkpoint, config, vocabulary)
 
 
 def _built_in(settings: dict[str, Any]) -> tuple[Any, Any]:
     """The config, as one of transformers' own classes, and its class of language model."""
     family = str(settings.get("model_type"))
-    carried = [name.rpartition(".")[2] for name in own_classes(settings)]
+    carried = [name.rpartition(".")[2] for name in own_classes(settings)]  # classes whose code the checkpoint holds
     is_known = family in transformers.CONFIG_MAPPING
     if carried and not (is_known and all(hasattr(transformers, name) for name in carried)):
         raise InputError(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
@@ -126,7 +127,9 @@ def _built_in(settings: dict[str, Any]) -> tuple[Any, Any]:
         config = transformers.CONFIG_MAPPING[family].from_dict(_heeded(settings))
         model_class = _language_model_class(config)
     is_text_alone = model_class.config_class is type(config.get_text_config())
-    return config.get_text_config() if is_text_alone else config, model_class
+    if is_text_alone:
+        config = config.get_text_config()
+    return config, model_class
 
 
 def _language_model_class(config: Any) -> Any:

@@ -52,7 +52,10 @@ class Engine(ABC):
 
     @abstractmethod
     def record(self, contexts: Contexts, span: int, keys: KeyValueCache | None) -> Iterator[Recording]:
-        """See `record` in recorder.py."""
+        """What each source did at each decision, in order, for at most `span` positions of a text at a time.
+
+        `keys` comes from `room_for_keys`, and is filled on the way.
+        """
 
     @abstractmethod
     def reading(self, batch: int, capacity: int) -> Reading:

@@ -42,14 +42,15 @@ class ExpertOutputs(ABC):
         `directions` is [distinct, width]. An expert pulls back each direction that it meets only once.
         """
         backend = self.backend
-        worth = backend.empty(len(which), self.mixture.active_neurons)
-        by_slot, of_shared = self._split(worth)
+        pulled = backend.empty(len(which), self.mixture.active_neurons)
+        by_slot, of_shared = self._split(pulled)
         for number, rows, slots in self._assignments(chosen):
-            met, turns = np.unique(backend.get(which[rows]), return_inverse=True)
-            by_slot[rows, slots] = self.out_of(number).pull_back(directions[backend.put(met)])[backend.put(turns)]
+            met, place_in_met = np.unique(backend.get(which[rows]), return_inverse=True)
+            by_direction = self.out_of(number).pull_back(directions[backend.put(met)])  # [met, neurons]
+            by_slot[rows, slots] = by_direction[backend.put(place_in_met)]
         if self.mixture.shared_neurons:
             of_shared[:] = self.out_of(self.mixture.experts).pull_back(directions)[which]
-        return worth
+        return pulled
 
     def columns(self, units: np.ndarray) -> Array:
         """What each of these neurons, [units], writes when it is 1: [units, width]."""
@@ -63,11 +64,10 @@ class ExpertOutputs(ABC):
 
     def spread(self, activations: Array, chosen: Array) -> Array:
         """[rows, active neurons] as [rows, all neurons], with zeros for the experts that were not chosen."""
-        put = self.backend.put
         units = active_units(self.mixture, self.backend.get(chosen))
         spread = np.zeros((len(units), self.mixture.all_neurons), np.float32)
         np.put_along_axis(spread, units, self.backend.get(activations), axis=1)
-        return put(spread)
+        return self.backend.put(spread)
 
     def write_spread(self, activations: Array) -> Array:
         """`write`, for activations of any experts: [rows, all neurons] to [rows, width]."""
@@ -112,7 +112,8 @@ def units_at(mixture: Mixture, chosen: np.ndarray, places: np.ndarray) -> np.nda
     # The shared expert counts as one more slot, however long it is.
     experts = np.pad(chosen, ((0, 0), (0, 1)), constant_values=mixture.experts)
     slots = np.minimum(places // mixture.neurons, mixture.chosen)
-    return places + (np.take_along_axis(experts, slots, axis=1) - slots) * mixture.neurons
+    place_in_expert = places - slots * mixture.neurons
+    return np.take_along_axis(experts, slots, axis=1) * mixture.neurons + place_in_expert
 
 
 def active_units(mixture: Mixture, chosen: np.ndarray) -> np.ndarray:

@@ -73,7 +73,8 @@ class NativeEngine(Engine):
         batch, length = contexts.tokens.shape
         if keys is None and length > span:
             keys = kernel.cache(batch, length)
-        even_span = math.ceil(length / math.ceil(length / span))
+        span_count = math.ceil(length / span)
+        even_span = math.ceil(length / span_count)  # so that the last is not left short
         for part in row_slices(length, even_span):
             inside = np.flatnonzero((contexts.columns >= part.start) & (contexts.columns < part.stop))
             if len(inside):
@@ -87,12 +88,13 @@ class NativeEngine(Engine):
     def _record_span(self, contexts: Contexts, part: slice, decisions: slice, keys: KeyValueCache | None) -> Recording:
         kernel = self.kernel
         tokens = contexts.tokens[:, part]
-        from_end = contexts.columns[decisions] - part.stop
+        from_end = contexts.columns[decisions] - part.stop  # [decisions]
+        only_last_decides = bool((from_end == -1).all())
         values = DecisionValues(self.backend, contexts.rows[decisions], from_end, tokens.size)
 
         state = kernel.embed(tokens, cache=keys, start=part.start)
         embedding = values.at_decisions(state.residual)
-        state = kernel.advance(state, tap=SiteTap(RECORDED_SITES, values.keep), last_only=bool((from_end == -1).all()))
+        state = kernel.advance(state, tap=SiteTap(RECORDED_SITES, values.keep), last_only=only_last_decides)
         final, final_norm = kernel.weights.norm.normalise_and_freeze(values.at_decisions(state.residual))
         return Recording(
             backend=self.backend,

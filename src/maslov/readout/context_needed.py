@@ -21,7 +21,7 @@ def context_needed(model: Model, contexts: Contexts, tokens: np.ndarray, positio
     """
     context_lengths = contexts.lengths()  # [decisions]
     needed = np.zeros(len(contexts), np.int64)
-    unsettled = np.arange(len(contexts))
+    unsettled = np.arange(len(contexts))  # the decisions that no length has yet sufficed for
     for length in LENGTHS:
         is_whole = context_lengths[unsettled] <= length
         needed[unsettled[is_whole]] = context_lengths[unsettled[is_whole]]
@@ -47,10 +47,13 @@ def _picks_after(model: Model, endings: np.ndarray, positions: int) -> np.ndarra
     distinct, which = np.unique(endings, axis=0, return_inverse=True)  # short endings repeat a great deal
     bos = np.tile(np.array(model.tokenizer.bos, np.int64), (len(distinct), 1))
     texts = np.concatenate([bos, distinct], axis=1)  # [distinct, BOS and length]
-    texts_at_once = min(positions, TOKENS_PER_POSITION * positions // texts.shape[1])
+    tokens_at_once = TOKENS_PER_POSITION * positions
+    texts_at_once = min(positions, tokens_at_once // texts.shape[1])  # each text gives a row of logits
 
     picks = []
     for part in row_slices(len(texts), texts_at_once):
-        logits = model.forward.reading(*texts[part].shape).read(texts[part])  # [texts, vocabulary]
+        batch = texts[part]
+        reading = model.forward.reading(batch=len(batch), capacity=batch.shape[1])
+        logits = reading.read(batch)  # [texts, vocabulary]
         picks.append(model.backend.get(logits.argmax(1)))
     return np.concatenate(picks)[which.reshape(-1)]

@@ -15,7 +15,8 @@ def next_token_columns(unembedding: Unembedding, competition: Competition, next_
     ids = np.where(is_absent, competition.tokens, next_ids)  # any token will do where there is none
     next_logits = backend.take(competition.logits, backend.put(ids[:, None]))  # [decisions, 1]
 
-    logprobs = unembedding.capped(backend.get(next_logits)[:, 0].astype(np.float64)) - competition.log_partition
+    capped_logits = unembedding.capped(backend.get(next_logits)[:, 0].astype(np.float64))  # [decisions]
+    logprobs = capped_logits - competition.log_partition
     ranks = 1 + _tokens_ahead(backend, competition, next_logits)
     return {
         "next_logprob": np.ma.masked_array(logprobs, is_absent),

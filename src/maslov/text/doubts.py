@@ -42,12 +42,12 @@ class SilentConversations:
 
     def __init__(self) -> None:
         self._count = 0
-        self._first = ""
+        self._first_place = ""
         self._odd_roles: set[str] = set()
 
     def add(self, conversation: Conversation) -> None:
         self._count += 1
-        self._first = self._first or conversation.place
+        self._first_place = self._first_place or conversation.place
         if len(self._odd_roles) < ROLES_SHOWN:
             self._odd_roles |= {message["role"] for message in conversation.messages} - USUAL_ROLES
 
@@ -57,4 +57,4 @@ class SilentConversations:
         others = f", nor in {self._count - 1:,} more" if self._count > 1 else ""
         roles = ", ".join(f"{role!r:.40}" for role in sorted(self._odd_roles)[:ROLES_SHOWN])
         advice = f" Only the role {ASSISTANT!r} replies, and not {roles}." if roles else ""
-        log.warning("No reply was found in %s%s.%s", self._first, others, advice)
+        log.warning("No reply was found in %s%s.%s", self._first_place, others, advice)
