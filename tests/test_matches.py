@@ -8,7 +8,7 @@ import maslov
 from brute import Rules
 from maslov.retrieval.copies import copied_lengths
 from maslov.retrieval.evidence import evidence_for, match_evidence
-from maslov.retrieval.index import comparison, successors, suffix_index, writer
+from maslov.retrieval.index import comparison, search, shard, successors, suffix_index, writer
 from maslov.retrieval.index.spans import source_spans
 from maslov.retrieval.matches import Matches
 from maslov.retrieval.routes import Proposals
@@ -30,6 +30,8 @@ def limits(request, monkeypatch):
         monkeypatch.setattr(writer, "ENTRIES_AT_ONCE", 50)
         monkeypatch.setattr(suffix_index, "FEWEST_SEARCHES", 1)
         monkeypatch.setattr(suffix_index, "FINER", 4)
+        monkeypatch.setattr(search, "FEWEST_FOR_SIGNPOSTS", 0)
+        monkeypatch.setattr(shard, "MOST_SIGNPOSTS", 9)
         monkeypatch.setattr(successors, "FIRST_LOOK", 3)
         monkeypatch.setattr(successors, "MATCHES_AT_ONCE", 16)
         monkeypatch.setattr(comparison, "TOKENS_AT_ONCE", 64)

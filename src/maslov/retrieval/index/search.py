@@ -9,6 +9,7 @@ from maslov.retrieval.index.comparison import common_lengths
 from maslov.retrieval.index.shard import WORD_BYTES, Shard
 
 END = -1  # the code that `Shard.codes_at` gives past the shard's end
+FEWEST_FOR_SIGNPOSTS = 64  # searches; reading the signposts from a cold disk would cost more than fewer do
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,10 @@ def narrow(shard: Shard, rows: Rows, depths: np.ndarray, codes: np.ndarray) -> R
     both_depths = np.tile(depths, 2)
     bounds = np.concatenate([codes, codes + 1])
 
-    def is_before(tried: np.ndarray) -> np.ndarray:
-        return shard.codes_at(shard.places(tried) + both_depths) < bounds
+    def is_before(searches: np.ndarray, tried: np.ndarray) -> np.ndarray:
+        return shard.codes_at(shard.places(tried) + both_depths[searches]) < bounds[searches]
 
-    found = _bisect(shard, np.tile(rows.starts, 2), np.tile(rows.counts, 2), is_before)
+    found = _bisect(Rows(np.tile(rows.starts, 2), np.tile(rows.stops, 2)), is_before)
     return Rows(starts=found[: len(codes)], stops=found[len(codes) :])
 
 
@@ -87,28 +88,45 @@ def _rows_before(shard: Shard, stretches: Stretches, then: np.ndarray) -> np.nda
     """How many suffixes sort before each stretch with its code `then` after it. Both arrays are [stretches]."""
     sought_words = _first_words(shard, stretches, then)
 
-    def is_before(tried: np.ndarray) -> np.ndarray:
+    def is_before(searches: np.ndarray, tried: np.ndarray) -> np.ndarray:
         places = shard.places(tried)
         words = shard.words(places)
-        before = words < sought_words  # the first word settles nearly every comparison
-        unsettled = np.flatnonzero((words == sought_words) | (places > shard.last_word_place))
+        sought = sought_words[searches]
+        before = words < sought  # the first word settles nearly every comparison
+        unsettled = np.flatnonzero((words == sought) | (places > shard.last_word_place))
         if len(unsettled):
-            before[unsettled] = _sorts_before(shard, places[unsettled], stretches[unsettled], then[unsettled])
+            which = searches[unsettled]
+            before[unsettled] = _sorts_before(shard, places[unsettled], stretches[which], then[which])
         return before
 
-    return _bisect(shard, np.zeros(len(stretches), np.int64), np.full(len(stretches), len(shard)), is_before)
+    return _bisect(_rows_to_search(shard, sought_words), is_before)
 
 
-def _bisect(
-    shard: Shard, starts: np.ndarray, counts: np.ndarray, is_before: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """The first row of each range for which `is_before` is false, or the range's end. All are [searches]."""
-    for _ in range(int(counts.max(initial=0)).bit_length()):
+def _rows_to_search(shard: Shard, sought_words: np.ndarray) -> Rows:
+    """For each of [stretches] words, the rows between the nearest signposts that are surely before it and after it."""
+    if len(sought_words) < FEWEST_FOR_SIGNPOSTS:
+        return Rows(np.zeros(len(sought_words), np.int64), np.full(len(sought_words), len(shard)))
+    words, rows = shard.signposts
+    starts = rows[np.searchsorted(words, sought_words, side="left")] + 1
+    stops = rows[np.searchsorted(words, sought_words, side="right") + 1]
+    return Rows(starts, stops)
+
+
+def _bisect(rows: Rows, is_before: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    """The first row of each range for which `is_before(searches, rows)` is false, or the range's end: [searches]."""
+    # With the largest ranges first, those that are still being searched are always the first few.
+    order = np.argsort(-rows.counts)
+    starts = rows.starts[order]
+    counts = rows.counts[order]
+    while open_count := np.count_nonzero(counts):
+        counts = counts[:open_count]
         halves = counts >> 1
-        goes_on = is_before(np.minimum(starts + halves, len(shard) - 1))
-        starts = starts + goes_on * (counts - halves)
+        goes_on = is_before(order[:open_count], starts[:open_count] + halves)
+        starts[:open_count] += goes_on * (counts - halves)
         counts = halves
-    return starts
+    found = np.empty_like(starts)
+    found[order] = starts
+    return found
 
 
 def _first_words(shard: Shard, stretches: Stretches, then: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ and not by id. So searches work on *codes*: a token's code is its bytes read as 
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ OPTIONAL_FILES = ("metadata", "metaoff")
 FILE_PATTERN = rf"({'|'.join(REQUIRED_FILES + OPTIONAL_FILES)})\.[0-9]+"
 TOKEN_WIDTHS = (4, 2, 1)  # in bytes
 WORD_BYTES = 8
+MOST_SIGNPOSTS = 1 << 17
 DOCUMENTS_SAMPLED = 256  # to tell the width of a token
 
 
@@ -82,6 +84,17 @@ class Shard:
     def words(self, places: np.ndarray) -> np.ndarray:
         """The 8 bytes from each place on, as a number that sorts as they do. It is wrong past `last_word_place`."""
         return self._words[np.minimum(places, len(self._words) - 1)].byteswap()
+
+    @cached_property
+    def signposts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The words in some evenly spaced rows, [signposts], which spare a search most of its steps.
+
+        It also gives those rows, between -1 and the number of rows: [signposts + 2].
+        """
+        rows = np.arange(0, len(self), len(self) // MOST_SIGNPOSTS + 1)
+        places = self.places(rows)
+        has_word = places <= self.last_word_place
+        return self.words(places[has_word]), np.concatenate([[-1], rows[has_word], [len(self)]])
 
     def codes_at(self, places: np.ndarray) -> np.ndarray:
         """The code at each place, or -1 past the shard's end, which sorts before everything."""
