@@ -3,8 +3,9 @@
 A column is an array with an entry for each decision of a batch. It gets into Parquet in three steps:
 
 1. It is a field of a dataclass in `readout/columns.py`. `survey_schema` in `folder.py` makes the schema from those.
-2. The `Measurer` returns it under that name, and `_batch_columns` puts it beside the columns that need no model.
-3. `_write_shard` joins a shard's batches, and keeps the columns that the schema names. One that is absent is null.
+2. The `Measurer` returns it under that name, and `_batch_columns` puts it beside those that say where it is.
+3. `_write_shard` joins a shard's batches, adds the store's columns, and keeps those that the schema names. One that is
+   absent is null.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -22,6 +23,8 @@ from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.shard_plan import ShardPlan
 from maslov.text.batch import Batch
 from maslov.text.contexts import Contexts
+
+TOKENS_MATCHED_AT_ONCE = 1 << 13  # more than in the model's batches, since a search costs less among many
 
 # Runs a `Measurer` on each batch, here or on a cluster. It may read ahead, and it answers in order.
 MeasureBatches = Callable[[Iterable[Contexts]], Generator[Columns, None, None]]
@@ -50,7 +53,7 @@ def write_missing_shards(
                 parts.append(_batch_columns(batch, measured, inputs))
                 decisions_left -= len(batch.decisions)
                 bar.update(len(batch.decisions))
-            _write_shard(folder, shard, parts)
+            _write_shard(folder, shard, parts, inputs)
 
 
 def _batches_of(plan: ShardPlan, shards: list[int], positions: int) -> Iterator[Batch]:
@@ -59,22 +62,35 @@ def _batches_of(plan: ShardPlan, shards: list[int], positions: int) -> Iterator[
 
 
 def _batch_columns(batch: Batch, measured: Columns, inputs: SurveyInputs) -> Columns:
-    """Every column of a batch: where each decision is, what the model measured, and what the store says."""
+    """Where each decision of a batch is, and what the model measured."""
     columns = batch.columns | measured
-    token_ids = measured["token_id"]  # [decisions]
-
-    options = inputs.options
-    proposals = None if inputs.store is None else Proposals(inputs.store, batch.contexts, options.caps, options.rules)
-    columns |= retrieval_columns(batch.contexts, proposals, token_ids)
-
-    labels = [inputs.model.tokenizer.label(token_id) for token_id in token_ids.tolist()]
+    labels = [inputs.model.tokenizer.label(token_id) for token_id in measured["token_id"].tolist()]
     columns["token"] = np.array(labels, object)
     columns["number"] = batch.decisions  # only for sorting; the schema leaves it out
     return columns
 
 
-def _write_shard(folder: SurveyFolder, shard: int, parts: list[Columns]) -> None:
+def _write_shard(folder: SurveyFolder, shard: int, parts: list[Columns], inputs: SurveyInputs) -> None:
+    columns = _in_reading_order(parts)
+    columns |= _store_columns(folder.plan, shard, columns["token_id"], inputs)
+    folder.write(shard, table_of(columns, survey_schema(folder.options)))
+
+
+def _store_columns(plan: ShardPlan, shard: int, token_ids: np.ndarray, inputs: SurveyInputs) -> Columns:
+    """The routes and the matches of a shard's [decisions] tokens."""
+    options = inputs.options
+    first_decision = plan.decisions_of(shard).start
+    parts = []
+    for batch in plan.batches(shard, TOKENS_MATCHED_AT_ONCE):
+        contexts = batch.contexts
+        proposals = None if inputs.store is None else Proposals(inputs.store, contexts, options.caps, options.rules)
+        columns = retrieval_columns(contexts, proposals, token_ids[batch.decisions - first_decision])
+        parts.append(columns | {"number": batch.decisions})
+    return _in_reading_order(parts)
+
+
+def _in_reading_order(parts: list[Columns]) -> Columns:
+    """The batches' columns, joined. Batches take chunks by length, and so out of order."""
     columns = concatenate_columns(parts)
-    table = table_of(columns, survey_schema(folder.options))
-    reading_order = np.argsort(columns["number"])  # batches take chunks by length
-    folder.write(shard, table.take(reading_order))
+    order = np.argsort(columns["number"])
+    return {name: column[order] for name, column in columns.items()}
