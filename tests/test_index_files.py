@@ -129,6 +129,15 @@ def test_an_index_of_another_tokenizer_is_refused(cli, their_index, other, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.download
+def test_a_reversed_index_is_refused(tmp_path):
+    tokenizer = maslov.load_tokenizer("gpt2")
+    ids = tokenizer.encode((TEXTS / "train.txt").read_text(encoding="utf-8"))
+    brute.store_of([ids[::-1]], tmp_path, tokenizer.rows, out=tmp_path / "store")
+    with pytest.raises(maslov.InputError, match="reversed"):
+        maslov.Store.build(tokenizer, index=tmp_path / "store/index")
+
+
 @pytest.fixture
 def exported(model, small_pieces, tmp_path):
     """A store, whose index is exported to `export`."""

@@ -9,6 +9,7 @@ import pytest
 import brute_matches as brute
 import maslov
 import tiny
+from browsing import chromium, opened
 
 COLUMNS = ["match_length", "match_count", "match_token_id", "match_prob", "recited_length", "copied_length"]
 PROMPT = "the cat sat on the mat and the dog"
@@ -97,7 +98,16 @@ def test_the_terminal_names_the_passage_and_the_store(cli, checkpoint, model, fo
     composed = next(decision for decision in trace if decision.route == "composed")
     ids = ",".join(map(str, trace.ids[: composed.position + 1]))
     said = cli("explain", "--ids", ids, "--model", checkpoint, "--store", folder / "store")
-    assert f"That is relative to {trace.store}".replace(" ", "") in "".join(said.split())
+    assert f"That is relative to one store: {trace.store}".replace(" ", "") in "".join(said.split())
+
+
+@pytest.mark.browser
+def test_the_page_shows_the_match(model, folder, written, tmp_path):
+    maslov.explain(model, written, store=folder / "store").save_html(tmp_path / "page.html")
+    with chromium() as browser, opened(browser, tmp_path / "page.html") as page:
+        page.keyboard.press("ArrowLeft")
+        assert f"The last {len(written) - 1} tokens occur 1 time" in page.locator("#match").text_content()
+        assert page.locator("#match-passage").text_content().endswith(f"(001.json, token {len(written)})")
 
 
 def test_a_store_of_version_1_says_how_to_upgrade(cli, tmp_path, monkeypatch):

@@ -20,6 +20,8 @@ ROWS_SAMPLED = 1 << 10  # of each shard, to see that its table is sorted
 SNIPPETS = 256  # that are decoded and tokenised again
 SNIPPET_LENGTH = 32  # tokens
 SNIPPET_EDGE = 4  # tokens at each end, which a cut may change
+LEAST_SURVIVING = 0.7  # of the snippets; with the right tokenizer nearly all survive, and with another under half
+MOST_GAIN_BACKWARDS = 0.05
 
 # In any language, a few of many tokens are far commoner than the rest.
 FEWEST_DISTINCT = 100
@@ -63,9 +65,13 @@ def _sign_of_another_tokenizer(folder: Path, index: Index, tokenizer: Tokenizer)
     stretches = [ids for snippet in snippets for ids in _between_separators(snippet, shard.separator)]
     if any(ids.max() >= tokenizer.rows for ids in stretches):
         return "it holds ids that this one lacks"
-    kept = [_survives_a_round_trip(ids.tolist(), tokenizer) for ids in stretches if len(ids) > 3 * SNIPPET_EDGE]
-    if 2 * sum(kept) < len(kept):
-        return "this one would not give its text those ids (nor would any, if it is reversed, as version 5 is)"
+    stretches = [ids for ids in stretches if len(ids) > 3 * SNIPPET_EDGE]
+    forwards = sum(_survives_a_round_trip(ids.tolist(), tokenizer) for ids in stretches)
+    backwards = sum(_survives_a_round_trip(ids[::-1].tolist(), tokenizer) for ids in stretches)
+    if max(forwards, backwards) < LEAST_SURVIVING * len(stretches):
+        return "this one would give its text other ids"
+    if backwards - forwards > MOST_GAIN_BACKWARDS * len(stretches):
+        raise InputError(f"the index {folder} seems to be reversed, as version 5 is; give one of version 4")
     return None
 
 

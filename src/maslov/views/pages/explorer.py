@@ -25,6 +25,7 @@ from maslov.views.trace.sentences import (
     match_sentence,
     need_sentence,
     route_sentence,
+    rule_passage,
     rule_sentence,
 )
 
@@ -156,7 +157,7 @@ def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> Decisi
         route_sentence=route_sentence(decision, trace.store),
         rule_sentence=visible(rule_sentence(decision, trace.store)),
         need_sentence=need_sentence(decision) if trace.need else "",
-        passage=_passage_record(decision.evidence.passage if decision.evidence else None),
+        passage=_passage_record(rule_passage(decision)),
         match_sentence=match_sentence(decision),
         match_passage=_passage_record(match_passage(decision)),
         prob=round(decision.prob, 5),

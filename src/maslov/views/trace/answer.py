@@ -15,6 +15,7 @@ from maslov.views.trace.sentences import (
     need_sentence,
     probability,
     route_sentence,
+    rule_passage,
     rule_sentence,
 )
 from maslov.views.trace.text import show_ending
@@ -64,8 +65,8 @@ def _say_route(screen: Screen, trace: Trace) -> None:
     screen.say(
         "It is ", route_text(last.route), f": {route_sentence(last, trace.store)} {rule_sentence(last, trace.store)}"
     )
-    if last.evidence:
-        screen.say("  ", passage_text(last.evidence.passage, folders=False))
+    if passage := rule_passage(last):
+        screen.say("  ", passage_text(passage, folders=False))
 
 
 def _say_matches(screen: Screen, last: Decision) -> None:

@@ -33,7 +33,7 @@ def route_sentence(decision: Decision, store: StoreInfo | None) -> str:
         return f"{prediction}, but has this token among its {candidates}."
     return (
         f"{prediction}, and does not even have this token among its {candidates}. "
-        f"That is relative to {visible(str(store))}, and another store may have it."
+        f"That is relative to one store: {visible(str(store))}. Another may have it."
     )
 
 
@@ -67,6 +67,17 @@ def match_sentence(decision: Decision) -> str:
     if (decision.copied_length or 0) > SHORTEST:
         sentences.insert(0, f"It ends a repeat of {decision.copied_length:,} tokens from earlier in this text.")
     return " ".join(sentences)
+
+
+def rule_passage(decision: Decision) -> Passage | None:
+    """The passage behind the rule. It is left out where the match's passage shows the same place."""
+    if decision.evidence is None:
+        return None
+    passage = decision.evidence.passage
+    match = match_passage(decision)
+    if match is not None and (match.document, match.position) == (passage.document, passage.position):
+        return None
+    return passage
 
 
 def match_passage(decision: Decision) -> Passage | None:
