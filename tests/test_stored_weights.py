@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 import tracemalloc
 
 import gguf
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
+from threadpoolctl import threadpool_limits
 
 import maslov
 import tiny
@@ -33,6 +35,13 @@ HALVES = [np.float16, ml_dtypes.bfloat16]
 def small_pieces(monkeypatch):
     """So that every tiny matrix is cut, and not where its runs end."""
     monkeypatch.setattr(lazy_rows, "WEIGHTS_IN_A_PIECE", 700)
+
+
+@pytest.fixture(autouse=True)
+def one_core():
+    """Threads for such small pieces would only be slow."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +73,17 @@ def assert_same_model(stored, widened):
     assert (stored.weights, widened.weights) == ("stored", "float32")
     assert (stored.fingerprint, stored.parameters) == (widened.fingerprint, widened.parameters)
     assert_close(*(maslov.explain(one, IDS, store="none").to_json() | {"model": ""} for one in (stored, widened)))
+
+
+def test_several_cores_share_the_pieces_of_one_batch(half, monkeypatch):
+    threads = set()
+    widen = StackedRows.widen
+    monkeypatch.setattr(StackedRows, "widen", lambda *given: threads.add(threading.get_ident()) or widen(*given))
+    stored, widened = both(half)
+    with threadpool_limits(3):
+        assert_same_model(stored, widened)
+        assert set(stored.backend.map(lambda _: threading.get_ident(), range(4))) == {threading.get_ident()}
+    assert len(threads) > 1
 
 
 def every_finite(dtype):

@@ -12,7 +12,7 @@ import numpy as np
 
 from maslov.core.activations import GELU_POLYNOMIALS, gelu_in_place, silu_in_place
 from maslov.core.errors import InputError, missing_extra
-from maslov.core.threads import map_on_cores
+from maslov.core.threads import loaded_blas, map_on_cores, numpys_blas
 
 Array = Any
 Job = TypeVar("Job")
@@ -118,12 +118,30 @@ class Backend:
 
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
         """Run batches in the way that keeps the device busiest, and give their results in order."""
-        return map_on_cores(work, jobs)
+        return map_on_cores(work, jobs, loaded_blas())
+
+    def map_pieces(self, work: Callable[[Job], Result], pieces: Iterable[Job]) -> Generator[Result, None, None]:
+        """The same for the pieces of one matrix, inside a batch."""
+        return (work(piece) for piece in pieces)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Within this, arithmetic is true float32, and a batch that does not fit raises MemoryError."""
         yield
+
+
+class OneBatchBackend(Backend):
+    """NumPy for weights that stay as they are stored, and so for a user who is short of memory.
+
+    Only one batch's activations are held. The cores share the pieces of each matrix instead, which also spreads the
+    widening, and for a short prompt that is most of the work.
+    """
+
+    def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
+        return (work(job) for job in jobs)
+
+    def map_pieces(self, work: Callable[[Job], Result], pieces: Iterable[Job]) -> Generator[Result, None, None]:
+        return map_on_cores(work, pieces, numpys_blas())
 
 
 def is_accelerator(device: str) -> bool:

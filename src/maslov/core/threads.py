@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -34,9 +35,21 @@ def in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], ahead: Callable[
             future.cancel()
 
 
-def map_on_cores(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
-    """Like `map`, but on the cores that BLAS would use, so that OMP_NUM_THREADS limits both."""
-    blas = ThreadpoolController().select(user_api="blas")
+def loaded_blas() -> ThreadpoolController:
+    """The BLAS libraries that this process has loaded. Finding them takes some milliseconds."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def numpys_blas() -> ThreadpoolController:
+    """For frequent jobs that use only NumPy, whose library is loaded from the start."""
+    return loaded_blas()
+
+
+def map_on_cores(
+    work: Callable[[Job], Result], jobs: Iterable[Job], blas: ThreadpoolController
+) -> Generator[Result, None, None]:
+    """Like `map`, but on the cores that `blas` would use, so that OMP_NUM_THREADS limits both."""
     cores = min((library["num_threads"] for library in blas.info()), default=1)
 
     # Look at the first few jobs: where there are fewer jobs than cores, BLAS keeps the spare cores.

@@ -44,23 +44,26 @@ class Matrix(ABC):
     def apply(self, x: Array, inputs: slice = ALL) -> Array:
         """[..., inputs] to [..., outputs]. Where `x` holds only a run of the inputs, `inputs` says which."""
         y = self.backend.empty(*x.shape[:-1], self.shape[0])
-        for part in self.parts():
+
+        def fill(part: slice) -> None:
             self.backend.product_into(y[..., part], x, self.piece(part, inputs).T)
+
+        list(self.backend.map_pieces(fill, self.parts()))
         return y
 
     def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
         """[..., outputs] to [..., inputs], so that pull_back(d) . x equals d . apply(x)."""
-        first, *others = self.parts()
-        pulled = directions[..., first] @ self.piece(first, inputs)
-        for part in others:
-            pulled += directions[..., part] @ self.piece(part, inputs)
+        terms = self.backend.map_pieces(lambda part: directions[..., part] @ self.piece(part, inputs), self.parts())
+        pulled = next(terms)
+        for term in terms:
+            pulled += term
         return pulled
 
     def columns(self, which: Selection) -> Array:
         """What each of a run or a vector of inputs writes when it is 1: [columns, outputs]."""
         # A piece may be a view, and the copy lets go of the rest of its rows.
-        pieces = [self.backend.copy(self.piece(part, which)) for part in self.parts()]
-        return self.backend.xp.concatenate(pieces).T
+        pieces = self.backend.map_pieces(lambda part: self.backend.copy(self.piece(part, which)), self.parts())
+        return self.backend.xp.concatenate(list(pieces)).T
 
     def parts(self) -> Iterator[slice]:
         """Runs of rows that cover the matrix, each small enough to be held as float32."""

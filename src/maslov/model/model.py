@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from maslov.core.backend import Backend
+from maslov.core.backend import Backend, OneBatchBackend
 from maslov.core.errors import InputError, argument
 from maslov.core.lazy_rows import pieces_of
 from maslov.model.engine import Engine
@@ -70,6 +70,8 @@ class Model:
         self.weights = "stored" if is_stored else "float32"
         self.tokenizer = tokenizer
         self.provenance = provenance
+        if is_stored and backend.device == "cpu":
+            backend = OneBatchBackend()
         self.backend = backend
         try:
             with backend.computing():
