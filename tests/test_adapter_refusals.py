@@ -39,6 +39,11 @@ def refusal(*arguments, **keywords):
     return message
 
 
+def test_a_layers_pattern_may_have_alternatives(adapter):
+    change_settings(adapter, layers_pattern="layers|h", layers_to_transform=[0, 1])
+    assert "layers.2.mlp.down_proj, which its settings do not target" in refusal(adapter)
+
+
 def test_every_other_setting_of_peft_is_refused_by_name(adapter):
     known = {*HARMLESS, *ALLOWED_VALUES, *Settings.__struct_fields__}
     others = {field.name for field in dataclasses.fields(peft.LoraConfig)} - known

@@ -111,7 +111,7 @@ class Settings(msgspec.Struct, frozen=True):
         if not layers:
             return True
         for list_of_layers in _as_list(self.layers_pattern or "[^.]*"):
-            match = re.search(rf"(^|\.){list_of_layers}\.(?P<layer>\d+)\.", module)
+            match = re.search(rf"(^|\.)({list_of_layers})\.(?P<layer>\d+)\.", module)
             if match:
                 return int(match["layer"]) in layers
         return False
