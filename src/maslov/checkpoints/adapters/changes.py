@@ -47,11 +47,13 @@ class Change:
     added: np.ndarray | None = None  # to a bias: [outputs]
 
     def put_token_rows(self, matrix: np.ndarray) -> None:
+        """Write any trained tokens' rows into a matrix [vocabulary, width], in place."""
         if self.token_rows is None:
             return
         tokens, rows = self.token_rows
         if rows.shape[1:] != matrix.shape[1:] or not all(0 <= token < len(matrix) for token in tokens):
-            raise Misfit(self.name, (max(len(matrix), max(tokens, default=0) + 1), *rows.shape[1:]))
+            rows_needed = max(len(matrix), max(tokens, default=0) + 1)
+            raise Misfit(self.name, (rows_needed, *rows.shape[1:]))
         matrix[tokens] = rows
 
 
@@ -67,6 +69,14 @@ Changes = dict[str, Change]  # by the parameters' bare names
 
 def read_changes(adapter: Adapter, base: Base) -> Changes:
     return _Reader(adapter, base).read()
+
+
+def whole_embedding(changes: Changes, base: Base) -> np.ndarray | None:
+    """The embedding of an adapter that brings a whole one and a whole head, as it does if tokens were added."""
+    for parameter in (base.embedding, base.head):
+        if parameter not in changes or changes[parameter].whole is None:
+            return None
+    return changes[base.embedding].whole
 
 
 def digest_of(changes: Changes) -> str:
@@ -117,8 +127,9 @@ class _Reader:
         if self._base.is_tied:
             self._share_between_tied()
         for parameter, tensor in copies.items():
-            self._change_to(parameter).whole = tensor
-            self._change_to(parameter).token_rows = None
+            change = self._change_to(parameter)
+            change.whole = tensor
+            change.token_rows = None  # a copy is not tied, so the embedding's trained rows do not reach it
 
         if not self._changes:
             raise self._adapter.damaged("has no weights for a language model")
@@ -132,6 +143,7 @@ class _Reader:
         return self._changes.setdefault(bare(parameter), Change(parameter))
 
     def _add_low_ranks(self, module: str, innermost_first: list[Roles]) -> None:
+        """peft adapts either some of a module's own parameters, with one wrapper for each, or else its weight."""
         prefix = f"{bare(module)}."
         own = [name.removeprefix(prefix) for name in self._base.parameters if name.startswith(prefix)]
         parameters = [f"{module}.{name}" for name in own if "." not in name]
@@ -176,8 +188,9 @@ class _Reader:
             raise self._adapter.damaged(f"has factors for {target:.120} that are not of its settings' rank, {rank}")
 
         # In a stack, the experts take turns in the columns of B, and follow one another in the rows of A.
-        left = left.reshape(-1, rank, experts).transpose(2, 0, 1).reshape(-1, rank)  # [experts * outputs, rank]
-        right = right.reshape(experts, rank, -1)
+        by_expert = left.reshape(-1, rank, experts).transpose(2, 0, 1)  # [experts, outputs, rank]
+        left = by_expert.reshape(-1, rank)  # [experts * outputs, rank]
+        right = right.reshape(experts, rank, -1)  # [experts, rank, inputs]
         magnitude = roles.get("magnitude")
         if magnitude is not None:
             if magnitude.size != (right.shape[-1] if is_embedding else len(left)):
@@ -212,7 +225,9 @@ class _Reader:
                 f"the adapter {self._adapter.name} has an embedding and a head that differ, "
                 f"and {self._base.name} ties them; {MERGE_IT}"
             )
-        embedding.whole = head.whole = head.whole if embedding.whole is None else embedding.whole
+        if embedding.whole is None:
+            embedding.whole = head.whole
+        head.whole = embedding.whole
         head.token_rows = head.token_rows or embedding.token_rows
 
     def _require_saved_modules(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from maslov.checkpoints.adapters.adapted_weight import AdaptedWeight
 from maslov.checkpoints.adapters.adapter import Adapter
-from maslov.checkpoints.adapters.changes import Base, Change, Changes, Misfit, read_changes
+from maslov.checkpoints.adapters.changes import Base, Change, Changes, Misfit, read_changes, whole_embedding
 from maslov.checkpoints.adapters.low_rank import LowRank, merge
 from maslov.checkpoints.adapters.tensor_names import HEAD
 from maslov.checkpoints.families import layout_for
@@ -57,20 +57,20 @@ def adapted_weights(base: Model, adapter: Adapter) -> tuple[Spec, Arrays, Change
     )
     changes = read_changes(adapter, names)
 
-    # An adapter that was trained with added tokens brings a whole embedding, and a whole head.
     spec = base.spec
-    wholes = [changes[name].whole if name in changes else None for name in (names.embedding, names.head)]
-    if wholes[0] is not None and wholes[1] is not None and wholes[0].ndim == 2:
-        spec = replace(spec, vocabulary=len(wholes[0]))
+    new_embedding = whole_embedding(changes, names)  # [vocabulary, width]
+    if new_embedding is not None and new_embedding.ndim == 2:
+        spec = replace(spec, vocabulary=len(new_embedding))
 
     arrays: Arrays = base.arrays
-    arrays.setdefault("unembed", arrays["embed"])
+    arrays.setdefault("unembed", arrays["embed"])  # an adapter may change one of a tied pair, and so untie them
     shapes = weight_shapes(spec)
     for weight, its_parts in _parts(spec).items():
         touched = [(part, changes[part.parameter]) for part in its_parts if part.parameter in changes]
+        if not touched:
+            continue
         try:
-            if touched:
-                arrays[weight] = _changed(arrays.get(weight), shapes[weight], touched)
+            arrays[weight] = _changed(arrays.get(weight), shapes[weight], touched)
         except Misfit as misfit:
             raise adapter.does_not_fit(base.name, str(misfit)) from None
     if names.is_tied and _are_same(arrays["embed"], arrays["unembed"]):

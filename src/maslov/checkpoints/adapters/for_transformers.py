@@ -10,7 +10,7 @@ import torch
 from transformers.pytorch_utils import Conv1D
 
 from maslov.checkpoints.adapters.adapter import Adapter
-from maslov.checkpoints.adapters.changes import Base, Change, Changes, Misfit, read_changes
+from maslov.checkpoints.adapters.changes import Base, Change, Changes, Misfit, read_changes, whole_embedding
 from maslov.checkpoints.adapters.low_rank import merge
 from maslov.checkpoints.adapters.tensor_names import bare
 from maslov.checkpoints.adapters.tokenizer import adapted_tokenizer
@@ -37,11 +37,10 @@ def adapt_in_place(base: Model, adapter: Adapter) -> Changes:
     changes = read_changes(adapter, names)
     _require_room(adapter, [getattr(*places[name]) for name in changes])
 
-    # An adapter that was trained with added tokens brings a whole embedding, and a whole head.
-    wholes = [changes[name].whole if name in changes else None for name in (names.embedding, names.head)]
-    if wholes[0] is not None and wholes[1] is not None and wholes[0].shape[1:] == embedding.weight.shape[1:]:
+    new_embedding = whole_embedding(changes, names)  # [vocabulary, width]
+    if new_embedding is not None and new_embedding.shape[1:] == embedding.weight.shape[1:]:
         with quietly(), torch.random.fork_rng():  # the new rows are random until they are replaced
-            root.resize_token_embeddings(len(wholes[0]), mean_resizing=False)
+            root.resize_token_embeddings(len(new_embedding), mean_resizing=False)
         places = _places(root)
 
     for name, change in changes.items():

@@ -50,8 +50,10 @@ class LowRank:
     def make(self, piece: np.ndarray, which: np.ndarray, inputs: Indices = ALL) -> None:
         """Change in place a piece [rows, inputs] that was taken from the matrix's rows `which`, at those `inputs`."""
         own_rows = which - self.first_row
-        experts = own_rows // (len(self.left) // len(self.right))  # out of range for a row outside the run
-        for expert in np.unique(experts[(experts >= 0) & (experts < len(self.right))]):
+        rows_of_an_expert = len(self.left) // len(self.right)
+        experts = own_rows // rows_of_an_expert  # [rows]
+        is_in_run = (experts >= 0) & (experts < len(self.right))
+        for expert in np.unique(experts[is_in_run]):
             places = _as_run(np.flatnonzero(experts == expert))
             its_rows = _as_run(own_rows[places])
             piece[places] += self.left[its_rows] @ self.right[expert][:, inputs]
