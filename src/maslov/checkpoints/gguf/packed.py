@@ -47,11 +47,13 @@ class PackedTensor:
         block_weights, block_bytes = gguf.GGML_QUANT_SIZES[self.type]
         by_block = self.data.reshape(len(self.data), -1, block_bytes)  # [rows, blocks in a row, bytes in a block]
         blocks, places = _blocks_with(inputs, self.shape[-1], block_weights)
-        unpacked_width = block_weights * np.arange(by_block.shape[1])[blocks].size
+        block_count = np.arange(by_block.shape[1])[blocks].size
+        unpacked_width = block_count * block_weights
         for part in row_slices(len(which), WEIGHTS_AT_ONCE // max(1, unpacked_width)):
             rows = which[part]
             packed = by_block[rows, blocks] if isinstance(blocks, slice) else by_block[rows[:, None], blocks]
-            into[at[part]] = self._unpack(packed).reshape(len(rows), -1)[:, places]
+            unpacked = self._unpack(packed).reshape(len(rows), -1)  # [rows, unpacked width]
+            into[at[part]] = unpacked[:, places]
 
     def _unpack(self, blocks: np.ndarray) -> np.ndarray:
         """[weights]. The blocks are taken as one row, since the library would loop over several."""
@@ -84,8 +86,8 @@ def _blocks_with(inputs: Indices, width: int, block_weights: int) -> tuple[Indic
         start, stop, _ = inputs.indices(width)
         first_block, skipped = divmod(start, block_weights)
         return slice(first_block, math.ceil(stop / block_weights)), slice(skipped, skipped + stop - start)
-    blocks, turns = np.unique(inputs // block_weights, return_inverse=True)
-    return blocks, turns * block_weights + inputs % block_weights
+    blocks, which_block = np.unique(inputs // block_weights, return_inverse=True)
+    return blocks, which_block * block_weights + inputs % block_weights
 
 
 class PackedWeight(StoredWeight):

@@ -41,7 +41,9 @@ class GgufModel:
 
 def load_gguf(name: str, revision: str | None, backend: Backend, weights: str = "auto") -> Model:
     opened = open_gguf(name, revision)
-    tensors = {name: tensor for weight in opened.weights.values() for name, tensor in weight.tensors.items()}
+    tensors: dict[str, PackedTensor] = {}  # by name, since several weights may share one
+    for weight in opened.weights.values():
+        tensors |= weight.tensors
     parameters = parameters_of(opened.spec, tied="unembed" not in opened.weights)
     size = Size(parameters, stored_bytes=sum(tensor.data.nbytes for tensor in tensors.values()))
     read = _left_packed if keeps_stored(name, weights, size, backend.device) else PackedWeight.unpack
@@ -78,7 +80,7 @@ def open_gguf(name: str, revision: str | None) -> GgufModel:
     if embedding is None:
         raise damaged(path, f"it lacks the tensor {EMBEDDING}")
     rows = embedding.shape[0]
-    tables = {name: _rope_table(tensors.pop(name)) for name in architecture.rope_tables if name in tensors}
+    tables = {table: _rope_table(tensors.pop(table)) for table in architecture.rope_tables if table in tensors}
     spec = read_spec(architecture, Settings(path, first.settings, f"{architecture.name}."), rows, tables)
     weights = _weights(path, architecture, spec, tensors)
     vocabulary = read_vocabulary(path, first.settings, rows)
@@ -98,7 +100,7 @@ def _check_is_model(file: GgufFile) -> None:
 
 def _architecture(file: GgufFile) -> Architecture:
     _check_is_model(file)
-    Settings(file.path, file.settings, ROTATED_WEIGHTS).finish(harmless=())
+    Settings(file.path, file.settings, ROTATED_WEIGHTS).finish(harmless=())  # refuses any such setting
     name = Settings(file.path, file.settings, "general.").required("architecture", str)
     if name not in architectures.BY_NAME:
         raise InputError(

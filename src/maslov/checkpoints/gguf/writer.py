@@ -164,10 +164,10 @@ def _architecture_of(model: Model) -> Architecture:
 
 def _file_type(tensors: Mapping[str, PlannedTensor], types: Mapping[str, TensorType]) -> gguf.LlamaFileType:
     """The label that llama.cpp shows for the file, after the type of most of its weights. It decides nothing."""
-    weights = dict.fromkeys(types.values(), 0)
+    weight_counts = dict.fromkeys(types.values(), 0)
     for name, tensor in tensors.items():
-        weights[types[name]] += math.prod(tensor.shape)
-    commonest = max(weights, key=weights.__getitem__)
+        weight_counts[types[name]] += math.prod(tensor.shape)
+    commonest = max(weight_counts, key=weight_counts.__getitem__)
     labels = [label for label in gguf.LlamaFileType if f"_{commonest.name}" in label.name]
     return labels[0] if labels else gguf.LlamaFileType.GUESSED
 
