@@ -1,7 +1,7 @@
 """Matches of any length inside the context itself. They need no store.
 
-Sort the places of a text by what leads up to them, read backwards. Of all the places that a decision can see, the one
-whose lead agrees longest with the end of its context is then the nearest on one side or the other.
+A place's *lead* is the text before it. Sort the places by their leads, read backwards. Of all that a decision can see,
+the one whose lead agrees longest with the end of its context is then the nearest on one side or the other.
 """
 
 from dataclasses import dataclass
@@ -93,10 +93,12 @@ class _Leads:
             self._sought_groups = (contexts.rows << BITS) + tokens
 
         places = all_places[all_places % self._row_length > 0]  # without the markers
+        # One number sorts a place by its group and then by its lead, since every rank is below len(text).
         keys = self._groups[places] * len(text) + self._rank(places - 1)
         order = np.argsort(keys)
         places = places[order]
-        slots = np.searchsorted(keys[order], self._sought_groups * len(text) + self._rank(self._ends))
+        sought_keys = self._sought_groups * len(text) + self._rank(self._ends)  # [decisions]
+        slots = np.searchsorted(keys[order], sought_keys)
         self.sides = (
             _Side(places, Minima(places), first_slots=slots),
             _Side(places[::-1], Minima(places[::-1]), first_slots=len(places) - slots),

@@ -13,6 +13,7 @@ from maslov.retrieval.table import NO_TOKEN
 from maslov.text.contexts import Contexts
 
 TRIES_AT_ONCE = 1 << 9  # a search for fewer takes hardly less time
+GROWTH = 4  # the lengths that are tried stay within this many times the one that is known to occur
 
 
 class Matches:
@@ -30,9 +31,10 @@ class Matches:
         self._text = suffixes.text
 
         reaches = index.reaches(suffixes, followed=True)  # [tokens], never falling
-        self.lengths = np.maximum(self._stops - np.searchsorted(reaches, self._stops), 0)
+        match_starts = np.searchsorted(reaches, self._stops)  # [decisions]
+        self.lengths = np.maximum(self._stops - match_starts, 0)
         self.found = index.find(self._last_tokens(np.arange(len(contexts)), self.lengths), followed=True)
-        for rows in self.found.rows:
+        for rows in self.found.rows:  # a search for no tokens finds them everywhere
             rows.stops[self.lengths == 0] = rows.starts[self.lengths == 0]
 
     def _last_tokens(self, decisions: np.ndarray, lengths: np.ndarray) -> Stretches:
@@ -54,12 +56,13 @@ class Matches:
     def _recited_lengths(self, tokens: np.ndarray, follows_match: np.ndarray) -> np.ndarray:
         """The longest end of each context with its token that occurs. It is at most the match and the token."""
         occurs = np.where(follows_match, self.lengths + 1, 0)  # [decisions], a length that is known to occur
-        fails = np.maximum(self.lengths + 1 + follows_match, 2)  # and one that is known not to
+        fails = np.where(follows_match, self.lengths + 2, self.lengths + 1)  # and one that is known not to
+        fails = np.maximum(fails, 2)  # with no match, the token has not yet been sought alone
         undecided = np.flatnonzero(fails - occurs > 1)
         while len(undecided):
             # Most answers are short, so the lengths that are tried stay near the one that occurs.
             low = occurs[undecided, None]
-            high = np.minimum(fails[undecided, None], 4 * (low + 1))
+            high = np.minimum(fails[undecided, None], GROWTH * (low + 1))
             tries = min(max(1, TRIES_AT_ONCE // len(undecided)), int((high - low).max()) - 1)
             fractions = np.arange(1, tries + 1) / (tries + 1)
             lengths = low + 1 + (fractions * (high - low - 1)).astype(np.int64)  # [undecided, tries]

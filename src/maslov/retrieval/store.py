@@ -25,7 +25,7 @@ from maslov.retrieval.capture import over_corpus, over_samples
 from maslov.retrieval.fieldrun_tables import import_store
 from maslov.retrieval.grammar import ClosedClass, closed_ids
 from maslov.retrieval.index.corpus import IndexedCorpus
-from maslov.retrieval.index.foreign import open_foreign, parts_of
+from maslov.retrieval.index.foreign import document_parts, open_foreign
 from maslov.retrieval.index.suffix_index import Index
 from maslov.retrieval.index.writer import IndexWriter
 from maslov.retrieval.keys import closed_mask, table_names
@@ -228,7 +228,8 @@ class Store:
         check_cluster(workers, scheduler)
         if (files is None) == (index is None):
             raise InputError(f"a store is counted from files or from {argument('index')}; give one or the other")
-        recipe = Recipe(tokenizer, closed_ids(tokenizer, closed, grammar), Origin("corpus"), None, workers, scheduler)
+        closed_class = closed_ids(tokenizer, closed, grammar)
+        recipe = Recipe(tokenizer, closed_class, Origin("corpus"), workers=workers, scheduler=scheduler)
 
         reader = None
         total = tokens
@@ -243,7 +244,7 @@ class Store:
             if total > MOST_TOKENS:
                 raise too_many_tokens()
             recipe = replace(recipe, borrowed=IndexSummary(foreign.fingerprint, str(folder.resolve())))
-            parts = parts_of(foreign, folder)
+            parts = document_parts(foreign, folder)
 
         def observations() -> Iterator[Observed]:
             with progress_bar("Counting", total, "tokens", progress) as bar:
@@ -392,7 +393,9 @@ class Store:
     def info(self) -> StoreInfo:
         """Describe the store: its kind, its size and its fingerprints."""
         manifest = self._manifest
-        index = self.index
+        index_info = None
+        if self.index is not None:
+            index_info = IndexInfo(self.index.tokens, len(self.index.shards), self.index.bytes, self._borrowed_from)
         return StoreInfo(
             name=self.name,
             kind=manifest.kind,
@@ -407,9 +410,7 @@ class Store:
             bytes=manifest.bytes,
             fingerprint=manifest.fingerprint,
             tokenizer_fingerprint=manifest.tokenizer.fingerprint,
-            index=None
-            if index is None
-            else IndexInfo(index.tokens, len(index.shards), index.bytes, self._borrowed_from),
+            index=index_info,
         )
 
     @cached_property

@@ -85,7 +85,8 @@ def write_store(path: Path, observations: Iterable[Observed], recipe: Recipe) ->
         digest.update(corpus_summary["fingerprint"].encode())
         if recipe.borrowed:  # it may hold more than was counted
             digest.update(recipe.borrowed.fingerprint.encode())
-        write_manifest(flat, recipe.origin, corpus_summary, digest.hexdigest()[:FINGERPRINT_LENGTH], tokenizer, index)
+        fingerprint = digest.hexdigest()[:FINGERPRINT_LENGTH]
+        write_manifest(flat, recipe.origin, corpus_summary, fingerprint, tokenizer, index)
 
 
 def too_many_tokens() -> InputError:
@@ -154,7 +155,8 @@ class _TablesWriter:
         if not self._waiting:
             return
         columns = (self._histories, self._successors, self._places)
-        self._run_files.append(self._steps.start(count_run, *map(np.concatenate, columns), self._closed))
+        whole_columns = [np.concatenate(parts) for parts in columns]  # each is [pairs]
+        self._run_files.append(self._steps.start(count_run, *whole_columns, self._closed))
         for parts in columns:
             parts.clear()
         self._waiting = 0

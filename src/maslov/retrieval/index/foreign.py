@@ -21,7 +21,7 @@ SNIPPETS = 256  # that are decoded and tokenised again
 SNIPPET_LENGTH = 32  # tokens
 SNIPPET_EDGE = 4  # tokens at each end, which a cut may change
 LEAST_SURVIVING = 0.7  # of the snippets; with the right tokenizer nearly all survive, and with another under half
-MOST_GAIN_BACKWARDS = 0.05
+MOST_GAIN_BACKWARDS = 0.05  # of the snippets; if more survive for being turned round, the index is reversed
 
 # In any language, a few of many tokens are far commoner than the rest.
 FEWEST_DISTINCT = 100
@@ -92,7 +92,7 @@ def _survives_a_round_trip(ids: list[int], tokenizer: Tokenizer) -> bool:
     return any(again[start : start + len(middle)] == middle for start in range(len(again)))
 
 
-def parts_of(index: Index, folder: Path) -> Iterator[Document]:
+def document_parts(index: Index, folder: Path) -> Iterator[Document]:
     """The index's documents in order, without their names. A long one comes in several parts."""
     for shard in index.shards:
         for document in range(shard.documents):

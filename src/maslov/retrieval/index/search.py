@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.retrieval.index.comparison import common_lengths
-from maslov.retrieval.index.shard import WORD_BYTES, Shard
+from maslov.retrieval.index.shard import END, WORD_BYTES, Shard
 
-END = -1  # the code that `Shard.codes_at` gives past the shard's end
 FEWEST_FOR_SIGNPOSTS = 64  # searches; reading the signposts from a cold disk would cost more than fewer do
 
 
@@ -137,7 +136,8 @@ def _first_words(shard: Shard, stretches: Stretches, then: np.ndarray) -> np.nda
     codes = np.where(steps == lengths, np.clip(then, 0, shard.separator)[:, None], codes)
     filling = np.where(then > shard.separator, shard.separator, 0)  # so that it sorts after all such words, or before
     codes = np.where(steps > lengths, filling[:, None], codes)
-    return codes.astype(shard.codes.dtype).view(">u8")[:, 0].astype(np.uint64)
+    words = codes.astype(shard.codes.dtype).view(">u8")  # [stretches, 1]
+    return words[:, 0].astype(np.uint64)
 
 
 def _sorts_before(shard: Shard, places: np.ndarray, stretches: Stretches, then: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@
 
 A *place* is an index into a shard's tokens, and a *row* is an index into its table. The table is sorted by raw bytes
 and not by id. So searches work on *codes*: a token's code is its bytes read as a big-endian number.
+A *word* is the 8 bytes from a place on, read in the same way, so that one comparison covers several tokens.
 """
 
 import json
@@ -24,6 +25,7 @@ OPTIONAL_FILES = ("metadata", "metaoff")
 FILE_PATTERN = rf"({'|'.join(REQUIRED_FILES + OPTIONAL_FILES)})\.[0-9]+"
 TOKEN_WIDTHS = (4, 2, 1)  # in bytes
 WORD_BYTES = 8
+END = -1  # the code past a shard's end, which sorts before every other
 MOST_SIGNPOSTS = 1 << 17
 DOCUMENTS_SAMPLED = 256  # to tell the width of a token
 
@@ -50,6 +52,7 @@ class Shard:
         ids: The ids, [places].
         codes: The same bytes as codes, [places].
         documents: How many documents there are.
+        last_word_place: The last place that has a whole word.
     """
 
     def __init__(self, files: Mapping[str, np.ndarray]) -> None:
@@ -97,9 +100,9 @@ class Shard:
         return self.words(places[has_word]), np.concatenate([[-1], rows[has_word], [len(self)]])
 
     def codes_at(self, places: np.ndarray) -> np.ndarray:
-        """The code at each place, or -1 past the shard's end, which sorts before everything."""
+        """The code at each place, or END past the shard's end."""
         codes = self.codes.take(places, mode="clip").astype(np.int64)
-        return np.where(places < len(self), codes, -1)
+        return np.where(places < len(self), codes, END)
 
     def documents_at(self, places: np.ndarray) -> np.ndarray:
         """The number of the document that each place is in."""

@@ -38,7 +38,8 @@ class Tally:
     def ranked(self) -> tuple["Tally", np.ndarray]:
         """The entries by match, then by falling count, then by id; and each one's rank for its match, from 0."""
         ordered = self[np.lexsort((self.tokens, -self.counts, self.matches))]
-        return ordered, np.arange(len(ordered.matches)) - np.searchsorted(ordered.matches, ordered.matches)
+        first_of_match = np.searchsorted(ordered.matches, ordered.matches)  # [entries]
+        return ordered, np.arange(len(ordered.matches)) - first_of_match
 
     def top(self, match_count: int, cap: int) -> np.ndarray:
         """Each match's commonest tokens, with ties to the lowest id: [matches, 1 to cap], padded with NO_TOKEN."""
@@ -69,7 +70,7 @@ def commonest_successors(index: Index, found: Occurrences, cap: int) -> np.ndarr
 def _contenders(index: Index, found: Occurrences, matches: np.ndarray, cap: int) -> list[Tally]:
     """For these matches, the exact counts of some tokens, among which are the top `cap`."""
     totals = found.counts
-    shards = np.sum([rows.counts > 0 for rows in found.rows], axis=0)  # [matches], in how many each occurs
+    shards = np.sum([rows.counts > 0 for rows in found.rows], axis=0)  # [matches], how many shards have each
     tallies = []
     look = FIRST_LOOK
     while len(matches):
@@ -101,8 +102,9 @@ def _sightings(index: Index, found: Occurrences, matches: np.ndarray, strides: n
     codes = []
     for shard, rows in zip(index.shards, found.rows):
         looks = -(-rows.counts[matches] // strides[matches])  # rounded up
-        owner = np.repeat(matches, looks)  # [looks]
-        steps = np.arange(len(owner)) - np.repeat(np.cumsum(looks) - looks, looks)
+        owner = np.repeat(matches, looks)  # [looks], the match that each is for
+        first_looks = np.cumsum(looks) - looks  # [matches]
+        steps = np.arange(len(owner)) - np.repeat(first_looks, looks)  # [looks], from 0 again for each match
         places = shard.places(rows.starts[owner] + steps * strides[owner])
         owners.append(owner)
         codes.append(shard.codes_at(places + found.lengths[owner]))

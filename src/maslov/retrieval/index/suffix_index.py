@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -76,11 +75,9 @@ class Index:
     def open(cls, folder: Path, vocabulary: int) -> "Index":
         """Map the shards in a folder."""
         try:
-            numbers = list(takewhile(lambda number: (folder / file_name("tokenized", number)).exists(), count()))
-            if len(numbers) < len(list(folder.glob("tokenized.*[0-9]"))):
-                raise ValueError(f"it lacks {file_name('tokenized', len(numbers))}")
-            if numbers:
-                return cls([Shard(map_files(folder, number)) for number in numbers], vocabulary)
+            shard_count = _count_shards(folder)
+            if shard_count:
+                return cls([Shard(map_files(folder, number)) for number in range(shard_count)], vocabulary)
         except OSError as error:
             raise InputError(f"cannot read {error.filename or folder}: {error.strerror}; check the index") from error
         except ValueError as error:
@@ -149,8 +146,9 @@ class Index:
             lengths = np.max([search.longest_matches(shard, sought, followed) for shard in self.shards], axis=0)
             reaches[sought.starts] = sought.starts + lengths
 
-            at_least = np.maximum.accumulate(reaches)
-            at_most = np.minimum.accumulate(np.where(reaches == UNKNOWN, len(starts), reaches)[::-1])[::-1]
+            at_least = np.maximum.accumulate(reaches)  # [tokens], from the known matches before each
+            known_or_end = np.where(reaches == UNKNOWN, len(starts), reaches)
+            at_most = np.minimum.accumulate(known_or_end[::-1])[::-1]  # and from those after it
             reaches = np.where(at_least >= at_most, at_least, reaches)
         return reaches
 
@@ -219,6 +217,16 @@ class Index:
     def _locate(self, number: int) -> tuple[Shard, int]:
         shard_number = int(np.searchsorted(self._first_documents, number, side="right")) - 1
         return self.shards[shard_number], number - int(self._first_documents[shard_number])
+
+
+def _count_shards(folder: Path) -> int:
+    """Shards are numbered from 0. A gap in their numbers raises ValueError."""
+    count = 0
+    while (folder / file_name("tokenized", count)).exists():
+        count += 1
+    if count < len(list(folder.glob("tokenized.*[0-9]"))):
+        raise ValueError(f"it lacks {file_name('tokenized', count)}")
+    return count
 
 
 def _strides(tokens: int) -> list[int]:

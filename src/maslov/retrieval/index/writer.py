@@ -1,6 +1,7 @@
 """Writing an index: the documents, cut into shards, and each shard's suffix array."""
 
 import json
+import math
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
@@ -44,9 +45,10 @@ class IndexWriter(ExitStack):
         self._bytes = dict.fromkeys(DOCUMENT_FILES, 0)
 
     def _end_shard(self) -> None:
-        self.close()
+        self.close()  # the shard's files; the stack can then take the next shard's
         tokenized = self._folder / file_name("tokenized", len(self._tables))
-        tokens = np.ascontiguousarray(np.fromfile(tokenized, np.uint8).reshape(-1, self._width)[:, :SORTED_BYTES])
+        tokens = np.fromfile(tokenized, np.uint8).reshape(-1, self._width)  # [places, width]
+        tokens = np.ascontiguousarray(tokens[:, :SORTED_BYTES])
         self._tables.append(self._steps.start(suffix_table, tokens, np.array([self._width])))
 
     def finish(self) -> str:
@@ -79,12 +81,16 @@ class IndexWriter(ExitStack):
 
 
 def suffix_table(tokens: np.ndarray, widths: np.ndarray) -> list[np.ndarray]:
-    """The [bytes] of a shard's table. `tokens` is [places, sorted bytes], and `widths` holds the token's full width."""
+    """The [bytes] of a shard's table, from its `tokens`, which are [places, sorted bytes].
+
+    `widths` is [1] and holds a token's full width, since a step takes only arrays.
+    """
     from pydivsufsort import divsufsort
 
     place_count, sorted_width = tokens.shape
     width = int(widths[0])
-    entry_bytes = -(-(place_count * width - 1).bit_length() // 8)  # the fewest that hold every offset
+    largest_offset = place_count * width - 1
+    entry_bytes = math.ceil(largest_offset.bit_length() / 8)
     try:
         starts = divsufsort(np.require(tokens, requirements="W").ravel())  # with those that start inside a token
     except MemoryError as error:
@@ -95,7 +101,8 @@ def suffix_table(tokens: np.ndarray, widths: np.ndarray) -> list[np.ndarray]:
     for part in row_slices(len(starts), ENTRIES_AT_ONCE):
         places, within_token = np.divmod(starts[part], sorted_width)
         offsets = places[within_token == 0].astype("<i8") * width
-        entries = offsets.view(np.uint8).reshape(-1, 8)[:, :entry_bytes].ravel()
+        offset_bytes = offsets.view(np.uint8).reshape(-1, 8)  # [entries, 8], the lowest first
+        entries = offset_bytes[:, :entry_bytes].ravel()
         table[filled : filled + len(entries)] = entries
         filled += len(entries)
     return [table[:filled]]
