@@ -140,13 +140,13 @@ class Paused(IntEnum):
     ALL_WORKERS = 2
 
 
-def hold_up(key: str, dask_scheduler: Any) -> Paused:
+def who_is_paused(key: str, dask_scheduler: Any) -> Paused:
     """Runs on the scheduler, and says who keeps a task from running by being paused.
 
     Dask pauses a worker that is near its memory limit. A paused worker finishes what it has begun, and begins nothing.
     """
     workers = dask_scheduler.workers.values()
-    stuck = [one for one in workers if one not in dask_scheduler.running and not one.executing]
+    stuck = [worker for worker in workers if worker not in dask_scheduler.running and not worker.executing]
     if stuck and len(stuck) == len(workers):
         return Paused.ALL_WORKERS
     task = dask_scheduler.tasks.get(key)
@@ -191,7 +191,7 @@ class PendingTask:
                     self._deal_with_paused_workers()
 
     def _deal_with_paused_workers(self) -> None:
-        paused = self._client.run_on_scheduler(hold_up, self._future.key)
+        paused = self._client.run_on_scheduler(who_is_paused, self._future.key)
         if paused == Paused.ITS_WORKER:  # Dask would leave the task there, though others are free
             self._future.release()
             self._future = self._submit()
@@ -216,10 +216,10 @@ def _failures_as_input_errors() -> Iterator[None]:
     """Turns the loss of workers, or of the scheduler, into one line that says what to do."""
     from distributed import KilledWorker
 
-    remedy = "finished shards are kept, so run the same command again"
+    remedy = "finished work is kept, so run the same command again"
     try:
         yield
     except KilledWorker as error:
-        raise InputError(f"workers keep dying on one batch, perhaps for lack of memory; {remedy}") from error
+        raise InputError(f"workers keep dying on one task, perhaps for lack of memory; {remedy}") from error
     except (CancelledError, OSError) as error:
         raise InputError(f"the connection to the scheduler was lost; {remedy}") from error

@@ -41,11 +41,7 @@ class Steps:
 
     def start(self, step: Step, *arguments: np.ndarray) -> Path:
         """The file that will hold the step's arrays end to end, once `wait` returns."""
-        digest = hashlib.sha256(__version__.encode())
-        for array in arguments:
-            digest.update(f"{array.dtype}{array.shape}".encode())
-            digest.update(np.ascontiguousarray(array).data)
-        file = self._folder / f"{step.__name__}-{digest.hexdigest()[:32]}"
+        file = self._folder / f"{step.__name__}-{_digest_of(arguments)}"
         if file not in self._started and not file.exists():
             self.wait(but_for=self._at_once - 1)
             self._started.add(file)
@@ -65,6 +61,14 @@ class Steps:
                 stream.write(array.data)
 
 
+def _digest_of(arguments: tuple[np.ndarray, ...]) -> str:
+    digest = hashlib.sha256(__version__.encode())  # another release may compute a step in another way
+    for array in arguments:
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
+
+
 @contextmanager
 def steps_towards(path: Path, workers: int | None = None, scheduler: str | None = None) -> Iterator[Steps]:
     """The steps that go into the folder `path`. Their files are removed once the block ends without an error."""
@@ -77,5 +81,6 @@ def steps_towards(path: Path, workers: int | None = None, scheduler: str | None 
         if workers or scheduler:
             client = stack.enter_context(connected(workers, scheduler))
             at_once = min(MOST_AT_ONCE, sum(client.nthreads().values()) + 1)  # one travels while the others run
-        yield Steps(folder, client, stack.enter_context(ThreadPoolExecutor(at_once)), at_once)
+        pool = stack.enter_context(ThreadPoolExecutor(at_once))
+        yield Steps(folder, client, pool, at_once)
     shutil.rmtree(folder, ignore_errors=True)
