@@ -1,4 +1,4 @@
-"""Surveys on real Dask processes, all on loopback."""
+"""Surveys and stores on real Dask processes, all on loopback."""
 
 import json
 import shutil
@@ -12,7 +12,7 @@ import pytest
 import maslov
 import tiny
 from checks import assert_same_rows
-from maslov.core import cluster
+from maslov.core import cluster, steps
 from maslov.surveys import worker
 from processes import running, shards_in, wait_until
 
@@ -47,6 +47,26 @@ def test_a_local_cluster_gives_the_same_rows(model, book, store, tmp_path):
         for workers in (None, 2)
     )
     assert_same_rows(there, here)
+
+
+def test_a_scheduler_builds_the_same_index(scheduler, cli, checkpoint, book, tmp_path, monkeypatch):
+    address, start = scheduler
+    start(1)
+    sent = []
+
+    def send(client, step, *arguments):
+        sent.append(step.__name__)
+        return cluster.PendingTask(client, step, *arguments)
+
+    def built_index(out, *options):
+        cli("store", "build", book, "--model", checkpoint, "--out", out, *options)
+        return {file.name: file.read_bytes() for file in (out / "index").iterdir()}
+
+    monkeypatch.setattr(steps, "PendingTask", send)
+    here = built_index(tmp_path / "here")
+    assert "table.0" in here
+    assert built_index(tmp_path / "there", "--scheduler", address) == here
+    assert sent.count("suffix_table") == 1
 
 
 def test_a_worker_killed_mid_run_costs_no_row(scheduler, checkpoint, model, book, store, tmp_path):
