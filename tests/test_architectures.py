@@ -135,3 +135,23 @@ def test_structure_is_told_by_what_modules_do_and_not_by_their_names():
     live.model.layers[0].register_forward_hook(lambda module, arguments, output: output + output.flip(1))
     with pytest.raises(maslov.InputError, match="reads later tokens too"):
         maslov.load(live)
+
+
+@pytest.mark.parametrize("name", ["transformer.ln_f.weight", "lm_head.weight"])
+def test_an_edit_that_leaves_no_version_is_noticed(name):
+    live = zoo.live("falcon")
+    model = maslov.load(live)
+    live.get_parameter(name).data[3] += 0.5
+    with pytest.raises(maslov.InputError, match="load it again"):
+        model.logits(PROMPT)
+
+
+def test_a_live_adapter_hides_heads_and_may_not_be_switched(caplog):
+    import peft
+
+    tuned = peft.get_peft_model(zoo.live("falcon"), peft.LoraConfig(target_modules=["dense"], init_lora_weights=False))
+    model = maslov.load(tuned)
+    assert "merge_and_unload" in caplog.text
+    with tuned.disable_adapter(), pytest.raises(maslov.InputError, match="an adapter was switched"):
+        model.logits(PROMPT)
+    np.testing.assert_allclose(model.logits(PROMPT), tiny.logits(tuned, PROMPT), atol=1e-4)

@@ -215,3 +215,18 @@ def test_a_failed_conversion_loses_nothing(file, model, tmp_path, cli, checkpoin
         maslov.convert(maslov.load(live), older)
     assert (notes.read_text(), older.read_bytes()) == ("mine", file.read_bytes())
     assert sorted(tmp_path.iterdir()) == [notes, older]
+
+
+def test_convert_replaces_only_a_file_that_is_still_as_it_wrote_it(model, tmp_path):
+    path = tmp_path / "model.gguf"
+    maslov.convert(model, path)
+    maslov.convert(model, path)
+    with pytest.raises(maslov.InputError, match="is being converted"):
+        maslov.convert(path, path)
+
+    editor = gguf.GGUFReader(path, "r+")  # as llama-quantize would leave the header
+    editor.fields["general.file_type"].parts[-1][0] = gguf.LlamaFileType.MOSTLY_Q8_0
+    before = path.read_bytes()
+    with pytest.raises(maslov.InputError, match="that maslov wrote"):
+        maslov.convert(model, path)
+    assert path.read_bytes() == before

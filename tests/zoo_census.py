@@ -121,8 +121,8 @@ def page(outcomes):
         ),
         "\n".join(["| Result | Architectures | Share |", "|---|---|---|", *counts]),
         paragraph(
-            "A real checkpoint may have other settings than the tiny one, and so another level. maslov finds and "
-            "proves the level each time that it loads a model."
+            "A real checkpoint may have other settings than the tiny one, and so another level, or be refused, as "
+            "one of OPT-350M's shape is. maslov finds and proves the level each time that it loads a model."
         ),
         "## Level `circuit`",
         paragraph(f"The native engine runs {listed(native)}."),

@@ -62,9 +62,11 @@ class Checkpoint:
             return checkpoint
         if checkpoint._has(ADAPTER_CONFIG):
             log.warning(
-                "%s has %s beside whole weights. The adapter is not applied, which is right only if it was merged.",
+                "%s has %s beside whole weights. The adapter is not applied, which is right only if it was merged. "
+                "If it was not, move its files to a folder of their own, and give that as %s.",
                 name,
                 ADAPTER_CONFIG,
+                argument("adapter"),
             )
         if not checkpoint._has("config.json"):
             gguf_files = [file for file in checkpoint._file_names() if file.lower().endswith(".gguf")]

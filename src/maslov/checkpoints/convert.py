@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from maslov.checkpoints.bundle import BUNDLE, write_bundle
 from maslov.checkpoints.gguf.names import SUFFIX
 from maslov.checkpoints.load import LoadOptions, load
-from maslov.core.errors import require_choice
+from maslov.core.errors import InputError, argument, require_choice
 from maslov.core.flat_folder import BLOB
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
@@ -52,7 +52,7 @@ def convert(
 
     Args:
         model: A loaded model, or any name that `load` takes.
-        out: The folder or file to write. It must be new, empty, or an older one of its format, which is replaced.
+        out: The folder or file to write. It must be new, empty, or one that `convert` wrote, which is replaced.
         revision: The branch, tag or commit, where `model` names a model on the hub.
         format: "bundle" or "gguf". By default it is "gguf" just if `out` ends in .gguf. A GGUF file is float16.
         load_options: Further keywords of `load`, where `model` is a name. Only the native engine converts.
@@ -84,6 +84,8 @@ def _convert_to_gguf(
 
     check_destination(path)
     loaded = _loaded(model, revision, load_options)
+    if loaded.provenance.location is not None and Path(loaded.provenance.location).resolve() == path.resolve():
+        raise InputError(f"{path} is the model that is being converted; choose another {argument('out')}")
     write_gguf(loaded, path)
     size = path.stat().st_size
     return Conversion(model=loaded.name, path=path, parameters=loaded.parameters, bytes=size, format="gguf")

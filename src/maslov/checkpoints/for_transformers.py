@@ -94,7 +94,7 @@ def hooked_live(name: str, live_model: Any, its_tokenizer: Any, backend: Backend
 
     settings = live_config(live_model)
     with quietly():
-        engine = hooked_engine(name, root, backend, end_ids(settings))
+        engine = hooked_engine(name, root, backend, end_ids(settings), is_live=True)
     provenance = Provenance(name=name, config_hash=_hash_of(settings))
     return HookedModel(engine, root, live_tokenizer(its_tokenizer, engine.spec.vocabulary), provenance)
 

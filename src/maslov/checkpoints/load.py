@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from maslov.checkpoints.adapters.adapter import Adapter, read_adapter
 from maslov.checkpoints.adapters.apply import with_adapter
-from maslov.checkpoints.adapters.live import base_state, has_adapter, live_adapter, refuse_learned_prompts
+from maslov.checkpoints.adapters.live import MERGE_IT, base_state, has_adapter, live_adapter, refuse_learned_prompts
 from maslov.checkpoints.adapters.pairing import base_and_adapter
 from maslov.checkpoints.adapters.tokenizer import adapted_rows, adapted_tokenizer
 from maslov.checkpoints.bundle import read_bundle
@@ -202,7 +202,10 @@ def _load_live(live_model: Any, its_tokenizer: Any, backend: Backend, engine: st
     if layout is None:
         from maslov.checkpoints.for_transformers import hooked_live
 
-        return hooked_live(name, live_model, its_tokenizer, backend, weights)
+        hooked = hooked_live(name, live_model, its_tokenizer, backend, weights)
+        if hooked.level != "circuit" and has_adapter(live_model):
+            log.warning("An adapter that is not merged can hide heads and neurons. To see them, %s.", MERGE_IT)
+        return hooked
     stored_bytes = sum(weight.nbytes for weight in live_model.parameters())
     size = Size(parameters_of(layout.spec, layout.tied), stored_bytes, can_be_mapped=False)
     as_stored = keeps_stored(name, weights, size, backend.device)

@@ -251,6 +251,7 @@ def require_tap_fits(model: Model, tap: Tap | None) -> None:
     if sites and not any(sites & model.forward.sites_in(layer) for layer in tap.layers or every_layer):
         is_elsewhere = any(sites & model.forward.sites_in(layer) for layer in every_layer)
         where = " in those layers" if is_elsewhere else ""
+        engine = "" if model.engine == "native" else f" under the {model.engine} engine"
         raise InputError(
-            f"this model has no site {min(sites)}{where}, so the tap would never be called; choose another"
+            f"this model has no site {min(sites)}{where}{engine}, so the tap would never be called; choose another"
         )

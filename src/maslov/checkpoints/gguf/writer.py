@@ -12,6 +12,7 @@ from gguf import GGMLQuantizationType as TensorType
 
 from maslov.checkpoints.gguf import architectures
 from maslov.checkpoints.gguf.architectures import Architecture
+from maslov.checkpoints.gguf.header import read_file
 from maslov.checkpoints.gguf.names import is_gguf_file
 from maslov.checkpoints.gguf.placement import Place, placement
 from maslov.checkpoints.gguf.spec_writing import describe, inexpressible
@@ -24,6 +25,9 @@ from maslov.model.model import Model
 
 # The ends of the names of the small matrices that llama.cpp never quantises: learned positions, and routers.
 FLOAT32_MATRICES = ("position_embd.weight", "ffn_gate_inp.weight", "ffn_gate_inp_shexp.weight")
+
+# It marks a file as maslov's. llama-quantize copies it, but changes general.file_type, and so the two then differ.
+WRITTEN_TYPE = "maslov.file_type"
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,14 @@ Pack = Callable[[PlannedTensor, np.ndarray, TensorType], np.ndarray]
 
 
 def check_destination(path: Path) -> None:
-    """An older GGUF file may be replaced, and nothing else."""
-    check_replaceable(path, "GGUF file", lambda: is_gguf_file(path))
+    """A file that is still as maslov wrote it may be replaced. Any other may have taken hours to make."""
+    check_replaceable(path, "GGUF file that maslov wrote", lambda: is_gguf_file(path) and _is_as_written(path))
+
+
+def _is_as_written(path: Path) -> bool:
+    settings = read_file(path).settings
+    has_same_type = WRITTEN_TYPE in settings and settings[WRITTEN_TYPE] == settings.get("general.file_type")
+    return has_same_type and "split.count" not in settings
 
 
 def round_to_nearest(tensor: PlannedTensor, values: np.ndarray, tensor_type: TensorType) -> np.ndarray:
@@ -90,9 +100,11 @@ def write_gguf(
     all_types = {name: TensorType.F16 if tensor.is_quantisable else TensorType.F32 for name, tensor in tensors.items()}
     all_types.update(types or {})
 
+    file_type = int(_file_type(tensors, all_types))
     settings: dict[str, Any] = {
         "general.type": "model",
-        "general.file_type": int(_file_type(tensors, all_types)),
+        "general.file_type": file_type,
+        WRITTEN_TYPE: file_type,
         "general.quantization_version": gguf.GGML_QUANT_VERSION,
     }
     settings |= {f"{architecture.name}.{key}": value for key, value in description.settings.items()}

@@ -31,13 +31,13 @@ SPANS_A_PASS = 8
 class HookedEngine(Engine):
     name = "transformers"
 
-    def __init__(self, structure: Structure, spec: FoundSpec) -> None:
+    def __init__(self, structure: Structure, spec: FoundSpec, is_live: bool) -> None:
         self.spec = spec
         self.sources = SourceIndex(spec)
         self.backend = structure.network.backend
         self.unembed = structure.unembed
         self._structure = structure
-        self._proved_weights = structure.network.weight_versions()
+        self._proved_state = structure.network.live_state() if is_live else None
 
     def finals(self, tokens: np.ndarray, tap: Tap | None = None, edited: Collection[Source] | None = None) -> Array:
         return self._structure.norm(self._residual(tokens, tap, self.sources.blocks if edited is None else edited))
@@ -122,8 +122,11 @@ class HookedEngine(Engine):
 
     def _require_same_weights(self) -> None:
         """A live model is not copied, and what was measured of its norms holds only for the weights of that time."""
-        if self._structure.network.weight_versions() != self._proved_weights:
-            raise InputError("the live model's weights have changed or moved since it was loaded; load it again")
+        if self._proved_state is not None and self._structure.network.live_state() != self._proved_state:
+            raise InputError(
+                "the live model's weights have changed or moved since it was loaded, or an adapter was switched; "
+                "load it again"
+            )
 
 
 def _sliced(values: Values, part: slice) -> Values:

@@ -65,7 +65,9 @@ class HookedModel(Model):
         return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
-def hooked_engine(name: str, root: Module, backend: Backend, end_ids: tuple[int, ...]) -> HookedEngine:
+def hooked_engine(
+    name: str, root: Module, backend: Backend, end_ids: tuple[int, ...], is_live: bool = False
+) -> HookedEngine:
     """Find the structure of a `transformers` model, and prove it. A model that cannot be split is refused."""
     config: Any = root.config
     network = Network(root, backend)
@@ -86,4 +88,4 @@ def hooked_engine(name: str, root: Module, backend: Backend, end_ids: tuple[int,
         raise InputError(
             f"transformers cannot run {name} on token ids alone ({first_line(error)}); use a causal language model"
         ) from error
-    return HookedEngine(structure, FoundSpec.of(structure, config, end_ids))
+    return HookedEngine(structure, FoundSpec.of(structure, config, end_ids), is_live)

@@ -17,6 +17,7 @@ from maslov.model.hooked.hooks import Hooks, Module, PassOver, Tensor
 from maslov.model.matrix import ALL, Matrix, Selection
 
 WIDENED_AT_ONCE = 1 << 24  # weights
+INTEGERS_BY_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 # Hooks and the training flag belong to the modules, and some models keep state in them during a pass.
 _one_pass_at_a_time = threading.RLock()
@@ -56,10 +57,18 @@ class Network:
                     module.training = False
             yield
 
-    def weight_versions(self) -> list[tuple[int, int]]:
-        """These change when a weight is moved, or is written to."""
-        weights = self.root.parameters()
-        return [(weight.data_ptr(), 0 if weight.is_inference() else weight._version) for weight in weights]
+    def live_state(self) -> list[object]:
+        """What changes when the model's owner moves a weight, writes to one, or switches an adapter of peft's."""
+        state: list[object] = []
+        unembedding = getattr(self.root.get_output_embeddings(), "weight", None)
+        for weight in self.root.parameters():
+            state += [weight.data_ptr(), 0 if weight.is_inference() else weight._version]
+            # A write through `.data` leaves no version. It matters only for the weights that maslov has measured.
+            if weight.ndim <= 1 or weight is unembedding:
+                state.append(_checksum(weight))
+        for module in self.modules:
+            state += [vars(module).get("_disable_adapters"), vars(module).get("_active_adapter")]
+        return state
 
     def array(self, tensor: Tensor) -> Array:
         """A tensor as the backend's array, in float32 if it holds real numbers. The two may share memory."""
@@ -76,6 +85,12 @@ class Network:
     def matrix(self, weight: Tensor) -> "WeightMatrix":
         """`weight` is [outputs, inputs]."""
         return WeightMatrix(self.backend, self, weight.detach())
+
+
+def _checksum(weight: Tensor) -> int:
+    """A sum of the bits, which unlike one of floats is the same in any order."""
+    integers = INTEGERS_BY_SIZE[weight.element_size()]
+    return int(weight.detach().view(integers).sum(dtype=integers))
 
 
 @dataclass(frozen=True, eq=False)
