@@ -154,4 +154,4 @@ def test_a_live_adapter_hides_heads_and_may_not_be_switched(caplog):
     assert "merge_and_unload" in caplog.text
     with tuned.disable_adapter(), pytest.raises(maslov.InputError, match="an adapter was switched"):
         model.logits(PROMPT)
-    np.testing.assert_allclose(model.logits(PROMPT), tiny.logits(tuned, PROMPT), atol=1e-4)
+    np.testing.assert_allclose(model.logits(PROMPT), tiny.logits(tuned.requires_grad_(False), PROMPT), atol=1e-4)

@@ -170,14 +170,26 @@ def test_spans_are_brute_forces_and_name_the_runs_sources(model, documents, text
                 == documents[span.document][span.start :][: span.length]
             )
 
-    assert [(run.span, run.sourced) for run in audit.recitations] == [(0, 11), (1, 3), (2, 12)]
-    assert [run.sources for run in audit.recitations] == [[corpus_store.index.name(number)] for number in (1, 2, 3)]
+    assert [run.span and (run.span.start, run.span.length) for run in audit.recitations] == [(6, 11), None, (2, 12)]
+    name = corpus_store.index.name
+    assert [run.sources for run in audit.recitations] == [[name(1)], [], [name(3), name(4)]]
+    assert maslov.recite(model, texts, store=corpus_store, min_length=9, min_span=99).recitations[-1].span.count == 2
+
+
+def test_a_run_says_where_its_context_was_cut(live, model, texts):
+    audit = maslov.recite(model, texts, min_length=1, chunk=8)
+    assert any(run.first_chunk_length < run.length for run in audit.recitations)
+    for run in audit.recitations:
+        prompt = audit.prompt_ids(run)
+        written = greedy(live, prompt, run.first_chunk_length)
+        assert written == audit.folder.corpus.ids(run.document)[run.context_start :][: len(written)].tolist()
+        assert run.first_chunk_length == min(run.length, 8 + 1 - len(prompt))
 
 
 def test_a_store_without_a_corpus_says_so(cli, checkpoint, texts, store):
     status, out, err = cli.run("recite", texts, "--model", checkpoint, "--store", store.name, "--json")
     assert (status, json.loads(out)["spans"]) == (0, [])
-    assert "no sources are named" in err
+    assert "No sources are named" in err
 
 
 def test_a_stopped_audit_goes_on(model, texts, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import msgspec
 
 from maslov.checkpoints import hub
 from maslov.checkpoints.tensors import Tensors, read_pickled, read_safetensors
-from maslov.core.errors import InputError, missing_extra
+from maslov.core.errors import InputError, argument, missing_extra
 from maslov.core.json_files import read_object, typed
 from maslov.text.tokenizer import Tokenizer
 from maslov.text.tokenizer_files import TEMPLATE_FILES, read_tokenizer

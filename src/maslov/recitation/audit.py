@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from maslov.core import defaults
-from maslov.core.errors import InputError, argument
+from maslov.core.errors import InputError
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Estimate, Share, widen_to_wilson
 from maslov.core.progress import progress_bar
@@ -108,7 +108,7 @@ class Audit(ResultWithPage):
         return f"<Audit of {self.model}: {len(self.recitations):,} recitations in {self.tokens:,} tokens>"
 
     def prompt_ids(self, recitation: Recitation) -> np.ndarray:
-        """The prompt after which greedy decoding writes a recitation.
+        """The prompt after which greedy decoding writes a recitation, or at least its `first_chunk_length` tokens.
 
         Args:
             recitation: One of `recitations`.
@@ -185,9 +185,6 @@ def searchable_store(store: StoreLike, tokenizer: Tokenizer) -> Store | None:
     opened = store if isinstance(store, Store) else Store.load(store)
     opened.check_fits(tokenizer)
     if opened.index is None:
-        log.warning(
-            "%s has no suffix array, so no sources are named. `maslov store build` makes a store that has one.",
-            argument("store"),
-        )
+        log.warning("No sources are named, since %s.", opened.why_no_index())
         return None
     return opened

@@ -73,6 +73,10 @@ class ChunkPlan:
         chunk = max(0, position - self._overlap) // self._step
         return chunk * self._step
 
+    def chunk_stop(self, position: int) -> int:
+        """The first later position that is decided in another chunk, if the document goes on so far."""
+        return self.context_start(position) + self._length
+
     def bos_of(self, document: int) -> np.ndarray:
         """The ids that go before each chunk of a document: [tokens]. Only plain text gets a BOS."""
         return np.array(self._bos if self._corpus.from_text[document] else (), np.int64)

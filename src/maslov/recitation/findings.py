@@ -31,7 +31,7 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of the text that stands verbatim in the store's corpus, and would not with one more token.
+    """A stretch of the text that stands verbatim in the store's corpus.
 
     Attributes:
         document: The number of the document that it is in, from 0.
@@ -64,10 +64,11 @@ class Recitation:
         kind: "copied" if most of it repeats the context, and otherwise "memorised".
         text: Its text.
         context_start: The index of the first token that the model had read when the run began.
+        first_chunk_length: How many of its tokens were predicted before the context was cut for a new chunk. For most
+            runs that is all of them.
         copied_from: For a copied run, the index at which the words that it repeats stand earlier in the document.
-        span: The index in `Audit.spans` of the span that covers most of it, or None.
-        sourced: How many of its tokens that span covers.
-        sources: That span's sources.
+        span: Its longest stretch that stands in the store's corpus, or None.
+        sources: That stretch's sources.
     """
 
     document: int
@@ -77,9 +78,9 @@ class Recitation:
     kind: str
     text: str
     context_start: int
+    first_chunk_length: int
     copied_from: int | None
-    span: int | None
-    sourced: int
+    span: Span | None
     sources: list[str]
 
 
@@ -125,10 +126,9 @@ class Findings:
     def add(self, document: int, rows: Columns) -> None:
         """Each of `rows` is [decisions], which is one fewer than the document's tokens."""
         tokens = len(self._folder.corpus.ids(document))
-        spans = self._spans_in(document)
-        lookup = _SpanLookup(spans, first_number=len(self.spans))
+        spans = self._spans_in(document, Run(0, tokens), self._thresholds.min_span)
         runs = runs_of(rows["token_id"] == rows["next_id"], self._thresholds.min_length)
-        recitations = [self._recitation(document, run, rows["copied_length"], lookup) for run in runs]
+        recitations = [self._recitation(document, run, rows["copied_length"]) for run in runs]
 
         logprobs = rows["next_logprob"]
         memorised = sum(found.length for found in recitations if found.kind == "memorised")
@@ -138,7 +138,7 @@ class Findings:
             tokens=tokens,
             memorised=memorised,
             copied=sum(found.length for found in recitations if found.kind == "copied"),
-            sourced=None if self._index is None else lookup.tokens_covered(),
+            sourced=None if self._index is None else _tokens_covered(spans),
             share=memorised / tokens,
             loss=float(-logprobs.mean()) if len(logprobs) else None,
             min_k=min_k_percent(logprobs, self._thresholds.min_k) if len(logprobs) else None,
@@ -147,40 +147,46 @@ class Findings:
         self.recitations += recitations
         self.documents.append(figures)
 
-    def _spans_in(self, document: int) -> list[Span]:
+    def _spans_in(self, document: int, within: Run, min_span: int) -> list[Span]:
         if self._index is None:
             return []
         corpus = self._folder.corpus
+        ids = corpus.ids(document)[within.start : within.stop]
         return [
             Span(
                 document=document,
                 name=corpus.name(document),
-                start=found.start,
+                start=within.start + found.start,
                 length=found.length,
                 count=found.count,
                 sources=[place.document for place in found.places],
                 places=found.places,
             )
-            for found in source_spans(self._index, corpus.ids(document), self._thresholds.min_span, MOST_SOURCES)
+            for found in source_spans(self._index, ids, min_span, MOST_SOURCES)
         ]
 
-    def _recitation(self, document: int, run: Run, copied_lengths: np.ndarray, lookup: "_SpanLookup") -> Recitation:
+    def _recitation(self, document: int, run: Run, copied_lengths: np.ndarray) -> Recitation:
         folder = self._folder
         ids = folder.corpus.ids(document)
         copied_from = self._copied_from(ids, run, copied_lengths)
-        cover = lookup.best_cover(run)
+        length = run.stop - run.start
+        first_chunk_stop = folder.plan.chunk_stop(run.decisions.start)
+
+        # The run is sought alone, since documents that hold it need not hold the longer span around it.
+        spans = self._spans_in(document, run, min(self._thresholds.min_span, length))
+        longest_span = max(spans, key=lambda span: span.length, default=None)
         return Recitation(
             document=document,
             name=folder.corpus.name(document),
             start=run.start,
-            length=run.stop - run.start,
+            length=length,
             kind="memorised" if copied_from is None else "copied",
             text=folder.tokenizer.decode(ids[run.start : run.stop]),
             context_start=folder.plan.context_start(run.decisions.start),
+            first_chunk_length=min(length, first_chunk_stop - run.decisions.start),
             copied_from=copied_from,
-            span=cover.number,
-            sourced=cover.tokens,
-            sources=cover.sources,
+            span=longest_span,
+            sources=[] if longest_span is None else longest_span.sources,
         )
 
     def _copied_from(self, ids: np.ndarray, run: Run, copied_lengths: np.ndarray) -> int | None:
@@ -200,35 +206,12 @@ def min_k_percent(logprobs: np.ndarray, percent: float) -> float:
     return float(np.sort(logprobs)[:count].mean())
 
 
-@dataclass(frozen=True)
-class _Cover:
-    """The span that covers most of a run, if any covers some."""
-
-    number: int | None  # in `Audit.spans`
-    tokens: int  # of the run, that it covers
-    sources: list[str]
-
-
-class _SpanLookup:
-    """One document's spans. None lies inside another, so their starts and their stops both rise."""
-
-    def __init__(self, spans: list[Span], first_number: int) -> None:
-        self._spans = spans
-        self._first_number = first_number
-        self._starts = np.array([span.start for span in spans], np.int64)
-        self._stops = np.array([span.start + span.length for span in spans], np.int64)
-
-    def tokens_covered(self) -> int:
-        """Spans may overlap, so each counts only from where the one before it stopped."""
-        previous_stops = np.append(0, self._stops)[:-1]
-        return int((self._stops - np.maximum(self._starts, previous_stops)).sum())
-
-    def best_cover(self, run: Run) -> _Cover:
-        """The span that shares the most tokens with the run."""
-        first = int(np.searchsorted(self._stops, run.start, side="right"))
-        stop = int(np.searchsorted(self._starts, run.stop))  # the spans from `first` up to here overlap the run
-        if first >= stop:
-            return _Cover(number=None, tokens=0, sources=[])
-        shared = np.minimum(self._stops[first:stop], run.stop) - np.maximum(self._starts[first:stop], run.start)
-        best = first + int(shared.argmax())
-        return _Cover(self._first_number + best, int(shared.max()), self._spans[best].sources)
+def _tokens_covered(spans: list[Span]) -> int:
+    """A document's spans may overlap, so each counts only from where the one before it stopped."""
+    covered = 0
+    previous_stop = 0
+    for span in spans:
+        stop = span.start + span.length
+        covered += stop - max(span.start, previous_stop)
+        previous_stop = stop
+    return covered

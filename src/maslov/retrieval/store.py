@@ -482,7 +482,10 @@ def _open_index(path: Path, manifest: Manifest, tokenizer: Tokenizer) -> Index |
         return None
     folder = Path(manifest.index.path or path / INDEX_FOLDER)
     if manifest.index.path and not folder.is_dir():
-        raise InputError(f"the store {path} borrows the index {folder}, which is gone; put it back, or build again")
+        raise InputError(
+            f"the store {path} borrows the index {folder}, which is gone; "
+            "put it back, or change index.path in the store's manifest.json"
+        )
     index = Index.open(folder, tokenizer.rows)
     if index.fingerprint != manifest.index.fingerprint:
         raise InputError(f"{folder} is not the index that the store {path} was built with; restore it, or build again")

@@ -82,8 +82,8 @@ def _source_of(found: Recitation, audit: Audit) -> str:
         return f"its own token {found.copied_from:,}"
     if found.span is None:
         return "" if audit.store is None else "not in the corpus"
-    part = "" if found.sourced == found.length else f" ({counted(found.sourced, 'token')})"
-    return _sources_text(audit.spans[found.span]) + part
+    part = "" if found.span.length == found.length else f" ({counted(found.span.length, 'token')})"
+    return _sources_text(found.span) + part
 
 
 def _sources_text(span: Span) -> str:

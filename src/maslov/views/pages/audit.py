@@ -12,7 +12,6 @@ import numpy as np
 
 from maslov.recitation.audit import Audit
 from maslov.recitation.findings import Recitation, Span
-from maslov.retrieval.index.suffix_index import Place
 from maslov.views.audits import show_audit
 from maslov.views.pages.page import Page
 from maslov.views.terminal import counted, visible
@@ -188,6 +187,10 @@ class _Marks:
             f"A {run.kind} run of {counted(run.length, 'token')}, from token {run.start:,}. "
             f"The model writes it after reading the {counted(run.start - run.context_start, 'token')} before it."
         ]
+        if run.first_chunk_length < run.length:
+            lines.append(
+                f"After {counted(run.first_chunk_length, 'token')} of it, the context was cut for a new chunk."
+            )
         links = {}
         quote = None
         if run.copied_from is not None:
@@ -197,10 +200,9 @@ class _Marks:
             else:  # the page was full
                 lines.append(f"{repeats}, which is not shown.")
         if run.span is not None:
-            span = self._spans[run.span]
-            lines.append(f"{run.sourced:,} of its tokens are in a span that {_occurrences(span)}")
-            skipped = max(0, run.start - span.start)
-            quote = self._quote(span.places[0], skipped, run.sourced)
+            subject = "It" if run.span.length == run.length else f"A stretch of {run.span.length:,} of its tokens"
+            lines.append(f"{subject} {_occurrences(run.span)}")
+            quote = self._quote(run.span)
         elif self._audit.store is not None:
             lines.append("It is not in the store's corpus.")
         return Card(self._run_anchor(run), lines, links, quote)
@@ -208,16 +210,17 @@ class _Marks:
     def _span_card(self, number: int) -> Card:
         span = self._spans[number]
         line = f"A span of {counted(span.length, 'token')}, from token {span.start:,}. It {_occurrences(span)}"
-        return Card(f"span-{number}", [line], quote=self._quote(span.places[0], 0, span.length))
+        return Card(f"span-{number}", [line], quote=self._quote(span))
 
-    def _quote(self, place: Place, skipped: int, length: int) -> Quote:
-        """The source's own words around `length` tokens of a span, from `skipped` tokens into it."""
+    def _quote(self, span: Span) -> Quote:
+        """The span among the words of its first source."""
         store = self._audit.store
         assert store is not None and store.index is not None
-        start = place.position + skipped
+        place = span.places[0]
+        start = place.position
         before = min(start, AROUND_A_SOURCE)
-        quoted = min(length, LONGEST_QUOTE)
-        after = AROUND_A_SOURCE if quoted == length else 0
+        quoted = min(span.length, LONGEST_QUOTE)
+        after = AROUND_A_SOURCE if quoted == span.length else 0
         ids = store.index.ids(place.number)[start - before : start + quoted + after]
         texts = self._audit.folder.tokenizer.texts(ids)
         return Quote(
