@@ -149,7 +149,7 @@ def measures(model, ids, convention):
         "runner_up_id": v,
         "logit": logits[t],
         "prob": 1 / np.exp(logits - logits[t]).sum(),
-        "entropy": -(probs * np.log(probs)).sum(),
+        "entropy": -(probs[probs > 0] * np.log(probs[probs > 0])).sum(),
         "margin": margin,
         "normalised_margin": distances[v],
         "facet_distance": distances.min(),

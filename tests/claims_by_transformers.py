@@ -28,12 +28,14 @@ def with_attention(live, weigh):
     return altered
 
 
-def hard_agreement(live, chunks):
+def hard_agreement(live, slices):
+    """Each slice is some ids, and how many of the last ones decide."""
+
     def top_key_alone(layer, scores):
         return torch.nn.functional.one_hot(scores.argmax(-1), scores.shape[-1]).float()
 
     hard = with_attention(live, top_key_alone)
-    kept = [tiny.logits(hard, ids).argmax(1) == tiny.logits(live, ids).argmax(1) for ids in chunks]
+    kept = [(tiny.logits(hard, ids).argmax(1) == tiny.logits(live, ids).argmax(1))[-last:] for ids, last in slices]
     return np.concatenate(kept).mean()
 
 
@@ -62,9 +64,9 @@ def attention_identities(live, ids):
     return {claim: np.mean(rows) for claim, rows in holds.items()}
 
 
-def low_rank_kls(live, chunks, rank):
-    """By method, the mean KL of a low-rank unembedding. It is scored on every fourth chunk and fitted on the rest."""
-    finals = [live.model(torch.tensor(ids[None])).last_hidden_state[0].double().numpy() for ids in chunks]
+def low_rank_kls(live, slices, rank):
+    """By method, the mean KL of a low-rank unembedding. It is scored on every fourth slice and fitted on the rest."""
+    finals = [live.model(torch.tensor(ids[None])).last_hidden_state[0, -last:].double().numpy() for ids, last in slices]
     scoring = np.concatenate(finals[1::4])
     fitting = np.concatenate([final for place, final in enumerate(finals) if place % 4 != 1])
     rows = live.lm_head.weight.double().numpy()

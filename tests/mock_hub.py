@@ -134,6 +134,8 @@ def serving(folder):
             file_url = endpoint + "/{repo_id}/resolve/{revision}/{filename}"
             patch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", file_url)
             patch.setattr(huggingface_hub.hf_api.api, "endpoint", endpoint)
+            # transformers keeps a client with the address that it first saw, which must not outlast the mock.
+            patch.setattr("transformers.utils.hub._hf_api", None, raising=False)
             for name, value in settings.items():
                 patch.setenv(name, str(value))
                 patch.setattr(constants, name, value)

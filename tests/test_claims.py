@@ -14,6 +14,7 @@ import claims_by_pandas
 import claims_by_transformers
 import maslov
 import tiny
+from maslov.core.defaults import STUDY_PASSAGES
 from maslov.theory.claims import probe_setup, studies
 from maslov.theory.claims.verdicts import CLAIMS
 from maslov.theory.tropical import chains
@@ -101,12 +102,17 @@ class Run:
     def measured_at(self, key):
         return self.measured(key) if isinstance(key, str) else self.measured(*key)
 
+    def slices(self, sample, length, passages=STUDY_PASSAGES):
+        """For each passage of a sample of the book, the ids that are read, and how many of the last ones decide."""
+        out = self.book.with_name(f"sample-{sample}-{length}-{passages}")
+        sampling = maslov.Sampling(sample=sample, chunk=length, passages=passages)
+        survey = maslov.survey(self.model, self.book, store="none", sampling=sampling, out=out)
+        by_passage = survey.to_frame().groupby("passage").position
+        return [(survey.context_ids(0, positions.max()), len(positions)) for _, positions in by_passage]
+
     def chunks(self, sample, length):
-        """The token ids of the chunks that a sample of the book takes."""
-        out = self.book.with_name(f"sample-{sample}-{length}")
-        survey = maslov.survey(self.model, self.book, store="none", sample=sample, chunk=length, out=out)
-        ends = survey.to_frame().groupby("passage").position.max()
-        return [survey.context_ids(0, end) for end in ends]
+        """The token ids of a sample of whole chunks."""
+        return [ids for ids, _ in self.slices(sample, length, passages=1)]
 
 
 @pytest.fixture(scope="module")
@@ -191,14 +197,14 @@ def test_the_identities_of_attention(run):
 
 @checks("skeleton")
 def test_hard_attention(run):
-    chunks = run.chunks(sample=SIZES["attention"], length=64)
-    assert run.measured("skeleton") == pytest.approx(claims_by_transformers.hard_agreement(run.live, chunks))
+    slices = run.slices(sample=SIZES["attention"], length=64)
+    assert run.measured("skeleton") == pytest.approx(claims_by_transformers.hard_agreement(run.live, slices))
 
 
 @checks("data_aware")
 def test_the_low_rank_fits(run):
-    chunks = run.chunks(sample=SIZES["geometry"], length=128)
-    kl = claims_by_transformers.low_rank_kls(run.live, chunks, rank=claims_by_pandas.WIDTH // 8)
+    slices = run.slices(sample=SIZES["geometry"], length=128)
+    kl = claims_by_transformers.low_rank_kls(run.live, slices, rank=claims_by_pandas.WIDTH // 8)
     assert run.measured("data_aware") == pytest.approx(kl["data_aware"] - kl["svd"], rel=1e-4)
     controls = [reading.measured for reading in run.judgement("data_aware").beside]
     assert controls == pytest.approx([kl["data_aware"], kl["svd_with_mean"]], rel=1e-4)
@@ -253,7 +259,7 @@ def test_the_route_of_paris(tmp_path, corpus, plain_route):
     (tmp_path / "corpus.txt").write_text(corpus)
     store = maslov.Store.build(model, tmp_path / "corpus.txt", grammar=False, out=tmp_path / "store")
     setup = probe_setup.ProbeSetup(
-        model, store, holdout=[], code=[], field="text", convention="paper", seed=0, quick=True, progress=False
+        model, store, holdout=[], code=[], convention="paper", seed=0, quick=True, progress=False
     )
     figures = studies.capital_of_france(setup)
     measured = {claim.name: claim.measure(figures) for claim in CLAIMS if claim.probe == "prompts"}

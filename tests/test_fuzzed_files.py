@@ -102,7 +102,8 @@ def outcomes(cli, name, seeds):
         for command in COMMANDS[name]:
             try:
                 status, _, err = cli.run(*command, *["--json"] * (seed % 2))
-                if status not in (0, 1) and (status, err.count("\n")) != (2, 1):
+                lines = [line for line in err.splitlines() if "maslov store upgrade" not in line]  # it is of version 1
+                if status not in (0, 1) and (status, len(lines)) != (2, 1):
                     yield seed, status, err
             except Exception as error:
                 yield seed, command[0], repr(error)[:150]

@@ -176,8 +176,10 @@ def test_spans_are_brute_forces_and_name_the_runs_sources(model, documents, text
     assert maslov.recite(model, texts, store=corpus_store, min_length=9, min_span=99).recitations[-1].span.count == 2
 
 
-def test_a_run_says_where_its_context_was_cut(live, model, texts):
-    audit = maslov.recite(model, texts, min_length=1, chunk=8)
+def test_a_run_says_where_its_context_was_cut(tmp_path):
+    live = tiny.live("gemma2", tie_word_embeddings=True)  # which only repeats its input
+    loop = write_ids(tmp_path / "loop.jsonl", [greedy(live, tiny.random_ids(5, 0, KNOWN), 30)])
+    audit = maslov.recite(maslov.load(live, tiny.tokenizer()), loop, min_length=1, chunk=8)
     assert any(run.first_chunk_length < run.length for run in audit.recitations)
     for run in audit.recitations:
         prompt = audit.prompt_ids(run)

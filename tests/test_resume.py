@@ -63,7 +63,9 @@ def test_after_a_full_disk(cli, command, whole, tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        assert "No space left" in cli.refusal(*command)
+        status, _, err = cli.run(*command)
+    assert status == 2
+    assert "No space left" in err.splitlines()[-1]
     assert_goes_on(cli, command, tmp_path, whole)
 
 
