@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 import maslov
 import tiny
@@ -215,3 +216,11 @@ def test_refusals_leave_nothing(cli, checkpoint, rows_file, tmp_path, arguments,
 def test_a_folder_that_holds_something_else(cli, checkpoint, rows_file, tmp_path):
     assert "something other" in cli.refusal("survey", rows_file[0], "--model", checkpoint, "--out", tmp_path)
     assert list(tmp_path.iterdir()) == [rows_file[0]]
+
+
+def test_several_threads_give_the_same_rows(model, book, store, tmp_path):
+    runs = []
+    for threads in (1, 3):
+        with threadpool_limits(threads):
+            runs.append(maslov.survey(model, book, store=store, out=tmp_path / str(threads), chunk=16, shard_size=32))
+    assert_same_rows(*runs)
