@@ -19,6 +19,12 @@ def private_cache(tmp_path_factory):
     os.environ["MASLOV_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_terminal_width():
+    """pytest-xdist gives its workers one, and commands would fold their tables to it."""
+    os.environ.pop("COLUMNS", None)
+
+
 @pytest.fixture(scope="session", params=tiny.FAMILIES)
 def pair(request):
     """One tiny model of each family, in transformers and in maslov."""

@@ -38,6 +38,7 @@ CANNOT_RUN = {
     "benchmarks/weights.py": "it is a benchmark",
     "ibm-granite/": "it needs a model of 5.3 GB",
     "benchmarks/experts.py": "it is a benchmark",
+    "--out ladder": "it is a run of the findings, whose chunks are too long for a tiny model",
     "gpt-neo-125m": "it needs a model that no other test does",
     "benchmarks/run.py": "it is the benchmarks",
 }
