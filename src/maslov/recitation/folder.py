@@ -25,7 +25,7 @@ from maslov.recitation.chunks import ChunkPlan
 from maslov.recitation.scores import ScoreRow
 from maslov.surveys.corpus_folder import read_corpus_and_tokenizer
 from maslov.surveys.folder import CORPUS_FOLDER
-from maslov.surveys.run_file import Count, SurveyedModel
+from maslov.surveys.run_file import Count, SurveyedModel, TextCounts
 from maslov.surveys.shard_files import DECISIONS_FOLDER, ShardFiles
 
 AUDIT_FILE = "audit.json"
@@ -33,15 +33,6 @@ FORMAT_VERSION = 1
 SCHEMA = schema_of(ScoreRow)
 
 Positive = Annotated[int, Meta(ge=1)]
-
-
-@dataclass(frozen=True)
-class AuditedText:
-    tokens: Count
-    documents: Count
-    empty_documents: Count
-    one_token_documents: Count
-    fingerprint: str  # of the token ids; it ignores the files' names
 
 
 @dataclass(frozen=True)
@@ -54,7 +45,7 @@ class AuditFile:
     model: SurveyedModel
     tokenizer_fingerprint: str
     bos: tuple[Count, ...]  # the ids that go before each chunk
-    text: AuditedText
+    text: TextCounts
     chunk: Positive
     limit: Positive | None
     shard_size: Positive
@@ -65,6 +56,7 @@ class AuditFolder:
         if not (path / AUDIT_FILE).is_file():
             raise InputError(f"{path} is not an audit: it has no {AUDIT_FILE}; check the path")
         self.path = path
+        self.scratch: object = None  # keeps a temporary audit's folder alive
         header = read_object(path / AUDIT_FILE)
         check_format(header, "audit", FORMAT_VERSION, path)
 

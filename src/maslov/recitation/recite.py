@@ -1,10 +1,8 @@
 """`recite`: check the arguments, score the shards that the folder lacks, and read the audit off them."""
 
 import logging
-import tempfile
-import weakref
 from contextlib import ExitStack, closing
-from itertools import chain, tee
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +11,7 @@ from maslov.core import defaults
 from maslov.core.arrow_tables import table_of
 from maslov.core.backend import check_device
 from maslov.core.cluster import check_cluster
+from maslov.core.drafts import ScratchFolder
 from maslov.core.errors import InputError, argument, require_at_least
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
@@ -28,7 +27,7 @@ from maslov.recitation.scores import Scorer
 from maslov.retrieval.starter import StoreLike
 from maslov.surveys.arguments import Cluster
 from maslov.surveys.cluster import computing_device, measuring
-from maslov.surveys.shards import MeasureBatches
+from maslov.surveys.measuring_loop import MeasureBatches, measured_shards
 from maslov.surveys.worker import Job
 from maslov.text.files import Files, as_text_files
 
@@ -89,13 +88,12 @@ def recite(
         folder = _finished_folder(Path(out), inputs, cluster, progress)
         return Audit(folder, opened_store, thresholds, progress)
 
-    with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="maslov-", ignore_cleanup_errors=True))
-        folder = _finished_folder(Path(scratch) / "audit", inputs, cluster, progress)
-        audit = Audit(folder, opened_store, thresholds, progress)
-        audit.path = None
-        weakref.finalize(folder, stack.pop_all().close)  # the rows last as long as something can read them
-        return audit
+    scratch = ScratchFolder()
+    folder = _finished_folder(scratch.path / "audit", inputs, cluster, progress)
+    folder.scratch = scratch
+    audit = Audit(folder, opened_store, thresholds, progress)
+    audit.path = None
+    return audit
 
 
 def _chunk_length(model: Model, chunk: int | None) -> int:
@@ -137,26 +135,15 @@ def _write_missing_shards(
     folder: AuditFolder, score: MeasureBatches, positions: int, long_after: float, progress: bool
 ) -> None:
     plan = folder.plan
-    missing = folder.shards.missing()
-    decisions_done = plan.decisions - sum(plan.decisions_in(shard) for shard in missing)
-
-    # `score` reads ahead, across shards, so that no core waits. `tee` holds each batch until its answer comes.
-    batches = chain.from_iterable(plan.batches(shard, positions, long_after) for shard in missing)
-    to_send, awaited = tee(batches)
+    sizes = {shard: plan.decisions_in(shard) for shard in folder.shards.missing()}
+    decisions_done = plan.decisions - sum(sizes.values())
+    batches_of = partial(plan.batches, positions=positions, long_after=long_after)
     with (
         progress_bar("Reciting", plan.decisions, "tokens", progress, decisions_done) as bar,
-        closing(score(batch.contexts for batch in to_send)) as answers,
+        closing(measured_shards(sizes, batches_of, score, bar)) as shards,
     ):
-        for shard in missing:
-            parts = []
-            decisions_left = plan.decisions_in(shard)
-            while decisions_left:
-                scores = next(answers)
-                batch = next(awaited)
-                parts.append(scores | {"document": batch.documents, "position": batch.positions})
-                decisions_left -= len(batch.contexts)
-                bar.update(len(batch.contexts))
-
+        for shard, answered in shards:
+            parts = [scores | {"document": batch.documents, "position": batch.positions} for batch, scores in answered]
             columns = concatenate_columns(parts)
             reading_order = np.lexsort((columns["position"], columns["document"]))
             folder.shards.write(shard, table_of(columns, SCHEMA).take(reading_order))

@@ -9,11 +9,11 @@ from maslov.core.atomic_files import is_vacant, new_folder, write_json
 from maslov.core.errors import InputError, argument
 from maslov.core.version import __version__
 from maslov.model.model import Model
-from maslov.recitation.folder import AUDIT_FILE, FORMAT_VERSION, AuditedText, AuditFile, AuditFolder
+from maslov.recitation.folder import AUDIT_FILE, FORMAT_VERSION, AuditFile, AuditFolder
 from maslov.surveys.corpus_folder import CORPUS, write_corpus
 from maslov.surveys.folder import CORPUS_FOLDER
-from maslov.surveys.resume import model_difference
-from maslov.surveys.run_file import SurveyedModel
+from maslov.surveys.resume import cannot_go_on, model_difference
+from maslov.surveys.run_file import SurveyedModel, TextCounts
 from maslov.surveys.shard_files import DECISIONS_FOLDER
 from maslov.text.corpus_reader import CorpusReader
 from maslov.text.documents import Document, first_tokens
@@ -49,7 +49,7 @@ def create_folder(path: Path, inputs: AuditInputs, shard_size: int, progress: bo
     reader, parts = inputs.read()
     with new_folder(path, writer="audit") as draft:
         with CORPUS.write(draft / CORPUS_FOLDER) as flat:
-            text = AuditedText(**write_corpus(parts, flat, progress))
+            text = TextCounts(**write_corpus(parts, flat, progress))
             flat.header["tokenizer"] = tokenizer.save(flat.folder)
         if text.tokens == text.documents:
             raise InputError("every document is a single token, so there is nothing to predict; give longer ones")
@@ -75,10 +75,7 @@ def create_folder(path: Path, inputs: AuditInputs, shard_size: int, progress: bo
 def check_same_audit(folder: AuditFolder, inputs: AuditInputs, progress: bool) -> None:
     difference = _first_difference(folder.header, inputs, progress)
     if difference is not None:
-        raise InputError(
-            f"{folder.path} holds an audit with {difference}; "
-            f"restore that to go on, or choose another {argument('out')}"
-        )
+        raise cannot_go_on(folder.path, "an audit", difference)
 
 
 def _first_difference(saved: AuditFile, inputs: AuditInputs, progress: bool) -> str | None:
@@ -93,7 +90,7 @@ def _first_difference(saved: AuditFile, inputs: AuditInputs, progress: bool) -> 
 
     # The text comes last, because it must be read again to be compared.
     reader, parts = inputs.read()
-    text = AuditedText(**write_corpus(parts, flat=None, progress=progress))
+    text = TextCounts(**write_corpus(parts, flat=None, progress=progress))
     if text.fingerprint != saved.text.fingerprint:
         return "other text"
     reader.report(text.documents, text.tokens)

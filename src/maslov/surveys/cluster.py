@@ -15,7 +15,7 @@ from maslov.model.model import Model
 from maslov.readout.columns import Columns
 from maslov.surveys import worker
 from maslov.surveys.arguments import Cluster
-from maslov.surveys.shards import MeasureBatches
+from maslov.surveys.measuring_loop import MeasureBatches
 from maslov.surveys.worker import Job, WorkerModel
 from maslov.text.contexts import Contexts
 

@@ -47,12 +47,14 @@ def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool
     """The device and the number of workers may change. Nothing that decides the rows may."""
     difference = _first_difference(folder.run_file, inputs, progress)
     if difference is not None:
-        raise InputError(
-            f"{folder.path} holds a survey with {difference}; "
-            f"restore that to go on, or choose another {argument('out')}"
-        )
+        raise cannot_go_on(folder.path, "a survey", difference)
     if folder.run_file.format_version == 1:
         log.info("An earlier release began this survey, so its files are read and sampled as they were then.")
+
+
+def cannot_go_on(path: Path, job: str, difference: str) -> InputError:
+    remedy = f"restore that to go on, or choose another {argument('out')}"
+    return InputError(f"{path} holds {job} with {difference}; {remedy}")
 
 
 def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> str | None:

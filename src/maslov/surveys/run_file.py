@@ -5,7 +5,7 @@ from typing import Annotated, NotRequired, TypedDict
 
 from msgspec import Meta
 
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.options import SurveyOptions
 
 FORMAT_VERSION = 2
@@ -29,14 +29,20 @@ class SurveyedModel(TypedDict):
 
 
 @dataclass(frozen=True)
-class SurveyedText:
-    """The text that the survey read."""
+class TextCounts:
+    """The text that a survey or an audit read."""
 
     tokens: Count
     documents: Count
     empty_documents: Count
     one_token_documents: Count
     fingerprint: str  # of the token ids; it ignores the files' names
+
+
+@dataclass(frozen=True)
+class SurveyedText(TextCounts):
+    """With what only a survey records of it."""
+
     short_documents: Count  # shorter than the window
     field: str  # where a row had its text
 

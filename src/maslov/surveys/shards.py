@@ -1,4 +1,4 @@
-"""A survey's main loop: from batches of text, to columns, to one Parquet file for each shard.
+"""A survey's shards: from batches of text, to columns, to one Parquet file for each.
 
 A column is an array with an entry for each decision of a batch. It gets into Parquet in three steps:
 
@@ -8,9 +8,8 @@ A column is an array with an entry for each decision of a batch. It gets into Pa
    absent is null.
 """
 
-from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import tee
+from functools import partial
 
 import numpy as np
 
@@ -20,14 +19,11 @@ from maslov.readout.columns import Columns, concatenate_columns
 from maslov.retrieval.routes import Proposals, retrieval_columns
 from maslov.surveys.folder import SurveyFolder, survey_schema
 from maslov.surveys.inputs import SurveyInputs
+from maslov.surveys.measuring_loop import MeasureBatches, measured_shards
 from maslov.surveys.shard_plan import ShardPlan
 from maslov.text.batch import Batch
-from maslov.text.contexts import Contexts
 
 TOKENS_MATCHED_AT_ONCE = 1 << 13  # more than in the model's batches, since a search costs less among many
-
-# Runs a `Measurer` on each batch, here or on a cluster. It may read ahead, and it answers in order.
-MeasureBatches = Callable[[Iterable[Contexts]], Generator[Columns, None, None]]
 
 
 def write_missing_shards(
@@ -38,27 +34,14 @@ def write_missing_shards(
     missing = folder.missing()
     decisions_done = plan.decisions - plan.count_decisions(missing)
 
-    # `measure` reads ahead, across shards, so that no core waits. `tee` holds each batch until its answer comes.
-    to_send, awaited = tee(_batches_of(plan, missing, positions))
+    sizes = {shard: len(plan.decisions_of(shard)) for shard in missing}
     with (
         progress_bar("Surveying", plan.decisions, "decisions", progress, decisions_done) as bar,
-        closing(measure(batch.contexts for batch in to_send)) as answers,
+        closing(measured_shards(sizes, partial(plan.batches, positions=positions), measure, bar)) as shards,
     ):
-        for shard in missing:
-            parts = []
-            decisions_left = len(plan.decisions_of(shard))
-            while decisions_left:
-                measured = next(answers)
-                batch = next(awaited)
-                parts.append(_batch_columns(batch, measured, inputs))
-                decisions_left -= len(batch.decisions)
-                bar.update(len(batch.decisions))
+        for shard, answered in shards:
+            parts = [_batch_columns(batch, measured, inputs) for batch, measured in answered]
             _write_shard(folder, shard, parts, inputs)
-
-
-def _batches_of(plan: ShardPlan, shards: list[int], positions: int) -> Iterator[Batch]:
-    for shard in shards:
-        yield from plan.batches(shard, positions)
 
 
 def _batch_columns(batch: Batch, measured: Columns, inputs: SurveyInputs) -> Columns:
