@@ -35,7 +35,7 @@ from .retrieval.evidence import find as find
 from .retrieval.routes import Caps as Caps
 from .retrieval.starter import starter_store as starter_store
 from .retrieval.store import Store as Store
-from .retrieval.store import StoreInfo as StoreInfo
+from .retrieval.store_info import StoreInfo as StoreInfo
 from .surveys.arguments import Cluster as Cluster
 from .surveys.arguments import Probes as Probes
 from .surveys.arguments import Sampling as Sampling

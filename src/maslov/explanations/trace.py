@@ -9,7 +9,7 @@ from maslov.explanations.details import Detail
 from maslov.readout.columns import Row
 from maslov.retrieval.evidence import Evidence
 from maslov.retrieval.routes import Caps
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from maslov.core.intervals import Estimate
 from maslov.core.result_page import ResultWithPage
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 
 
 @dataclass(frozen=True)

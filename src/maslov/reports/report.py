@@ -18,7 +18,8 @@ from maslov.reports.illustrations import Distribution, Example, NearMiss
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
 from maslov.retrieval.routes import ROUTES
-from maslov.retrieval.store import Store, StoreInfo
+from maslov.retrieval.store import Store
+from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.result import CONTROLS, Survey
 
 HEADLINE_KEYS = ("model", "engine", "level", "level_reason", "convention", "store", "rules", "n", "routes", "controls")

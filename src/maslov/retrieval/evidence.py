@@ -15,7 +15,8 @@ from maslov.retrieval.index.suffix_index import DAMAGED, Occurrences
 from maslov.retrieval.induction import NO_MATCH, SPANS
 from maslov.retrieval.keys import TABLES
 from maslov.retrieval.routes import LARGEST_CAP, Caps, Proposals, rule_of
-from maslov.retrieval.store import Store, StoreInfo
+from maslov.retrieval.store import Store
+from maslov.retrieval.store_info import StoreInfo
 from maslov.retrieval.table import NO_TOKEN
 from maslov.text.contexts import Contexts
 from maslov.text.corpus import Corpus

@@ -7,7 +7,7 @@ from maslov.core.intervals import Estimate
 from maslov.core.json_files import typed
 from maslov.quantization.plan import PrecisionPlan
 from maslov.quantization.plan_cost import PlanCost, Variant
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.views.estimates import INTERVALS_NOTE, best_middle_worst, estimate_text
 from maslov.views.terminal import Cell, Screen, counted, listed_with_counts, numeric, quoted, route_text, store_line
 

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from rich.text import Text
 
 from maslov.retrieval.evidence import Evidence, Finding, Passage
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.views.terminal import Screen, counted, listed_with_counts, quoted, visible
 
 

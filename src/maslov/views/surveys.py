@@ -6,7 +6,7 @@ from maslov.core.errors import argument
 from maslov.core.intervals import Estimate, Share
 from maslov.reports.report import Report
 from maslov.reports.table import ReportTable
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.result import Survey
 from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
 from maslov.views.plots.reports import report_plots

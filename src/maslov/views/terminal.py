@@ -15,7 +15,7 @@ from rich.text import Text
 from maslov.views.palette import ROUTE_COLOURS
 
 if TYPE_CHECKING:
-    from maslov.retrieval.store import StoreInfo
+    from maslov.retrieval.store_info import StoreInfo
     from maslov.views.plots.canvas import Plot
 
 ROUTE_STYLES = {

@@ -6,7 +6,7 @@ from maslov.core.intervals import Estimate
 from maslov.reports.catalogue import TABLES
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.result import Survey
 
 Figures = dict[str, Estimate]  # what a study found, by name

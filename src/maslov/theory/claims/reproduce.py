@@ -18,7 +18,8 @@ from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.result_page import ResultWithPage
 from maslov.model.model import Model, require_kernel
-from maslov.retrieval.store import Store, StoreInfo
+from maslov.retrieval.store import Store
+from maslov.retrieval.store_info import StoreInfo
 from maslov.text.files import Files
 from maslov.theory.claims.evidence import Evidence
 from maslov.theory.claims.folder import CLAIMS_FILE, Settings, is_version_1, open_folder, store_folder

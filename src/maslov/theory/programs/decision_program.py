@@ -16,7 +16,8 @@ from maslov.model.model import Model, require_loaded
 from maslov.readout.decomposition import source_names
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals
 from maslov.retrieval.starter import StoreLike, resolve_store
-from maslov.retrieval.store import Store, StoreInfo
+from maslov.retrieval.store import Store
+from maslov.retrieval.store_info import StoreInfo
 from maslov.text.contexts import Contexts
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.datalog.engine import run

@@ -13,7 +13,8 @@ from maslov.retrieval.fieldrun_tables import export_tables
 from maslov.retrieval.index.foreign import export_index
 from maslov.retrieval.keys import LONGEST_SPAN, OPEN, TABLES, histories, keys_of, unpack
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
-from maslov.retrieval.store import Store, StoreInfo
+from maslov.retrieval.store import Store
+from maslov.retrieval.store_info import StoreInfo
 from maslov.retrieval.table import Table
 from maslov.text.prompts import PromptLike, read_prompt
 from maslov.theory.programs.program_file import SIGNATURE, Draft, Facts, check_destination, remark, rules

@@ -13,7 +13,7 @@ from maslov.interventions.trials import run_trials, trial_positions
 from maslov.model.model import Model, require_kernel
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.samples import prompt_batch, sampled_chunks
 from maslov.text.batch import Batch
 from maslov.text.files import Files, as_text_files

@@ -19,7 +19,7 @@ from maslov.readout.decomposition import last_decision
 from maslov.readout.reader import Reader
 from maslov.retrieval.routes import DEFAULT_CAPS, ROUTES, Caps
 from maslov.retrieval.starter import StoreLike, resolve_store
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.samples import held_out, sampled_chunks
 from maslov.text.files import Files, as_text_files
 from maslov.text.prompts import PromptLike, read_prompt

@@ -4,7 +4,7 @@ from maslov.explanations.trace import Contrast, Decision
 from maslov.readout.context_needed import LENGTHS
 from maslov.retrieval.evidence import Passage
 from maslov.retrieval.longest import SHORTEST
-from maslov.retrieval.store import StoreInfo
+from maslov.retrieval.store_info import StoreInfo
 from maslov.views.stores import evidence_sentence
 from maslov.views.terminal import counted, quoted, visible
 
