@@ -21,6 +21,7 @@ from maslov.model.attention import Attention, KeyValueCache, Memory
 from maslov.model.experts import MixtureBlock
 from maslov.model.matrix import Linear
 from maslov.model.rope import Rotations
+from maslov.model.source import Source
 from maslov.model.spec import Spec
 from maslov.model.state import ALL_POSITIONS, LAST_POSITION, BlockInput, State
 from maslov.model.taps import Tap, activation_site, apply_tap, scale_site, watches, write_site
@@ -68,16 +69,18 @@ class Kernel:
 
             chosen = None
             if isinstance(block, MixtureBlock):
-                activations, chosen = self._experts(block, state.next_input.at(kept), tap)
+                activations, chosen = self._experts(block, self._mlp_input(source, state, kept, tap), tap)
             elif source.is_attention:
                 activations = self._heads(block, state, kept, rotations, tap)
             else:
-                activations = self._neurons(block, state.next_input.at(kept))
+                activations = self._neurons(block, self._mlp_input(source, state, kept, tap))
             activations = apply_tap(tap, activation_site(source), source.layer, activations)
 
             write = self.write(block, activations, tap, chosen)
             write = apply_tap(tap, write_site(source), source.layer, write)
             state = state.plus(write, kept, shares_input=self.spec.parallel and source.is_attention)
+            if not source.is_attention and watches(tap, "residual", source.layer):
+                state = replace(state, residual=apply_tap(tap, "residual", source.layer, state.residual))
         return state
 
     def readout(self, state: State) -> Array:
@@ -91,28 +94,50 @@ class Kernel:
         spec = self.spec
         layer = block.source.layer
         queries, keys, values = self._queries_keys_values(block, state.next_input, kept)
-        if block.query_norm is not None and block.key_norm is not None:
-            queries = block.query_norm(queries)
-            keys = block.key_norm(keys)
-
-        queries = self._split_into_heads(queries) * spec.score_scales[layer]
-        keys = self._split_into_heads(keys)
-        values = self._split_into_heads(values)
-        rotation = rotations.of_layer(layer)
-        if rotation is not None:
-            rotation.rotate(queries)
-            rotation.rotate(keys)
+        queries = self._tapped(tap, "queries", layer, self._split_into_heads(queries))
+        keys = self._tapped(tap, "keys", layer, self._split_into_heads(keys))
+        values = self._tapped(tap, "values", layer, self._split_into_heads(values))
+        queries, keys = self.ready_to_compare(block, queries, keys, rotations)
 
         attention = Attention(self.backend, layer, spec.windows[layer], tap, spec.score_cap)
         return state.memory.attend(
             attention, queries.swapaxes(1, 2), keys.swapaxes(1, 2), values.swapaxes(1, 2), state.positions
         )
 
+    def ready_to_compare(self, block: Block, queries: Array, keys: Array, rotations: Rotations) -> tuple[Array, Array]:
+        """Normalised, scaled and rotated, so that their products are the scores. It may overwrite `keys`.
+
+        Each is [batch, positions, its heads, head_width].
+        """
+        layer = block.source.layer
+        if block.query_norm is not None and block.key_norm is not None:
+            queries = block.query_norm(queries)
+            keys = block.key_norm(keys)
+        queries = queries * self.spec.score_scales[layer]
+        rotation = rotations.of_layer(layer)
+        if rotation is not None:
+            rotation.rotate(queries)
+            rotation.rotate(keys)
+        return queries, keys
+
+    def _tapped(self, tap: Tap | None, site: str, layer: int, value: Array) -> Array:
+        """For a site that a tap must name. The pass goes on with a copy, since the tap may keep what it was shown."""
+        if not watches(tap, site, layer):
+            return value
+        return self.backend.copy(apply_tap(tap, site, layer, value))
+
+    def _mlp_input(self, mlp: Source, state: State, kept: slice, tap: Tap | None) -> BlockInput:
+        x = state.next_input.at(kept)
+        if not watches(tap, "mlp_input", mlp.layer):
+            return x
+        own_copy = self.backend.copy(x.residual)  # an edit in place must not reach the residual itself
+        return BlockInput(apply_tap(tap, "mlp_input", mlp.layer, own_copy), tokens=None)
+
     def _neurons(self, block: Block, x: BlockInput) -> Array:
         """f(W_in x), or in a gated MLP f(W_gate x) * W_in x: [batch, positions, neurons]."""
 
         def compute(residual: Array) -> Array:
-            normed = _normed(block, residual)
+            normed = block.normed(residual)
             if block.gate is None:
                 return self._activate(block.into(normed))
             neurons = self._activate(block.gate(normed))
@@ -165,7 +190,7 @@ class Kernel:
         return queries, keys, values
 
     def _project(self, block: Block, linear: Linear, x: BlockInput) -> Array:
-        return x.once_a_token(self.backend, lambda residual: linear(_normed(block, residual)))
+        return x.once_a_token(self.backend, lambda residual: linear(block.normed(residual)))
 
     def _split_into_heads(self, x: Array) -> Array:
         """[batch, positions, heads * head_width] to [batch, positions, heads, head_width]."""
@@ -193,10 +218,6 @@ class Kernel:
         if rope is None or not rope.long_after:
             return self
         return replace(self, spec=replace(self.spec, rope=rope.for_length(length)))
-
-
-def _normed(block: Block, residual: Array) -> Array:
-    return residual if block.norm is None else block.norm(residual)
 
 
 def _require_experts(chosen: np.ndarray, block: MixtureBlock) -> None:

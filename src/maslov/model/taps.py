@@ -25,6 +25,16 @@ In a mixture of experts, `neurons` holds only the active neurons, as experts.py 
 | `experts`        | the chosen experts' numbers, the lowest first          | [batch, positions, chosen]         |
 | `expert_weights` | their weights, and last that of any shared expert      | [batch, positions, chosen (+ 1)]   |
 
+A bare function is called at all of those. Five more sites are visited only for a `SiteTap` that names them:
+
+| Site        | Value                                                   | Shape                                     |
+|-------------|---------------------------------------------------------|-------------------------------------------|
+| `queries`   | as their matrix makes them, before any norm or rotation | [batch, positions, heads, head_width]     |
+| `keys`      | the same                                                | [batch, positions, key_heads, head_width] |
+| `values`    | the same                                                | [batch, positions, key_heads, head_width] |
+| `mlp_input` | the residual as the MLP reads it; nothing else sees it  | [batch, positions, width]                 |
+| `residual`  | the residual after the layer                            | [batch, positions, width]                 |
+
 The transformers engine has no `scores`, `pattern` or `router`. At level `block` it has only the writes, and at level
 `layer` only `embed` and `layer`, which is a whole layer's write.
 """
@@ -37,7 +47,8 @@ from maslov.core.errors import InputError, require_choice
 from maslov.model.source import EMBED, Source
 
 ROUTER_SITES = ("router", "experts", "expert_weights")
-SITES = (
+ATTENTION_INPUT_SITES = ("queries", "keys", "values")
+BARE_SITES = (
     "embed",
     "scores",
     "pattern",
@@ -50,10 +61,13 @@ SITES = (
     *ROUTER_SITES,
     "layer",
 )
+# A bare function that was written for the sites above must not start to edit others.
+NAMED_SITES = (*ATTENTION_INPUT_SITES, "mlp_input", "residual")
+SITES = (*BARE_SITES, *NAMED_SITES)
 ACTIVATION_SITES = ("heads", "neurons")
 SCALE_SITES = ("attn_scale", "mlp_scale")
 WRITE_SITES = ("embed", "attn", "mlp", "layer")
-MLP_SITES = (*ROUTER_SITES, "neurons", "mlp_scale", "mlp")
+MLP_SITES = ("mlp_input", *ROUTER_SITES, "neurons", "mlp_scale", "mlp", "residual")
 
 Tap = Callable[[str, int, Array], Array | None]
 
@@ -62,12 +76,13 @@ Tap = Callable[[str, int, Array], Array | None]
 class SiteTap:
     """A tap that is called at some sites only.
 
-    A bare function sees every site, which makes the model build whole attention patterns. Naming the sites
+    A bare function sees most sites, which makes the model build whole attention patterns. Naming the sites
     spares that, unless they include `scores` or `pattern`.
 
     Args:
         sites: Some of embed, scores, pattern, heads, attn_scale, attn, neurons, mlp_scale and mlp. A mixture
             of experts has router, experts and expert_weights too. A model of level `layer` has embed and layer.
+            The sites queries, keys, values, mlp_input and residual are reached only by naming them here.
         tap: A function `(site, layer, value)` that returns a new value, or None to keep it.
         layers: The layers at which it is called. By default, all of them.
 
@@ -95,7 +110,7 @@ class SiteTap:
 def sites_of(tap: Tap | None) -> Collection[str]:
     if tap is None:
         return ()
-    return getattr(tap, "sites", SITES)
+    return getattr(tap, "sites", BARE_SITES)
 
 
 def watches(tap: Tap | None, site: str, layer: int) -> bool:

@@ -35,6 +35,10 @@ class Block:
     query_norm: Norm | None
     key_norm: Norm | None
 
+    def normed(self, residual: Array) -> Array:
+        """What its matrices read of [..., width]."""
+        return residual if self.norm is None else self.norm(residual)
+
     @property
     def matrices(self) -> dict[str, Matrix]:
         """As they were saved, by the names of their arrays."""
