@@ -19,6 +19,9 @@ from .interventions.outcomes import Ablation as Ablation
 from .model.model import Model as Model
 from .model.source import Source as Source
 from .model.taps import SiteTap as SiteTap
+from .patching.patch import patch as patch
+from .patching.results import Patching as Patching
+from .patching.results import Subgraph as Subgraph
 from .quantization.evaluation import evaluate_plan as evaluate_plan
 from .quantization.plan import PrecisionPlan as PrecisionPlan
 from .quantization.plan_cost import PlanCost as PlanCost

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maslov.core.backend import Array
+from maslov.interventions.shared_opening import SharedOpening
 from maslov.model.attention import Memory
 from maslov.model.kernel import Kernel
 from maslov.model.recording import MixtureRecord, Recording
@@ -44,13 +45,15 @@ class SavedStage:
 
 
 def walk(
-    kernel: Kernel, sources: SourceIndex, tokens: np.ndarray, last_only: bool, watcher: Memory | None
+    kernel: Kernel, sources: SourceIndex, tokens: np.ndarray, last_only: bool, watcher: Memory | None, start: int = 0
 ) -> Iterator[SavedStage]:
     """Run the plain pass on [texts, positions], each stage only when it is asked for.
 
     With `last_only`, the last layer keeps only the last position. A `watcher` sees this pass attend, and no branch.
+    The stages hold only the positions from `start` on.
     """
-    state = kernel.embed(tokens)
+    opening = SharedOpening.of(kernel, tokens[:, :start]) if start else None
+    state = kernel.embed(tokens[:, start:], cache=opening, start=start)
     embedding = SavedBlock(EMBED, None, state.residual)
     yield SavedStage([embedding], kernel.backend.xp.zeros_like(state.residual), {EMBED.step: state})
 

@@ -56,6 +56,7 @@ class Runner:
 
     `batch_tokens` is about how many tokens `run` puts in a batch. With `deciding`, `run` works in scope `position`,
     and otherwise in scope `all`. With `threads`, whole passes run side by side; a survey's batches already do.
+    `start` promises that no edit changes an earlier position, so in scope `all` a tap sees only those from there on.
     """
 
     def __init__(
@@ -65,6 +66,7 @@ class Runner:
         batch_tokens: int = 1,
         deciding: DecidingPositions | None = None,
         threads: bool = False,
+        start: int = 0,
     ) -> None:
         self._kernel = model.kernel.for_length(contexts.tokens.shape[1])
         self._sources = model.sources
@@ -73,6 +75,7 @@ class Runner:
         self._batch_tokens = batch_tokens
         self._deciding = deciding
         self._threads = threads
+        self._start = start
 
     def under_each(self, edits: Sequence[Edit], watcher: Memory | None = None) -> Iterator[tuple[int, Array]]:
         """Each edit's number, and the final residuals of all the decisions under it: [decisions, width].
@@ -132,7 +135,7 @@ class Runner:
         only_last_decides = bool((contexts.columns == contexts.tokens.shape[1] - 1).all())
         last_suffices = all(edit.touches_only_saved_values and not edit.needs_every_position for edit in edits)
         last_only = only_last_decides and last_suffices and watcher is None
-        for stage in walk(self._kernel, self._sources, contexts.tokens, last_only, watcher):
+        for stage in walk(self._kernel, self._sources, contexts.tokens, last_only, watcher, self._start):
             yield stage
             if stage.holds(last_step):
                 return
@@ -158,7 +161,7 @@ class Runner:
         """The state from which a branch runs on its own."""
         stage = branch.stage
         edit = branch.edit
-        length = int(branch.columns.max()) + 1  # nothing after the last outcome can matter
+        length = int(branch.columns.max()) + 1 - self._start  # nothing after the last outcome can matter
         if edit is PLAIN:
             return stage.after
         if not edit.starts_from_saved_values:
@@ -171,7 +174,7 @@ class Runner:
         residual = stage.residual_before[places]
         for block in stage.blocks:
             residual += self._rewritten(block, places, edit)
-        return State(residual, stage.after.positions[:length], stage.after.step)
+        return State(residual, stage.after.positions[:length], stage.after.step, stage.after.memory.of_texts(texts))
 
     def _rewritten(self, block: SavedBlock, places: tuple[Array, slice], edit: Edit) -> Array:
         """What a block writes under an edit while its input is unedited: [rows, positions, width]."""

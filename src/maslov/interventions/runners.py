@@ -15,8 +15,9 @@ def runner_for(
     batch_tokens: int = 1,
     deciding: DecidingPositions | None = None,
     threads: bool = False,
+    start: int = 0,
 ) -> AnyRunner:
     """The arguments are those of `Runner`, which branches from saved states, and so needs the kernel."""
     if isinstance(model.forward, NativeEngine):
-        return Runner(model, contexts, batch_tokens, deciding, threads)
+        return Runner(model, contexts, batch_tokens, deciding, threads, start)
     return WholePassRunner(model.forward, contexts, batch_tokens, "all" if deciding is None else "position")

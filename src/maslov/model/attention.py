@@ -80,6 +80,45 @@ class Attention:
             mixed += pattern[diagonal].reshape(by_key_head) * value_changes[:, :, None]
         return mixed.reshape(batch, heads, count, head_width)
 
+    def pull_back(
+        self, queries: Array, keys: Array, values: Array, positions: np.ndarray, d_outputs: Array
+    ) -> tuple[Array, Array, Array]:
+        """From the gradient of the heads' outputs to those of the queries, the keys and the values.
+
+        Every array here is [batch, positions, its heads, head_width], as a tap sees it.
+        """
+        xp = self.backend.xp
+        batch, count, heads, head_width = queries.shape
+        key_heads = keys.shape[2]
+
+        def by_key_head(x: Array) -> Array:
+            """To [batch, key_heads, rows, head_width], where the rows are those of all the heads that share it."""
+            return x.swapaxes(1, 2).reshape(batch, key_heads, -1, head_width)
+
+        d_queries = xp.zeros_like(queries)
+        d_keys = xp.zeros_like(keys)
+        d_values = xp.zeros_like(values)
+        for run in row_slices(count, self._queries_at_once(count)):
+            visible = self._keys_visible_from(positions[run])
+            q = by_key_head(queries[:, run])
+            k = by_key_head(keys[:, visible])
+            v = by_key_head(values[:, visible])
+            d_mixed = by_key_head(d_outputs[:, run])
+
+            scores = q @ k.swapaxes(2, 3)  # [batch, key_heads, rows, keys]
+            cap_slope = 1 - xp.tanh(scores / self.cap) ** 2 if self.cap else 1
+            by_head = scores.reshape(batch, heads, -1, scores.shape[-1])
+            pattern = self._pattern(by_head, positions[run] - visible.start).reshape(scores.shape)
+
+            # Through the softmax, a key counts by how far it is above the weighted mean.
+            d_pattern = d_mixed @ v.swapaxes(2, 3)
+            d_scores = pattern * (d_pattern - self.backend.dots(d_pattern, pattern)[..., None]) * cap_slope
+
+            d_queries[:, run] = (d_scores @ k).reshape(batch, heads, -1, head_width).swapaxes(1, 2)
+            d_keys[:, visible] += (d_scores.swapaxes(2, 3) @ q).swapaxes(1, 2)
+            d_values[:, visible] += (pattern.swapaxes(2, 3) @ d_mixed).swapaxes(1, 2)
+        return d_queries, d_keys, d_values
+
     def _pattern(self, scores: Array, places: np.ndarray) -> Array:
         """From raw scores to weights that sum to 1, both [batch, heads, queries, keys]."""
         if self.cap:
@@ -128,6 +167,10 @@ class Memory:
         """Shapes are those of `Attention`. `positions` are the keys'; fewer queries are the last ones."""
         query_count = queries.shape[2]
         return attention(queries, keys, values, positions[-query_count:])
+
+    def of_texts(self, texts: np.ndarray) -> "Memory":
+        """For a branch of this pass, whose row i is a copy of the text texts[i]."""
+        return Memory()
 
 
 class KeyValueCache(Memory):

@@ -14,7 +14,8 @@ from maslov.core.backend import Array, Backend
 from maslov.model.architecture import Architecture
 from maslov.model.attention import KeyValueCache
 from maslov.model.expert_outputs import ExpertOutputs
-from maslov.model.matrix import Linear
+from maslov.model.matrix import Linear, Matrix
+from maslov.model.norm import Norm
 from maslov.model.recording import Recording
 from maslov.model.source import Source
 from maslov.model.source_index import SourceIndex
@@ -37,6 +38,7 @@ class Engine(ABC):
     spec: Architecture
     sources: SourceIndex
     backend: Backend
+    final_norm: Norm
     unembed: Linear  # from the final residual to the logits
 
     @abstractmethod
@@ -49,6 +51,17 @@ class Engine(ABC):
     @abstractmethod
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         """Run at least as far as `last_step`, for a tap that only looks."""
+
+    @abstractmethod
+    def write_gradients(
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, relevance: bool = False
+    ) -> tuple[Array, dict[Source, Array]]:
+        """Run forward and then backward, for texts that each make one decision. The tap may only look.
+
+        It gives the decisions' residuals before the final norm, [batch, width]. Beside them, by block, it gives the
+        gradient of directions[i] . final[i] with respect to the block's write: [batch, positions, width].
+        `relevance` asks for the rules in backward.py, and only the kernel has them.
+        """
 
     @abstractmethod
     def record(self, contexts: Contexts, span: int, keys: KeyValueCache | None) -> Iterator[Recording]:
@@ -76,6 +89,14 @@ class Engine(ABC):
     @abstractmethod
     def expert_outputs(self, block: Source) -> ExpertOutputs:
         """Of a block that is a mixture of experts."""
+
+    @abstractmethod
+    def out_matrix(self, block: Source) -> Matrix:
+        """Of a block that has heads or neurons, and is no mixture."""
+
+    @abstractmethod
+    def post_norm(self, block: Source) -> Norm | None:
+        """The norm between a block's heads or neurons and the residual, if it has one."""
 
     def logits(self, tokens: np.ndarray, tap: Tap | None = None) -> Array:
         """Before any soft-cap: [batch, positions, vocabulary]."""

@@ -27,7 +27,7 @@ class ExpertOutputs(ABC):
         """[..., active neurons] to [..., width]."""
         by_slot, of_shared = self._split(activations.reshape(-1, self.mixture.active_neurons))
         writes = self.backend.empty(len(by_slot), self.mixture.chosen, self._width)
-        for number, rows, slots in self._assignments(chosen):
+        for number, rows, slots in self.assignments(chosen):
             writes[rows, slots] = self.out_of(number).apply(by_slot[rows, slots])
         write = writes.sum(1)
         if self.mixture.shared_neurons:
@@ -44,7 +44,7 @@ class ExpertOutputs(ABC):
         backend = self.backend
         pulled = backend.empty(len(which), self.mixture.active_neurons)
         by_slot, of_shared = self._split(pulled)
-        for number, rows, slots in self._assignments(chosen):
+        for number, rows, slots in self.assignments(chosen):
             met, place_in_met = np.unique(backend.get(which[rows]), return_inverse=True)
             by_direction = self.out_of(number).pull_back(directions[backend.put(met)])  # [met, neurons]
             by_slot[rows, slots] = by_direction[backend.put(place_in_met)]
@@ -77,11 +77,16 @@ class ExpertOutputs(ABC):
                 write += self.out_of(number).apply(activations[:, run])
         return write
 
+    def pull_back_spread(self, directions: Array) -> Array:
+        """The transpose of `write_spread`: [rows, width] to [rows, all neurons]."""
+        by_expert = [self.out_of(number).pull_back(directions) for number, _ in self._every_expert()]
+        return self.backend.xp.concatenate(by_expert, 1)
+
     @property
     def _width(self) -> int:
         return self.out_of(0).shape[0]
 
-    def _assignments(self, chosen: Array) -> Iterator[tuple[int, Array, Array]]:
+    def assignments(self, chosen: Array) -> Iterator[tuple[int, Array, Array]]:
         """The number of each expert that was chosen, with the rows that chose it and the slot that it has in each."""
         put = self.backend.put
         choices = self.backend.get(chosen).reshape(-1, self.mixture.chosen)

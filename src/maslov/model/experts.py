@@ -98,13 +98,37 @@ class MixtureBlock(ExpertOutputs):
         weights = weights.reshape(len(inputs), -1)
         activations = self.backend.empty(len(inputs), self.mixture.active_neurons)
         by_slot, of_shared = self._split(activations)
-        for number, rows, slots in self._assignments(chosen):
+        for number, rows, slots in self.assignments(chosen):
             neurons = self.expert(number).neurons(inputs[rows], activation)
             neurons *= weights[rows, slots][:, None]
             by_slot[rows, slots] = neurons
         if self.shared is not None:
             of_shared[:] = self.shared.neurons(inputs, activation) * weights[:, -1:]
         return activations.reshape(*x.shape[:-1], -1)
+
+    # For the backward pass.
+
+    def pull_back_weights(self, logits: Array, chosen: Array, weights: Array, d_weights: Array) -> Array:
+        """From the gradient of what `weigh` gave, [rows, chosen (+ 1)], to that of its input: [rows, width]."""
+        backend = self.backend
+        routed = slice(self.mixture.chosen)
+        rows = backend.put(np.arange(len(chosen)))[:, None]
+        weighted = d_weights[:, routed] * weights[:, routed]  # [rows, chosen]
+
+        # A logit raises its own expert's weight, and lowers those of all that share its softmax.
+        if self.mixture.renormalised:
+            shares = backend.xp.zeros_like(logits)
+            shares[rows, chosen] = weights[:, routed]
+        else:
+            shares = backend.softmax(backend.copy(logits))
+        d_logits = -shares * weighted.sum(1)[:, None]
+        d_logits[rows, chosen] += weighted
+
+        d_input = self.router.pull_back(d_logits)
+        if self.shared_router is not None:
+            shared_weight = weights[:, -1:]
+            d_input += self.shared_router.pull_back(d_weights[:, -1:] * shared_weight * (1 - shared_weight))
+        return d_input
 
     @property
     def matrices(self) -> dict[str, Matrix]:

@@ -37,9 +37,7 @@ class Kernel:
     weights: Weights
     backend: Backend
 
-    def embed(
-        self, tokens: np.ndarray, tap: Tap | None = None, cache: KeyValueCache | None = None, start: int = 0
-    ) -> State:
+    def embed(self, tokens: np.ndarray, tap: Tap | None = None, cache: Memory | None = None, start: int = 0) -> State:
         """Begin a pass over [batch, positions], padded on the right. A `cache` holds the `start` positions before."""
         end = start + tokens.shape[1]
         write = self.weights.embed.rows(self.backend.put(tokens.astype(np.int64)))  # [batch, positions, width]

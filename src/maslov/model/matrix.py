@@ -175,6 +175,11 @@ class Linear:
             y += self.bias
         return y.reshape(*x.shape[:-1], -1)
 
+    def pull_back(self, directions: Array) -> Array:
+        """[..., outputs] to [..., inputs]. The bias plays no part."""
+        pulled = self.matrix.pull_back(directions.reshape(-1, directions.shape[-1]))
+        return pulled.reshape(*directions.shape[:-1], -1)
+
     def outputs(self, part: slice) -> "Linear":
         bias = None if self.bias is None else self.bias[part]
         return Linear(self.matrix.outputs(part), bias)

@@ -8,12 +8,13 @@ import numpy as np
 
 from maslov.core.backend import Array, row_slices
 from maslov.model.attention import KeyValueCache
+from maslov.model.backward import BackwardPass
 from maslov.model.decision_values import RECORDED_SITES, DecisionValues
 from maslov.model.engine import Engine
 from maslov.model.experts import MixtureBlock
 from maslov.model.kernel import Kernel
-from maslov.model.matrix import Linear
-from maslov.model.norm import FrozenNorm
+from maslov.model.matrix import Linear, Matrix
+from maslov.model.norm import FrozenNorm, Norm
 from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
 from maslov.model.source import FINAL_BIAS, Source
 from maslov.model.source_index import SourceIndex
@@ -32,6 +33,7 @@ class NativeEngine(Engine):
         self.spec = kernel.spec
         self.sources = SourceIndex(kernel.spec)
         self.backend = kernel.backend
+        self.final_norm = kernel.weights.norm
         self.unembed = Linear(kernel.weights.unembed, None)
 
     def finals(self, tokens: np.ndarray, tap: Tap | None = None, edited: Collection[Source] | None = None) -> Array:
@@ -40,6 +42,12 @@ class NativeEngine(Engine):
 
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self.kernel.advance(self.kernel.embed(tokens, tap), last_step, tap)
+
+    def write_gradients(
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, relevance: bool = False
+    ) -> tuple[Array, dict[Source, Array]]:
+        backward = BackwardPass(self.kernel, contexts, tap, relevance)
+        return backward.residuals, backward.run(directions).of_writes
 
     def reading(self, batch: int, capacity: int) -> "IncrementalPass":
         return IncrementalPass(self.kernel, batch, capacity)
@@ -67,6 +75,13 @@ class NativeEngine(Engine):
         weights = self.kernel.weights.block(block)
         assert isinstance(weights, MixtureBlock)
         return weights
+
+    def out_matrix(self, block: Source) -> Matrix:
+        return self.kernel.weights.plain_block(block).out.matrix
+
+    def post_norm(self, block: Source) -> Norm | None:
+        weights = self.kernel.weights.block(block)
+        return weights.post_norm if isinstance(weights, Block) else None
 
     def record(self, contexts: Contexts, span: int, keys: KeyValueCache | None) -> Iterator[Recording]:
         kernel = self.kernel

@@ -42,6 +42,10 @@ class Rotation:
         second *= cos
         second += first_sin
 
+    def transposed(self) -> "Rotation":
+        """It turns the other way, and so pulls a gradient back."""
+        return Rotation(self.cos, -self.sin)
+
 
 class Rotations:
     """The rotation of each layer during one pass. Layers share it, so each is worked out once."""

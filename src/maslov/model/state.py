@@ -81,4 +81,5 @@ class State:
         """A batch whose row i is a copy of the first `length` positions of the text texts[i]."""
         own = BlockInput(self.residual, self.tokens).of_texts(backend, texts, length)
         parallel_input = None if self.parallel_input is None else self.parallel_input.of_texts(backend, texts, length)
-        return State(own.residual, self.positions[:length], self.step, tokens=own.tokens, parallel_input=parallel_input)
+        memory = self.memory.of_texts(texts)
+        return State(own.residual, self.positions[:length], self.step, memory, own.tokens, parallel_input)

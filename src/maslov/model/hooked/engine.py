@@ -11,13 +11,15 @@ from maslov.model.attention import KeyValueCache
 from maslov.model.decision_values import RECORDED_SITES, DecisionValues
 from maslov.model.engine import Engine, Reading, length_to_read
 from maslov.model.expert_outputs import ExpertOutputs
+from maslov.model.hooked.autograd import write_gradients
 from maslov.model.hooked.found_spec import FoundSpec
 from maslov.model.hooked.hooked_pass import HookedPass
 from maslov.model.hooked.mixtures import HookedMixture
 from maslov.model.hooked.probe import POSITIONS, TEXTS, probe_tokens
 from maslov.model.hooked.reading import CachedReading, RepeatedReading, cache_is_sound
 from maslov.model.hooked.structure import Projection, Structure, Values
-from maslov.model.norm import FrozenNorm
+from maslov.model.matrix import Matrix
+from maslov.model.norm import FrozenNorm, Norm
 from maslov.model.recording import Recording
 from maslov.model.source import EMBED, FINAL_BIAS, Source
 from maslov.model.source_index import SourceIndex
@@ -35,6 +37,7 @@ class HookedEngine(Engine):
         self.spec = spec
         self.sources = SourceIndex(spec)
         self.backend = structure.network.backend
+        self.final_norm = structure.norm
         self.unembed = structure.unembed
         self._structure = structure
         self._proved_state = structure.network.live_state() if is_live else None
@@ -44,6 +47,12 @@ class HookedEngine(Engine):
 
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self._residual(tokens, tap, edited=())
+
+    def write_gradients(
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, relevance: bool = False
+    ) -> tuple[Array, dict[Source, Array]]:
+        self._require_same_weights()
+        return write_gradients(self._structure, contexts, directions, tap)
 
     def reading(self, batch: int, capacity: int) -> Reading:
         self._require_same_weights()
@@ -71,6 +80,15 @@ class HookedEngine(Engine):
         circuits = self._structure.by_source[block].circuits
         assert isinstance(circuits, HookedMixture)
         return circuits.outputs
+
+    def out_matrix(self, block: Source) -> Matrix:
+        circuits = self._structure.by_source[block].circuits
+        assert isinstance(circuits, Projection)
+        return circuits.out.matrix
+
+    def post_norm(self, block: Source) -> Norm | None:
+        post_norm = self._structure.by_source[block].post_norm
+        return None if post_norm is None else post_norm.norm
 
     def record(self, contexts: Contexts, span: int, keys: KeyValueCache | None) -> Iterator[Recording]:
         for in_pass in row_slices(len(contexts), SPANS_A_PASS * span):

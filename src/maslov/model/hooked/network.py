@@ -35,17 +35,20 @@ class Network:
         self._device = torch.device(self._torch.device.removeprefix("torch-"))
         self._has_half_weights = any(weight.dtype in HALF_TYPES for weight in self._weights)
 
-    def run(self, tokens: np.ndarray, hooks: Hooks, **keywords: Any) -> Any:
+    def run(self, tokens: np.ndarray, hooks: Hooks, differentiable: bool = False, **keywords: Any) -> Any:
         """One pass over [batch, positions]. It gives the model's output, or None if a hook ended it."""
-        ids = torch.tensor(np.ascontiguousarray(tokens), dtype=torch.int64, device=self._weights[0].device)
-        with self.evaluating(), hooks.installed(), suppress(PassOver):
+        with self.evaluating(differentiable), hooks.installed(), suppress(PassOver):
+            ids = torch.tensor(np.ascontiguousarray(tokens), dtype=torch.int64, device=self._weights[0].device)
             return self.root(**{"input_ids": ids, "use_cache": False, "return_dict": True} | keywords)
         return None
 
     @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """Within this the modules compute in float32, with no dropout and no gradients."""
-        with _one_pass_at_a_time, self._torch.computing(), torch.no_grad(), ExitStack() as changes:
+    def evaluating(self, differentiable: bool = False) -> Iterator[None]:
+        """Within this the modules compute in float32, with no dropout, and unless asked with no gradients."""
+        with _one_pass_at_a_time, self._torch.computing(), ExitStack() as changes:
+            if differentiable:
+                changes.enter_context(torch.inference_mode(False))  # the caller may be in it
+            changes.enter_context(torch.set_grad_enabled(differentiable))
             changes.enter_context(torch.autocast(self._device.type, enabled=False))
             if self._has_half_weights:
                 changes.enter_context(Float32Arithmetic())

@@ -38,6 +38,19 @@ def read_json(text: TextStream, field: str | None) -> Iterator[RawDocument]:
             yield replace(document, name=text.name) if is_file_of_ids else document
 
 
+def json_rows(text: TextStream) -> Iterator[tuple[str, Any]]:
+    """Each row as it stands, with its place: such as "line 7", or in a list "row 7"."""
+    scanner = _Scanner(text)
+    listed_rows = 0
+    while not scanner.is_at_end():
+        if scanner.is_at_list_of_rows():
+            for row in scanner.items():
+                listed_rows += 1
+                yield f"row {listed_rows}", row
+        else:
+            yield f"line {scanner.line}", scanner.value()
+
+
 def _rows_of_list(scanner: "_Scanner", field: str | None) -> Iterator[Any]:
     """A list's items are rows. But a list of messages is one conversation, unless a field of theirs was named."""
     items = scanner.items()

@@ -23,7 +23,7 @@ def read_table(text: TextStream, field: str | None, form: str) -> Iterator[RawDo
             raise no_header(text, field, form)
         return
 
-    rows = _rows_below(header, text)
+    rows = rows_below(header, text)
     first_rows = list(islice(rows, FIRST_ROWS))
     is_list_column = _holds_lists(header.column, [row[header.column] for _, row in first_rows])
     for line, row in chain(first_rows, rows):
@@ -32,7 +32,7 @@ def read_table(text: TextStream, field: str | None, form: str) -> Iterator[RawDo
         yield from documents_of_row(values, header.column, f"{text.name}:{line}", place)
 
 
-def _rows_below(header: Header, text: TextStream) -> Iterator[tuple[int, dict[str, str]]]:
+def rows_below(header: Header, text: TextStream) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row of data by its columns' names, with the line on which it begins."""
     has_warned = False
     for line, cells in islice(filled_rows(text.lines(), header.dialect, text.name), header.rows_above + 1, None):

@@ -1,0 +1,212 @@
+"""The backward pass: how a sum of logits depends on each value of the forward pass in kernel.py.
+
+Write dx for the gradient of that sum with respect to x. Each line undoes one of the forward pass, the last first:
+
+    readout:  dx = norm'(direction)
+    advance:  for each layer, from the last,
+                  dx = dx + norm'(neurons'(W_out^T dx))
+                  dx = dx + norm'(heads'(W_out^T dx))
+
+A prime marks the pull-back through a step, at the values that the step had. Only activations get gradients, and no
+weights do, so it costs little more than a forward pass.
+
+With `relevance`, three steps are pulled back by the rules of relevance patching, and the result is no true gradient:
+a norm's scale is frozen, a nonlinearity is a line through zero, and the two factors of a gated neuron share it equally.
+That predicts the effect of a large change far better, since a true gradient vanishes wherever a step is saturated.
+"""
+
+from dataclasses import dataclass, field
+
+from maslov.core.backend import Array
+from maslov.model.attention import Attention
+from maslov.model.experts import Expert, MixtureBlock
+from maslov.model.kernel import Kernel
+from maslov.model.norm import Norm
+from maslov.model.rope import Rotations
+from maslov.model.slopes import secant, tangent
+from maslov.model.source import EMBED, Source
+from maslov.model.source_index import SourceIndex
+from maslov.model.taps import ATTENTION_INPUT_SITES, SiteTap, Tap, activation_site, watches
+from maslov.model.weights import Block
+from maslov.text.contexts import Contexts
+
+TAPED_SITES = ("embed", *ATTENTION_INPUT_SITES, "heads", "mlp_input", "experts", "neurons", "residual")
+
+Place = tuple[str, int]  # a tap's site, and a layer
+
+
+@dataclass(frozen=True, eq=False)
+class Gradients:
+    """Each has the shape that a tap sees the value in."""
+
+    of_writes: dict[Source, Array] = field(default_factory=dict)  # by block, [batch, positions, width]
+    of_inputs: dict[Place, Array] = field(default_factory=dict)  # at the sites queries, keys, values and mlp_input
+
+
+class BackwardPass:
+    """Making one runs the forward pass on a batch in which each text makes one decision. A `tap` may look on."""
+
+    def __init__(self, kernel: Kernel, contexts: Contexts, tap: Tap | None = None, relevance: bool = False) -> None:
+        self._kernel = kernel
+        self._spec = kernel.spec
+        self._backend = kernel.backend
+        self._relevance = relevance
+        self._onlooker = tap
+        self._tape: dict[Place, Array] = {}
+        self._deciding = (self._backend.put(contexts.rows), self._backend.put(contexts.columns))
+
+        taping = SiteTap({*TAPED_SITES, *getattr(tap, "sites", ())}, self._keep)
+        state = kernel.advance(kernel.embed(contexts.tokens, taping), tap=taping)
+        self._rotations = Rotations(self._backend, self._spec, state.positions, state.text_length)
+        self._positions = state.positions
+        self._last_residual = state.residual
+
+    def _keep(self, site: str, layer: int, value: Array) -> None:
+        needs_activations = self._spec.norm_place != "before"  # only to find what a post-norm read
+        if site in TAPED_SITES and (needs_activations or site not in ("heads", "neurons")):
+            self._tape[site, layer] = value
+        if self._onlooker is not None and watches(self._onlooker, site, layer):
+            self._onlooker(site, layer, value)
+
+    @property
+    def residuals(self) -> Array:
+        """Of the decisions, before the final norm: [batch, width]."""
+        return self._last_residual[self._deciding]
+
+    def layer_input(self, layer: int) -> Array:
+        """The residual that a layer's attention read: [batch, positions, width]."""
+        return self._tape["embed", 0] if layer == 0 else self._tape["residual", layer - 1]
+
+    def run(self, directions: Array) -> Gradients:
+        """The gradients of the sum, over the texts, of directions[i] . final[i]. `directions` is [batch, width]."""
+        weights = self._kernel.weights
+        gradients = Gradients()
+        d_residual = self._backend.xp.zeros_like(self._last_residual)  # [batch, positions, width]
+        d_residual[self._deciding] = self.through_norm(weights.norm, self.residuals, directions)
+
+        for stage in reversed(SourceIndex(self._spec).stages[1:]):
+            d_write = d_residual  # the blocks of a stage do not read each other, so their writes share a gradient
+            for source in stage:
+                gradients.of_writes[source] = d_write
+                d_residual = d_residual + self._through_block(weights.block(source), d_write, gradients)
+        gradients.of_writes[EMBED] = d_residual
+        return gradients
+
+    def through_norm(self, norm: Norm | None, x: Array, d_normed: Array) -> Array:
+        """The gradient of what a norm read, which was `x`. Both are [..., width], and `x` may broadcast."""
+        if norm is None:
+            return d_normed
+        return norm.pull_back_at(x, d_normed, frozen=self._relevance)
+
+    def _through_block(self, block: Block | MixtureBlock, d_write: Array, gradients: Gradients) -> Array:
+        """From the gradient of a block's write to that of the residual that it read: [batch, positions, width]."""
+        source = block.source
+        if source.is_attention:
+            assert isinstance(block, Block)
+            d_normed = self._through_heads(block, self._through_out(block, d_write), gradients)
+            return self.through_norm(block.norm, self.layer_input(source.layer), d_normed)
+
+        x = self._tape["mlp_input", source.layer]
+        if isinstance(block, MixtureBlock):
+            d_normed = self._through_experts(block, _as_rows(block.norm(x)), _as_rows(d_write))
+        else:
+            d_neurons = self._through_out(block, d_write)
+            d_normed = self._through_neurons(block, _as_rows(block.normed(x)), _as_rows(d_neurons))
+        d_input = self.through_norm(block.norm, x, d_normed.reshape(x.shape))
+        gradients.of_inputs["mlp_input", source.layer] = d_input
+        return d_input
+
+    def _through_out(self, block: Block, d_write: Array) -> Array:
+        """To the gradient of its heads, side by side, or of its neurons: [batch, positions, activations]."""
+        if block.post_norm is not None:
+            activations = self._tape[activation_site(block.source), block.source.layer]
+            unnormed_write = block.out(activations.reshape(*d_write.shape[:2], -1))
+            d_write = self.through_norm(block.post_norm, unnormed_write, d_write)
+        return block.out.pull_back(d_write)
+
+    # Attention.
+
+    def _through_heads(self, block: Block, d_heads: Array, gradients: Gradients) -> Array:
+        """To the gradient of what the matrix of queries, keys and values read: [batch, positions, width]."""
+        spec = self._spec
+        layer = block.source.layer
+        raw_queries, raw_keys, values = (self._tape[site, layer] for site in ATTENTION_INPUT_SITES)
+        queries, keys = self._kernel.ready_to_compare(block, raw_queries, self._backend.copy(raw_keys), self._rotations)
+
+        attention = Attention(self._backend, layer, spec.windows[layer], None, spec.score_cap)
+        d_heads = d_heads.reshape(queries.shape)
+        d_queries, d_keys, d_values = attention.pull_back(queries, keys, values, self._positions, d_heads)
+
+        rotation = self._rotations.of_layer(layer)
+        if rotation is not None:
+            rotation.transposed().rotate(d_queries)
+            rotation.transposed().rotate(d_keys)
+        d_queries *= spec.score_scales[layer]
+        d_queries = self._through_head_norm(block.query_norm, raw_queries, d_queries)
+        d_keys = self._through_head_norm(block.key_norm, raw_keys, d_keys)
+
+        side_by_side = []
+        for site, gradient in zip(ATTENTION_INPUT_SITES, (d_queries, d_keys, d_values)):
+            gradients.of_inputs[site, layer] = gradient
+            side_by_side.append(gradient.reshape(*gradient.shape[:2], -1))
+        return block.into.pull_back(self._backend.xp.concatenate(side_by_side, -1))
+
+    def _through_head_norm(self, norm: Norm | None, x: Array, d_normed: Array) -> Array:
+        """For queries or keys, whose norm spans either one head or all of them."""
+        if norm is None:
+            return d_normed
+        runs = (-1, len(norm.gain))
+        return self.through_norm(norm, x.reshape(runs), d_normed.reshape(runs)).reshape(x.shape)
+
+    # MLPs. Each takes and gives [rows, ...], with a row for every position of every text.
+
+    def _through_neurons(self, block: Block, normed: Array, d_neurons: Array) -> Array:
+        """What came before the nonlinearity is computed again, since no tap sees it."""
+        if block.gate is None:
+            slope = secant if self._relevance else tangent
+            return block.into.pull_back(d_neurons * slope(self._backend, self._spec.activation, block.into(normed)))
+        _, d_gate, d_into = self._through_gating(block.gate(normed), block.into(normed), d_neurons)
+        return block.gate.pull_back(d_gate) + block.into.pull_back(d_into)
+
+    def _through_gating(self, gate: Array, into: Array, d_neurons: Array) -> tuple[Array, Array, Array]:
+        """For neurons = f(gate) * into: the neurons themselves, and the gradients of `gate` and `into`."""
+        slope = secant(self._backend, self._spec.activation, gate)
+        activated = gate * slope
+        if self._relevance:
+            d_neurons = d_neurons / 2
+        else:
+            slope = tangent(self._backend, self._spec.activation, gate)
+        return activated * into, d_neurons * into * slope, d_neurons * activated
+
+    def _through_experts(self, block: MixtureBlock, normed: Array, d_write: Array) -> Array:
+        """The input acts in two ways: through each chosen expert's neurons, and through the router's weights.
+
+        The choice of experts is a step function, and so passes nothing back.
+        """
+        chosen = _as_rows(self._tape["experts", block.source.layer])  # [rows, chosen]
+        logits = block.router(normed)
+        weights = block.weigh(normed, logits, chosen)  # [rows, chosen (+ 1)]
+        d_normed = self._backend.xp.zeros_like(normed)
+        d_weights = self._backend.xp.zeros_like(weights)
+
+        for number, rows, slots in block.assignments(chosen):
+            d_input, d_weight = self._through_expert(block.expert(number), normed[rows], d_write[rows])
+            d_normed[rows] += d_input * weights[rows, slots][:, None]
+            d_weights[rows, slots] = d_weight
+        if block.shared is not None:
+            d_input, d_weight = self._through_expert(block.shared, normed, d_write)
+            d_normed += d_input * weights[:, -1:]
+            d_weights[:, -1] = d_weight
+        return d_normed + block.pull_back_weights(logits, chosen, weights, d_weights)
+
+    def _through_expert(self, expert: Expert, normed: Array, d_write: Array) -> tuple[Array, Array]:
+        """The gradient of its input if its weight were 1, [rows, width], and that of its weight, [rows]."""
+        d_neurons = expert.out.pull_back(d_write)
+        neurons, d_gate, d_into = self._through_gating(expert.gate.apply(normed), expert.into.apply(normed), d_neurons)
+        d_input = expert.gate.pull_back(d_gate) + expert.into.pull_back(d_into)
+        return d_input, self._backend.dots(neurons, d_neurons)
+
+
+def _as_rows(x: Array) -> Array:
+    """[batch, positions, width] to [batch * positions, width]."""
+    return x.reshape(-1, x.shape[-1])

@@ -1,0 +1,93 @@
+"""`patch`: what computes a behaviour, estimated for every source and confirmed for the largest."""
+
+from maslov.core.errors import InputError, argument, require_at_least, require_choice
+from maslov.interventions.fills import chunks_of_files
+from maslov.model.model import Model, require_kernel, require_loaded
+from maslov.patching.findings import Findings, Wishes
+from maslov.patching.given import PairsLike, pairs_given
+from maslov.patching.pairs import tokenised
+from maslov.patching.results import Patching
+from maslov.patching.splits import LEVELS
+from maslov.patching.study import Study
+from maslov.text.files import Files, as_text_files
+from maslov.text.prompts import PromptLike
+
+
+def patch(
+    model: Model,
+    pairs: PairsLike,
+    *,
+    level: str = "head",
+    by_position: bool = False,
+    confirm: int | None = None,
+    edges: bool = False,
+    faithfulness: float = 0.9,
+    corrupt: PromptLike | None = None,
+    token: str | int | None = None,
+    against: str | int | None = None,
+    files: Files | None = None,
+    chat: bool = False,
+    field: str = "text",
+    encoding: str | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> Patching:
+    """Find the heads, neurons, blocks or edges that compute a behaviour.
+
+    A pair has a `clean` prompt, a `corrupt` one, an `answer` token and a `wrong` one. Its gap is the answer's logit
+    less the wrong one's. A source's effect is how the clean gap changes when the source's activations are taken from
+    the corrupt prompt. Without corrupt prompts, they are replaced by their mean.
+
+    Args:
+        model: From `maslov.load`.
+        pairs: A file of JSON Lines or CSV with those four fields, a list of dictionaries, or a pandas frame. Or one
+            prompt, as text, messages or ids.
+        level: The sources to patch: each "head", "block" or "neuron".
+        by_position: Also give the effects at each position.
+        confirm: How many of the largest estimates to confirm by real reruns. By default 24, and every head of the
+            subgraph. With 0 nothing is rerun, so no subgraph is sought either.
+        edges: Also patch the edges between heads and MLPs, and make the subgraph of edges.
+        faithfulness: How much of the way from the corrupt gap to the clean one the subgraph must keep.
+        corrupt: For one prompt, the corrupt prompt that goes with it.
+        token: For one prompt, the answer, as text or an id. By default, the model's own token.
+        against: For one prompt, the wrong token. By default, the answer's best rival.
+        files: Without corrupt prompts, text to take the means over. By default, the clean prompts themselves.
+        chat: Wrap the prompts in the model's chat template.
+        field: Where a row of `files` has its text. See `TextFiles`.
+        encoding: The encoding of the files, if it is not UTF-8.
+        seed: Draws the pairs that are held out from the search, and the random sets that are its control.
+        progress: Show progress bars on stderr if the work is slow.
+
+    Returns:
+        A `Patching`, with every source's `estimate`, the largest ones' `effect`, and the `subgraph`.
+
+    Example:
+        pairs = [{"clean": "Paris is in", "corrupt": "Rome is in", "answer": " France", "wrong": " Italy"}]
+        heads = maslov.patch(model, pairs).subgraph.sources
+    """
+    require_loaded(model)
+    require_choice(argument("level"), level, LEVELS)
+    require_at_least("confirm", confirm, 0)
+    require_at_least("seed", seed, 0)
+    if not 0 < faithfulness <= 1:
+        raise InputError(f"{argument('faithfulness')} cannot be {faithfulness}; give a share above 0, and at most 1")
+    if edges:
+        require_kernel(model, argument("edges"))
+
+    given = pairs_given(model, pairs, corrupt, token, against, chat, encoding)
+    token_pairs, remarks = tokenised(model, given, chat)
+    mean_texts = None
+    if token_pairs[0].corrupt is None:
+        own_texts = [pair.clean for pair in token_pairs]
+        mean_texts = (
+            own_texts if files is None else chunks_of_files(model, as_text_files(files, field, encoding), progress)
+        )
+    elif files is not None:
+        raise InputError(
+            f"{argument('files')} is text to take means over, and there are corrupt prompts; leave one out"
+        )
+
+    with model.backend.computing():
+        study = Study(model, token_pairs, mean_texts, progress)
+        wishes = Wishes(level, by_position, confirm, edges, faithfulness, seed)
+        return Findings(study, wishes).gather(remarks)

@@ -1,0 +1,51 @@
+"""What takes a source's place when it is patched: its activations on the corrupt prompt, or else its mean."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from maslov.core.backend import Array
+from maslov.core.errors import InputError
+from maslov.model.source import Source
+from maslov.patching.batches import Batch
+from maslov.patching.splits import Activations, Seen, Split
+
+
+@dataclass(frozen=True, eq=False)
+class StandIns:
+    split: Split
+    means: Activations | None  # each [sources, size]; None where the pairs have corrupt prompts
+
+    def of(self, batch: Batch) -> tuple[Activations, np.ndarray | None]:
+        """By block, [texts, positions from the batch's start, sources, size]. Also any corrupt gaps: [texts]."""
+        model = self.split.model
+        if self.means is not None:
+            texts, positions = batch.clean.tokens.shape
+            repeated = model.backend.xp.broadcast_to
+            return {block: repeated(mean, (texts, positions, *mean.shape)) for block, mean in self.means.items()}, None
+
+        seen = Seen(batch.start)
+        finals = model.forward.finals(batch.corrupt_tokens, self.split.tap_for(seen), edited=())
+        return self.split.all_activations(seen), batch.gaps(batch.at_decisions(finals[:, batch.start :]))
+
+
+def means_over(split: Split, texts: Iterable[np.ndarray]) -> Activations:
+    """Each block's mean activations over every token of `texts`: [sources, size]."""
+    model = split.model
+    backend = model.backend
+
+    def sums_over(ids: np.ndarray) -> tuple[int, dict[Source, np.ndarray]]:
+        seen = Seen()
+        model.forward.show(ids[None], split.tap_for(seen), split.blocks[-1].step)
+        return len(ids), {block: backend.get(split.activations(seen, block)[0].sum(0)) for block in split.blocks}
+
+    count = 0
+    totals: dict[Source, Array] = {}
+    for length, sums in backend.map(sums_over, texts):
+        count += length
+        for block, total in sums.items():
+            totals[block] = totals.get(block, 0) + total.astype(np.float64)
+    if not count:
+        raise InputError("the reference files hold no text; give at least one document that is not empty")
+    return {block: backend.put((total / count).astype(np.float32)) for block, total in totals.items()}
