@@ -19,6 +19,7 @@ from maslov.cli.export import export
 from maslov.cli.fieldrun import fieldrun
 from maslov.cli.geometry import geometry
 from maslov.cli.output import BAD_INPUT, INTERRUPTED, log_as_remarks, printing, tell
+from maslov.cli.patch import patch
 from maslov.cli.paths import paths
 from maslov.cli.quantize import quantize
 from maslov.cli.recite import recite
@@ -32,7 +33,7 @@ from maslov.core.version import __version__
 
 HELP_SECTIONS = {
     "Where did this token come from?": ["explain", "store", "survey", "report", "recite"],
-    "What computed it?": ["explain", "ablate"],
+    "What computed it?": ["explain", "ablate", "patch"],
     "What can I throw away, and what did that break?": ["quantize"],
     "The papers' mathematics:": ["export", "eval", "certify", "attention", "paths", "geometry", "reproduce"],
     "Tools:": ["convert", "verify", "fieldrun"],
@@ -66,6 +67,7 @@ app.command("survey", cls=Command)(survey)
 app.command("report", cls=Command)(report)
 app.command("recite", cls=Command)(recite)
 app.command("ablate", cls=Command)(ablate)
+app.command("patch", cls=Command)(patch)
 app.command("quantize", cls=Command)(quantize)
 app.command("export", cls=Command)(export)
 app.command("eval", cls=Command)(evaluate)

@@ -54,3 +54,7 @@ PER_ROUTE = 64  # decisions of each route that are compared
 GRAPH_TOKENS = 128  # tokens in a decision's graph
 TAU = 0.3  # the cosine past which two tokens are joined in that graph
 POLYTOPE_SECONDS = 20.0  # the time limit for finding the tokens that can never win
+
+# Patching
+CONFIRMED = 24  # the largest estimates that are confirmed by reruns
+FAITHFULNESS = 0.9  # how much of a behaviour a subgraph must keep

@@ -49,6 +49,10 @@ def _loaded_models_run_here(values: Values) -> bool:
     return _are_loaded(values["models"]) and not has_cluster
 
 
+def _seeks_no_subgraph(values: Values) -> bool:
+    return values["confirm"] == 0 or (values["level"] != "head" and not values["edges"])
+
+
 def _fieldrun_job(values: Values) -> str:
     return values["words"][0] if values["words"] else "probe"
 
@@ -57,7 +61,7 @@ def _in_fieldrun(job: str, why: str, *names: str) -> Idle:
     return Idle(names, why, lambda values: _fieldrun_job(values) == job)
 
 
-FILE_ARGUMENTS = ("files", "corpus", "reference", "file", "messages", "holdout", "closed")
+FILE_ARGUMENTS = ("files", "corpus", "reference", "file", "messages", "holdout", "closed", "pairs")
 CORPUS_OPTIONS = ("field", "read_as", "replies")
 PROBES = (
     "attribute",
@@ -111,6 +115,13 @@ RULES: dict[str, list[Idle]] = {
         NO_CORPUS,
         JSON_HAS_ALL,
         Idle(("everything",), "without {each}", _without("each")),
+    ],
+    "patch": [
+        NO_CONVENTION,
+        NO_ROUTES,
+        NO_CORPUS,
+        JSON_HAS_ALL,
+        Idle(("faithfulness", "seed"), "where no subgraph is sought", _seeks_no_subgraph),
     ],
     "quantize": [
         NO_CONVENTION,

@@ -9,10 +9,6 @@ Write dx for the gradient of that sum with respect to x. Each line undoes one of
 
 A prime marks the pull-back through a step, at the values that the step had. Only activations get gradients, and no
 weights do, so it costs little more than a forward pass.
-
-With `relevance`, three steps are pulled back by the rules of relevance patching, and the result is no true gradient:
-a norm's scale is frozen, a nonlinearity is a line through zero, and the two factors of a gated neuron share it equally.
-That predicts the effect of a large change far better, since a true gradient vanishes wherever a step is saturated.
 """
 
 from dataclasses import dataclass, field
@@ -23,10 +19,19 @@ from maslov.model.experts import Expert, MixtureBlock
 from maslov.model.kernel import Kernel
 from maslov.model.norm import Norm
 from maslov.model.rope import Rotations
-from maslov.model.slopes import secant, tangent
+from maslov.model.slopes import slope
 from maslov.model.source import EMBED, Source
 from maslov.model.source_index import SourceIndex
-from maslov.model.taps import ATTENTION_INPUT_SITES, SiteTap, Tap, activation_site, watches
+from maslov.model.taps import (
+    ACTIVATION_SITES,
+    ATTENTION_INPUT_SITES,
+    SiteTap,
+    Tap,
+    activation_site,
+    apply_tap,
+    sites_of,
+    watches,
+)
 from maslov.model.weights import Block
 from maslov.text.contexts import Contexts
 
@@ -44,34 +49,32 @@ class Gradients:
 
 
 class BackwardPass:
-    """Making one runs the forward pass on a batch in which each text makes one decision. A `tap` may look on."""
+    """Making one runs the forward pass on a batch in which each text makes one decision.
 
-    def __init__(self, kernel: Kernel, contexts: Contexts, tap: Tap | None = None, relevance: bool = False) -> None:
+    A `tap` may edit the writes. The gradient passes through such an edit as through a constant that was added.
+    """
+
+    def __init__(self, kernel: Kernel, contexts: Contexts, tap: Tap | None = None) -> None:
         self._kernel = kernel
         self._spec = kernel.spec
         self._backend = kernel.backend
-        self._relevance = relevance
-        self._onlooker = tap
+        self._tap = tap
         self._tape: dict[Place, Array] = {}
         self._deciding = (self._backend.put(contexts.rows), self._backend.put(contexts.columns))
 
-        taping = SiteTap({*TAPED_SITES, *getattr(tap, "sites", ())}, self._keep)
+        taping = SiteTap({*TAPED_SITES, *sites_of(tap)}, self._keep)
         state = kernel.advance(kernel.embed(contexts.tokens, taping), tap=taping)
         self._rotations = Rotations(self._backend, self._spec, state.positions, state.text_length)
         self._positions = state.positions
         self._last_residual = state.residual
 
-    def _keep(self, site: str, layer: int, value: Array) -> None:
+    def _keep(self, site: str, layer: int, value: Array) -> Array:
+        if watches(self._tap, site, layer):
+            value = apply_tap(self._tap, site, layer, value)
         needs_activations = self._spec.norm_place != "before"  # only to find what a post-norm read
-        if site in TAPED_SITES and (needs_activations or site not in ("heads", "neurons")):
+        if site in TAPED_SITES and (needs_activations or site not in ACTIVATION_SITES):
             self._tape[site, layer] = value
-        if self._onlooker is not None and watches(self._onlooker, site, layer):
-            self._onlooker(site, layer, value)
-
-    @property
-    def residuals(self) -> Array:
-        """Of the decisions, before the final norm: [batch, width]."""
-        return self._last_residual[self._deciding]
+        return value
 
     def layer_input(self, layer: int) -> Array:
         """The residual that a layer's attention read: [batch, positions, width]."""
@@ -82,7 +85,7 @@ class BackwardPass:
         weights = self._kernel.weights
         gradients = Gradients()
         d_residual = self._backend.xp.zeros_like(self._last_residual)  # [batch, positions, width]
-        d_residual[self._deciding] = self.through_norm(weights.norm, self.residuals, directions)
+        d_residual[self._deciding] = weights.norm.pull_back_at(self._last_residual[self._deciding], directions)
 
         for stage in reversed(SourceIndex(self._spec).stages[1:]):
             d_write = d_residual  # the blocks of a stage do not read each other, so their writes share a gradient
@@ -92,19 +95,13 @@ class BackwardPass:
         gradients.of_writes[EMBED] = d_residual
         return gradients
 
-    def through_norm(self, norm: Norm | None, x: Array, d_normed: Array) -> Array:
-        """The gradient of what a norm read, which was `x`. Both are [..., width], and `x` may broadcast."""
-        if norm is None:
-            return d_normed
-        return norm.pull_back_at(x, d_normed, frozen=self._relevance)
-
     def _through_block(self, block: Block | MixtureBlock, d_write: Array, gradients: Gradients) -> Array:
         """From the gradient of a block's write to that of the residual that it read: [batch, positions, width]."""
         source = block.source
         if source.is_attention:
             assert isinstance(block, Block)
             d_normed = self._through_heads(block, self._through_out(block, d_write), gradients)
-            return self.through_norm(block.norm, self.layer_input(source.layer), d_normed)
+            return through_norm(block.norm, self.layer_input(source.layer), d_normed)
 
         x = self._tape["mlp_input", source.layer]
         if isinstance(block, MixtureBlock):
@@ -112,7 +109,7 @@ class BackwardPass:
         else:
             d_neurons = self._through_out(block, d_write)
             d_normed = self._through_neurons(block, _as_rows(block.normed(x)), _as_rows(d_neurons))
-        d_input = self.through_norm(block.norm, x, d_normed.reshape(x.shape))
+        d_input = through_norm(block.norm, x, d_normed.reshape(x.shape))
         gradients.of_inputs["mlp_input", source.layer] = d_input
         return d_input
 
@@ -121,7 +118,7 @@ class BackwardPass:
         if block.post_norm is not None:
             activations = self._tape[activation_site(block.source), block.source.layer]
             unnormed_write = block.out(activations.reshape(*d_write.shape[:2], -1))
-            d_write = self.through_norm(block.post_norm, unnormed_write, d_write)
+            d_write = block.post_norm.pull_back_at(unnormed_write, d_write)
         return block.out.pull_back(d_write)
 
     # Attention.
@@ -156,27 +153,22 @@ class BackwardPass:
         if norm is None:
             return d_normed
         runs = (-1, len(norm.gain))
-        return self.through_norm(norm, x.reshape(runs), d_normed.reshape(runs)).reshape(x.shape)
+        return norm.pull_back_at(x.reshape(runs), d_normed.reshape(runs)).reshape(x.shape)
 
     # MLPs. Each takes and gives [rows, ...], with a row for every position of every text.
 
     def _through_neurons(self, block: Block, normed: Array, d_neurons: Array) -> Array:
         """What came before the nonlinearity is computed again, since no tap sees it."""
         if block.gate is None:
-            slope = secant if self._relevance else tangent
             return block.into.pull_back(d_neurons * slope(self._backend, self._spec.activation, block.into(normed)))
         _, d_gate, d_into = self._through_gating(block.gate(normed), block.into(normed), d_neurons)
         return block.gate.pull_back(d_gate) + block.into.pull_back(d_into)
 
     def _through_gating(self, gate: Array, into: Array, d_neurons: Array) -> tuple[Array, Array, Array]:
         """For neurons = f(gate) * into: the neurons themselves, and the gradients of `gate` and `into`."""
-        slope = secant(self._backend, self._spec.activation, gate)
-        activated = gate * slope
-        if self._relevance:
-            d_neurons = d_neurons / 2
-        else:
-            slope = tangent(self._backend, self._spec.activation, gate)
-        return activated * into, d_neurons * into * slope, d_neurons * activated
+        d_gate = d_neurons * into * slope(self._backend, self._spec.activation, gate)
+        activated = self._backend.activate(self._spec.activation, gate)
+        return activated * into, d_gate, d_neurons * activated
 
     def _through_experts(self, block: MixtureBlock, normed: Array, d_write: Array) -> Array:
         """The input acts in two ways: through each chosen expert's neurons, and through the router's weights.
@@ -205,6 +197,11 @@ class BackwardPass:
         neurons, d_gate, d_into = self._through_gating(expert.gate.apply(normed), expert.into.apply(normed), d_neurons)
         d_input = expert.gate.pull_back(d_gate) + expert.into.pull_back(d_into)
         return d_input, self._backend.dots(neurons, d_neurons)
+
+
+def through_norm(norm: Norm | None, x: Array, d_normed: Array) -> Array:
+    """The gradient of `x`, which a block read through its norm if it has one. Both are [..., width]."""
+    return d_normed if norm is None else norm.pull_back_at(x, d_normed)
 
 
 def _as_rows(x: Array) -> Array:

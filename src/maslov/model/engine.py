@@ -53,14 +53,11 @@ class Engine(ABC):
         """Run at least as far as `last_step`, for a tap that only looks."""
 
     @abstractmethod
-    def write_gradients(
-        self, contexts: Contexts, directions: Array, tap: Tap | None = None, relevance: bool = False
-    ) -> tuple[Array, dict[Source, Array]]:
-        """Run forward and then backward, for texts that each make one decision. The tap may only look.
+    def write_gradients(self, contexts: Contexts, directions: Array, tap: Tap | None = None) -> dict[Source, Array]:
+        """Run forward and then backward, for texts that each make one decision. `directions` is [batch, width].
 
-        It gives the decisions' residuals before the final norm, [batch, width]. Beside them, by block, it gives the
-        gradient of directions[i] . final[i] with respect to the block's write: [batch, positions, width].
-        `relevance` asks for the rules in backward.py, and only the kernel has them.
+        By block, it gives the gradient of directions[i] . final[i] with respect to the block's write: [batch,
+        positions, width]. A tap may edit the writes, and the gradient passes that as it would an added constant.
         """
 
     @abstractmethod

@@ -43,11 +43,8 @@ class NativeEngine(Engine):
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self.kernel.advance(self.kernel.embed(tokens, tap), last_step, tap)
 
-    def write_gradients(
-        self, contexts: Contexts, directions: Array, tap: Tap | None = None, relevance: bool = False
-    ) -> tuple[Array, dict[Source, Array]]:
-        backward = BackwardPass(self.kernel, contexts, tap, relevance)
-        return backward.residuals, backward.run(directions).of_writes
+    def write_gradients(self, contexts: Contexts, directions: Array, tap: Tap | None = None) -> dict[Source, Array]:
+        return BackwardPass(self.kernel, contexts, tap).run(directions).of_writes
 
     def reading(self, batch: int, capacity: int) -> "IncrementalPass":
         return IncrementalPass(self.kernel, batch, capacity)

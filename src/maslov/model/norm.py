@@ -56,14 +56,13 @@ class Norm:
         """The transpose of `apply_unscaled`."""
         return self.centre(directions * self.gain)
 
-    def pull_back_at(self, x: Array, directions: Array, frozen: bool) -> Array:
-        """The gradient of directions . norm(x), on [..., width]. If `frozen`, the scale counts as a constant."""
+    def pull_back_at(self, x: Array, directions: Array) -> Array:
+        """The gradient of directions . norm(x), with nothing frozen. Both are [..., width], and `x` may broadcast."""
         centred = self.centre(x)
         scale = self.scale(centred)
         pulled = self.pull_back_unscaled(directions)
-        if not frozen:  # the scale undoes any change along x itself
-            along_x = self.backend.dots(pulled, centred)[..., None] * scale**2 / x.shape[-1]
-            pulled -= along_x * centred
+        along_x = self.backend.dots(pulled, centred)[..., None] * scale**2 / x.shape[-1]
+        pulled -= along_x * centred  # the scale undoes any change along x itself
         pulled *= scale
         return pulled
 

@@ -1,4 +1,4 @@
-"""Every edge's effect, predicted from two forward passes and one backward pass.
+"""Every edge's effect, predicted from three forward passes and one backward pass.
 
     estimate = (the sender's stand-in - its clean write) . (the gap's gradient with respect to what the receiver reads)
 
@@ -8,27 +8,27 @@ summed over positions. So one product gives the edges from all senders to all th
 import numpy as np
 
 from maslov.core.backend import Array
-from maslov.model.backward import BackwardPass, Gradients
+from maslov.model.backward import BackwardPass, Gradients, through_norm
 from maslov.model.source import Source
 from maslov.patching.batches import Batch
 from maslov.patching.edges import Graph, Receivers
-from maslov.patching.splits import Seen
-from maslov.patching.stand_ins import StandIns
+from maslov.patching.part_way import part_way
+from maslov.patching.stand_ins import Run, StandIns
 
 
-def estimate_edges(graph: Graph, stand_ins: StandIns, batch: Batch, relevance: bool) -> np.ndarray:
+def estimate_edges(graph: Graph, stand_ins: StandIns, batch: Batch) -> np.ndarray:
     """[texts, edges]."""
     model = graph.model
     senders = graph.senders
-    replacements, _ = stand_ins.of(batch)
-    clean = Seen(batch.start)
-    backward = BackwardPass(model.kernel, batch.clean, senders.tap_for(clean), relevance)
+    replacements, corrupt = stand_ins.of(batch)
+    clean = Run.of(senders, batch, batch.clean.tokens)
+    backward = BackwardPass(model.kernel, batch.clean, part_way(senders.kind, clean, corrupt))
     gradients = backward.run(batch.directions)
 
     texts, positions = batch.clean.tokens[:, batch.start :].shape
     changes = model.backend.empty(texts, senders.count, positions, model.spec.width)
     for block, run in senders.runs.items():
-        changes[:, run] = (replacements.pop(block) - senders.activations(clean, block)).swapaxes(1, 2)
+        changes[:, run] = (replacements.pop(block) - senders.activations(clean.seen, block)).swapaxes(1, 2)
     changes = changes.reshape(texts, senders.count, -1)
 
     estimates = []
@@ -51,4 +51,4 @@ def _read_gradients(graph: Graph, group: Receivers, backward: BackwardPass, grad
     by_head = [graph.projection(group, head).pull_back(d_value[:, :, head]) for head in range(len(group))]
     norm = model.kernel.weights.plain_block(Source("attn", group.layer)).norm
     residual = backward.layer_input(group.layer)[:, None, start:]
-    return backward.through_norm(norm, residual, model.backend.xp.stack(by_head, 1))
+    return through_norm(norm, residual, model.backend.xp.stack(by_head, 1))

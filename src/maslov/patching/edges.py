@@ -24,6 +24,7 @@ INPUT_NAMES = {"queries": "query", "keys": "key", "values": "value"}
 class Senders(Split):
     """A sender's activations are its write, so their size is the residual's width."""
 
+    kind = "edge"
     sites = ("embed", "heads", *SCALE_SITES, "mlp")
 
     def __init__(self, model: Model) -> None:

@@ -1,9 +1,10 @@
-"""Every source's effect, predicted from two forward passes and one backward pass.
+"""Every source's effect, predicted from three forward passes and one backward pass.
 
     estimate = (stand-in - clean activations) . (the gap's gradient with respect to them), summed over positions
     direct   = the same at the last position, along the gap's direction under the frozen final norm
 
-The estimate is right if the rest of the model answers the change in a linear way. The direct part is exact.
+The estimate is right if the rest of the model answers the change in a linear way, and part_way.py says at which run
+the gradient is taken. The direct part is exact.
 """
 
 from dataclasses import dataclass
@@ -11,9 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array
+from maslov.model.taps import write_site
 from maslov.patching.batches import Batch
-from maslov.patching.splits import Seen, SourceSplit
-from maslov.patching.stand_ins import StandIns
+from maslov.patching.part_way import part_way
+from maslov.patching.splits import SourceSplit
+from maslov.patching.stand_ins import Run, StandIns
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +28,15 @@ class BatchEstimates:
     direct: np.ndarray  # [texts, sources]
 
 
-def estimate_batch(split: SourceSplit, stand_ins: StandIns, batch: Batch, relevance: bool) -> BatchEstimates:
+def estimate_batch(split: SourceSplit, stand_ins: StandIns, batch: Batch) -> BatchEstimates:
     engine = split.model.forward
     backend = engine.backend
-    replacements, corrupt_gaps = stand_ins.of(batch)
-    clean = Seen(batch.start)
-    residuals, gradients = engine.write_gradients(batch.clean, batch.directions, split.tap_for(clean), relevance)
-    finals, frozen_norm = engine.final_norm.normalise_and_freeze(residuals)
+    replacements, corrupt = stand_ins.of(batch)
+    clean = Run.of(split, batch, batch.clean.tokens)
+    gradients = engine.write_gradients(batch.clean, batch.directions, part_way(split.kind, clean, corrupt))
+
+    writes = [clean.seen.values[block, write_site(block)] for block in engine.sources.blocks]
+    _, frozen_norm = engine.final_norm.normalise_and_freeze(sum(batch.at_decisions(write) for write in writes))
     direct_directions = frozen_norm.pull_back(batch.directions)  # [texts, width]
 
     def dots(a: Array, b: Array) -> np.ndarray:
@@ -40,8 +45,8 @@ def estimate_batch(split: SourceSplit, stand_ins: StandIns, batch: Batch, releva
     by_position = []
     direct = []
     for block in split.blocks:
-        change = replacements.pop(block) - split.activations(clean, block)  # [texts, positions, sources, size]
-        scales = split.scales(clean, block)
+        change = replacements.pop(block) - split.activations(clean.seen, block)  # [texts, positions, sources, size]
+        scales = split.scales(clean.seen, block)
         by_position.append(dots(change, split.pull_back(block, gradients[block][:, batch.start :], scales)))
 
         last_scales = None if scales is None else batch.at_decisions(scales)
@@ -49,8 +54,8 @@ def estimate_batch(split: SourceSplit, stand_ins: StandIns, batch: Batch, releva
 
     return BatchEstimates(
         batch=batch,
-        clean_gaps=batch.gaps(finals),
-        corrupt_gaps=corrupt_gaps,
+        clean_gaps=clean.gaps,
+        corrupt_gaps=None if corrupt is None else corrupt.gaps,
         by_position=np.concatenate(by_position, axis=-1),
         direct=np.concatenate(direct, axis=-1),
     )

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from maslov.core import defaults
 from maslov.core.errors import InputError, argument
 from maslov.core.intervals import Bootstrap
 from maslov.patching.edges import Graph
@@ -16,7 +17,6 @@ from maslov.patching.splits import split_at
 from maslov.patching.study import Study
 from maslov.patching.subgraph import Found, Rerun, Search, largest_first, searched_pairs
 
-CONFIRMED = 24  # by default, of the sources, and of the positions and the edges too
 LISTED = 1000  # of the positions and the edges, unless more are confirmed
 MOST_CELLS = 5_000_000  # sources times positions
 
@@ -54,11 +54,10 @@ class Findings:
         self._require_room()
 
         self._n = len(study.pairs)
-        self._confirm = CONFIRMED if wishes.confirm is None else wishes.confirm
-        self._relevance = study.model.engine == "native"
+        self._confirm = defaults.CONFIRMED if wishes.confirm is None else wishes.confirm
         self._is_searched = searched_pairs(self._n, wishes.seed)
         self._bootstrap = Bootstrap(np.arange(self._n))
-        self._estimates = study.estimate(self._split, self._is_searched, wishes.by_position, self._relevance)
+        self._estimates = study.estimate(self._split, self._is_searched, wishes.by_position)
         self._has_corrupt = study.pairs[0].corrupt is not None
         self._corrupt_gaps = self._estimates.corrupt_gaps if self._has_corrupt else None
 
@@ -87,7 +86,6 @@ class Findings:
             n=self._n,
             stand_in="corrupt" if self._has_corrupt else "mean",
             source_kind=self._wishes.level,
-            method="relevance" if self._relevance else "gradient",
             prompt=model.tokenizer.decode(first.clean),
             answer=model.tokenizer.label(first.answer),
             wrong=model.tokenizer.label(first.wrong),
@@ -196,7 +194,7 @@ class Findings:
         return self._described(search, found, [self._names[head] for head in np.sort(found.best.kept)], edges=None)
 
     def _edges_and_subgraph(self, graph: Graph) -> tuple[list[EdgeEffect], Subgraph | None]:
-        total, searched = self._study.estimate_edges(graph, self._is_searched, self._relevance)
+        total, searched = self._study.estimate_edges(graph, self._is_searched)
         listed = largest_first(total)[: max(LISTED, self._confirm)].tolist()
         chosen = listed[: self._confirm]
         gaps = self._study.rerun_edges(graph, [np.array([edge]) for edge in chosen], "Confirming edges")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,13 @@ from maslov.text.prompts import PromptLike, read_prompt, read_target
 PairsLike = Any  # a path, a list of dictionaries, a pandas frame, or one prompt
 
 
+@dataclass(frozen=True)
+class OnePrompt:
+    """For a caller who knows that it is a prompt, even if its text is the name of a file."""
+
+    prompt: PromptLike
+
+
 def pairs_given(
     model: Model,
     given: PairsLike,
@@ -33,7 +41,8 @@ def pairs_given(
     if isinstance(given, Mapping) and "clean" in given:
         given = [given]
     if not names_a_file(given) and not _are_rows(given):
-        return [_pair_of_prompt(model, given, corrupt, token, against, chat)]
+        prompt = given.prompt if isinstance(given, OnePrompt) else given
+        return [_pair_of_prompt(model, prompt, corrupt, token, against, chat)]
 
     for name, value in {"corrupt": corrupt, "token": token, "against": against}.items():
         if value is not None:

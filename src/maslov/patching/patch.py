@@ -1,6 +1,8 @@
 """`patch`: what computes a behaviour, estimated for every source and confirmed for the largest."""
 
+from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least, require_choice
+from maslov.core.idle_arguments import warns_of_idle
 from maslov.interventions.fills import chunks_of_files
 from maslov.model.model import Model, require_kernel, require_loaded
 from maslov.patching.findings import Findings, Wishes
@@ -9,10 +11,11 @@ from maslov.patching.pairs import tokenised
 from maslov.patching.results import Patching
 from maslov.patching.splits import LEVELS
 from maslov.patching.study import Study
-from maslov.text.files import Files, as_text_files
+from maslov.text.files import Files, TextFiles, as_text_files
 from maslov.text.prompts import PromptLike
 
 
+@warns_of_idle("patch")
 def patch(
     model: Model,
     pairs: PairsLike,
@@ -21,7 +24,7 @@ def patch(
     by_position: bool = False,
     confirm: int | None = None,
     edges: bool = False,
-    faithfulness: float = 0.9,
+    faithfulness: float = defaults.FAITHFULNESS,
     corrupt: PromptLike | None = None,
     token: str | int | None = None,
     against: str | int | None = None,
@@ -76,16 +79,13 @@ def patch(
 
     given = pairs_given(model, pairs, corrupt, token, against, chat, encoding)
     token_pairs, remarks = tokenised(model, given, chat)
-    mean_texts = None
-    if token_pairs[0].corrupt is None:
-        own_texts = [pair.clean for pair in token_pairs]
-        mean_texts = (
-            own_texts if files is None else chunks_of_files(model, as_text_files(files, field, encoding), progress)
-        )
-    elif files is not None:
-        raise InputError(
-            f"{argument('files')} is text to take means over, and there are corrupt prompts; leave one out"
-        )
+    has_corrupt = token_pairs[0].corrupt is not None
+    mean_texts = None if has_corrupt else [pair.clean for pair in token_pairs]
+    if files is not None:
+        if has_corrupt:
+            raise InputError(f"{argument('files')} is text to take means over, but corrupt prompts stand in; omit it")
+        own_encoding = None if isinstance(files, TextFiles) else encoding  # which may be meant for the pairs
+        mean_texts = list(chunks_of_files(model, as_text_files(files, field, own_encoding), progress))
 
     with model.backend.computing():
         study = Study(model, token_pairs, mean_texts, progress)

@@ -45,6 +45,13 @@ class EdgeEffect:
     high: float | None
 
 
+def rank_by_size(row: SourceEffect | PositionEffect | EdgeEffect) -> tuple[bool, float]:
+    """A key that sorts the confirmed rows first, and so never weighs an estimate against an effect."""
+    if row.effect is None:
+        return True, -abs(row.estimate)
+    return False, -abs(row.effect)
+
+
 @dataclass(frozen=True)
 class CurvePoint:
     """The faithfulness of the `size` heads or edges that rank first."""
@@ -94,7 +101,6 @@ class Patching(ResultWithPage):
     n: int  # the pairs that were used
     stand_in: str  # what was put in a source's place: its activations on the "corrupt" prompt, or its "mean"
     source_kind: str  # head, block or neuron
-    method: str  # of the estimates: gradient, or relevance
     prompt: str  # the first pair's clean prompt,
     answer: str  # its answer
     wrong: str  # and its wrong token
@@ -129,11 +135,7 @@ class Patching(ResultWithPage):
         Example:
             >>> names = [head.source for head in maslov.patch(model, "The capital of France is").largest(5)]
         """
-
-        def rank(source: SourceEffect) -> tuple[bool, float]:
-            return source.effect is None, -abs(source.estimate if source.effect is None else source.effect)
-
-        return sorted(self.sources, key=rank)[:count]
+        return sorted(self.sources, key=rank_by_size)[:count]
 
     def to_frame(self, table: str = "sources") -> Any:
         """One of its lists as a table.

@@ -36,6 +36,7 @@ class Seen:
 class Split(ABC):
     """The sources are numbered block by block, in the order in which the blocks run."""
 
+    kind: str  # of what is patched: head, block, neuron or edge
     sites: tuple[str, ...]  # whose values `activations` and `pull_back` need
 
     def __init__(self, model: Model, blocks: list[Source]) -> None:
@@ -68,7 +69,8 @@ class Split(ABC):
         return [source for block in self.blocks for source in self.sources_in(block)]
 
     def tap_for(self, seen: Seen) -> SiteTap:
-        return SiteTap(self.sites, seen.keep)
+        """It keeps every block's write too."""
+        return SiteTap({*self.sites, *WRITE_SITES}, seen.keep)
 
     def all_activations(self, seen: Seen) -> Activations:
         return {block: self.activations(seen, block) for block in self.blocks}
@@ -94,6 +96,7 @@ class SourceSplit(Split):
 
 
 class BlockSplit(SourceSplit):
+    kind = "block"
     sites = WRITE_SITES
 
     def __init__(self, model: Model) -> None:
@@ -132,6 +135,7 @@ class CircuitSplit(SourceSplit):
             raise InputError(
                 f"this model has a norm after its experts, so their neurons cannot be patched; {use_blocks}"
             )
+        self.kind = kind
         self.sites = ("heads", *SCALE_SITES) if kind == "head" else ("neurons", "experts", *SCALE_SITES)
         super().__init__(model, blocks)
 

@@ -13,21 +13,32 @@ from maslov.patching.splits import Activations, Seen, Split
 
 
 @dataclass(frozen=True, eq=False)
+class Run:
+    """An unedited pass over a batch's clean prompts, or over its corrupt ones."""
+
+    seen: Seen
+    gaps: np.ndarray  # [texts]
+
+    @classmethod
+    def of(cls, split: Split, batch: Batch, tokens: np.ndarray) -> "Run":
+        seen = Seen(batch.start)
+        finals = split.model.forward.finals(tokens, split.tap_for(seen), edited=())
+        return cls(seen, batch.gaps(batch.at_decisions(finals[:, batch.start :])))
+
+
+@dataclass(frozen=True, eq=False)
 class StandIns:
     split: Split
     means: Activations | None  # each [sources, size]; None where the pairs have corrupt prompts
 
-    def of(self, batch: Batch) -> tuple[Activations, np.ndarray | None]:
-        """By block, [texts, positions from the batch's start, sources, size]. Also any corrupt gaps: [texts]."""
-        model = self.split.model
-        if self.means is not None:
-            texts, positions = batch.clean.tokens.shape
-            repeated = model.backend.xp.broadcast_to
-            return {block: repeated(mean, (texts, positions, *mean.shape)) for block, mean in self.means.items()}, None
-
-        seen = Seen(batch.start)
-        finals = model.forward.finals(batch.corrupt_tokens, self.split.tap_for(seen), edited=())
-        return self.split.all_activations(seen), batch.gaps(batch.at_decisions(finals[:, batch.start :]))
+    def of(self, batch: Batch) -> tuple[Activations, Run | None]:
+        """By block, [texts, positions from the batch's start, sources, size]. Also the corrupt run, if there is one."""
+        if self.means is None:
+            corrupt = Run.of(self.split, batch, batch.corrupt_tokens)
+            return self.split.all_activations(corrupt.seen), corrupt
+        texts, positions = batch.clean.tokens.shape
+        repeated = self.split.model.backend.xp.broadcast_to
+        return {block: repeated(mean, (texts, positions, *mean.shape)) for block, mean in self.means.items()}, None
 
 
 def means_over(split: Split, texts: Iterable[np.ndarray]) -> Activations:

@@ -27,7 +27,7 @@ Change = TypeVar("Change")  # a patch of sources, or a set of edges
 MOST_BATCH_TOKENS = 8192
 RERUN_TOKENS = 512  # in one rerun on a CPU; more would leave the cache, and gain nothing
 RERUNS_AT_ONCE = 256  # which bounds the final residuals that wait to be read
-WIDTHS_A_LAYER = 10  # about what a backward pass keeps of a token: the residual, queries, keys, values, and gradients
+WIDTHS_A_LAYER = 14  # about what an estimate keeps of a token: writes, queries, keys, values, and their gradients
 MOST_EDGE_BYTES = 8 << 30  # for the senders' writes on one pair
 
 
@@ -35,33 +35,33 @@ class Study:
     """A model and some pairs. Use it inside `model.backend.computing()`."""
 
     def __init__(
-        self, model: Model, pairs: list[TokenPair], mean_texts: Iterable[np.ndarray] | None, progress: bool
+        self, model: Model, pairs: list[TokenPair], mean_texts: list[np.ndarray] | None, progress: bool
     ) -> None:
         """With `mean_texts`, the means over those stand in for the corrupt prompts."""
         self.model = model
         self.pairs = pairs
         self.longest = max(len(pair.clean) for pair in pairs)
-        self._mean_texts = None if mean_texts is None else list(mean_texts)
+        self._mean_texts = mean_texts
         self._progress = progress
         self._stand_ins: dict[Split, StandIns] = {}
 
     # Estimates. Batches run side by side.
 
-    def estimate(self, split: SourceSplit, is_searched: np.ndarray, by_position: bool, relevance: bool) -> Estimates:
+    def estimate(self, split: SourceSplit, is_searched: np.ndarray, by_position: bool) -> Estimates:
         estimates = Estimates(split.count, is_searched, self.longest if by_position else None)
-        work = partial(estimate_batch, split, self._stand_ins_of(split), relevance=relevance)
+        work = partial(estimate_batch, split, self._stand_ins_of(split))
         with progress_bar("Estimating", len(self.pairs), "pairs", self._progress) as bar:
             for found in self.model.backend.map(work, self._batches(split, has_backward_pass=True)):
                 estimates.add(found)
                 bar.update(len(found.batch))
         return estimates
 
-    def estimate_edges(self, graph: Graph, is_searched: np.ndarray, relevance: bool) -> tuple[np.ndarray, np.ndarray]:
+    def estimate_edges(self, graph: Graph, is_searched: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The sums over all the pairs, and over the searched ones: each [edges]."""
         stand_ins = self._stand_ins_of(graph.senders)
 
         def work(batch: Batch) -> tuple[Batch, np.ndarray]:
-            return batch, estimate_edges(graph, stand_ins, batch, relevance)
+            return batch, estimate_edges(graph, stand_ins, batch)
 
         total = np.zeros(graph.count)
         searched = np.zeros(graph.count)

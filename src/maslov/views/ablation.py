@@ -34,9 +34,9 @@ def show_ablation(screen: Screen, ablation: Ablation, everything: bool = False) 
 def _describe(screen: Screen, ablation: Ablation) -> None:
     engine = "" if ablation.engine == "native" else f", run by {ablation.engine}"
     screen.say(f"Model: {ablation.model}{engine}")
-    screen.say(f"Prompt: {_ending(ablation.prompt)}")
+    screen.say(f"Prompt: {prompt_ending(ablation.prompt)}")
     if ablation.patch is not None:
-        screen.say(f"Patched from: {_ending(ablation.patch)}")
+        screen.say(f"Patched from: {prompt_ending(ablation.patch)}")
     screen.say(
         f"Unedited, it predicts {quoted(ablation.token)}, {ablation.margin:.3f} ahead of {quoted(ablation.runner_up)}."
     )
@@ -45,7 +45,7 @@ def _describe(screen: Screen, ablation: Ablation) -> None:
         screen.say(f"The {_gap_name(ablation)}{remark} is {ablation.gap:.3f}.")
 
 
-def _ending(prompt: str) -> str:
+def prompt_ending(prompt: str) -> str:
     if len(prompt) > PROMPT_SHOWN:
         return "..." + quoted(prompt[-PROMPT_SHOWN:])
     return quoted(prompt)

@@ -1,9 +1,11 @@
 """The gradients of the blocks' writes, from PyTorch's autograd.
 
 A tensor of zeros is added to each write, and the gradient is taken with respect to that. The write's own tensor would
-not do, since many models go on to change it in place.
+not do, since many models go on to change it in place. Where a tap has replaced a write, the new values go
+forward, and the gradient goes back into the write that the model made.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -20,17 +22,21 @@ from maslov.text.contexts import Contexts
 
 def write_gradients(
     structure: Structure, contexts: Contexts, directions: Array, tap: Tap | None
-) -> tuple[Array, dict[Source, Array]]:
+) -> dict[Source, Array]:
     """See `Engine.write_gradients`."""
     network = structure.network
     backend = network.backend
     deciding = (backend.put(contexts.rows), backend.put(contexts.columns))
-    one_pass = HookedPass(structure, contexts.tokens, tap)
-    nudges = _Nudges(structure, one_pass.hooks)
+    nudges = _Nudges(structure)
+    hooks = Hooks()
+    nudges.listen(hooks, nudges.remember)
+    one_pass = HookedPass(structure, contexts.tokens, tap, () if tap is None else list(nudges.scales), hooks)
+    nudges.listen(hooks, nudges.nudge)
+    hooks.before(structure.norm_call, nudges.keep_residual)
     residual = one_pass.run(differentiable=True)  # [batch, positions, width]
 
     d_residual = backend.xp.zeros_like(residual)
-    d_residual[deciding] = structure.norm.pull_back_at(residual[deciding], directions, frozen=False)
+    d_residual[deciding] = structure.norm.pull_back_at(residual[deciding], directions)
     try:
         with network.evaluating(differentiable=True):
             d_last = network.tensor(d_residual, like=nudges.last_residual)
@@ -43,35 +49,45 @@ def write_gradients(
     by_block = {}
     for block, gradient in zip(nudges.zeros, gradients):
         by_block[block] = network.array(gradient).reshape(residual.shape) / nudges.scales[block]
-    return residual[deciding], by_block
+    return by_block
 
 
 class _Nudges:
-    """Hooks that add the zeros during one pass."""
+    """The listeners that add the zeros during one pass."""
 
-    def __init__(self, structure: Structure, hooks: Hooks) -> None:
+    def __init__(self, structure: Structure) -> None:
+        self._structure = structure
+        self._made: dict[Source, Tensor] = {}  # by the model itself, before any tap
         self.zeros: dict[Source, Tensor] = {}
-        self.scales = {EMBED: structure.embedding_scale}  # what multiplies the zeros on their way to the residual
         self.last_residual: Tensor = None
 
-        hooks.before(structure.layers[0], partial(self._nudge_input, EMBED))
+        # What multiplies each block's zeros on their way to the residual.
+        self.scales = {EMBED: structure.embedding_scale}
+        for block in structure.blocks:
+            self.scales[block.source] = block.terms[-1].scale if block.terms else 1.0
+
+    def listen(self, hooks: Hooks, listener: Callable[[Source, Tensor], Tensor | None]) -> None:
+        """Call `listener` with the tensor through which each block writes."""
+        structure = self._structure
+
+        def with_input(block: Source, tensors: list[Tensor]) -> Tensor | None:
+            return listener(block, tensors[0])
+
+        hooks.before(structure.layers[0], partial(with_input, EMBED))
         readers = (*structure.layers[1:], structure.norm_call)  # of what each layer gives
         for block in structure.blocks:
-            source = block.source
             if structure.level == "layer":
-                self.scales[source] = 1.0
-                hooks.before(readers[source.layer], partial(self._nudge_input, source))
+                hooks.before(readers[block.source.layer], partial(with_input, block.source))
             else:
-                self.scales[source] = block.terms[-1].scale
-                hooks.after(block.terms[-1].call, partial(self._nudge, source))
-        hooks.before(structure.norm_call, self._keep_residual)
+                hooks.after(block.terms[-1].call, partial(listener, block.source))
 
-    def _nudge(self, block: Source, tensor: Tensor) -> Tensor:
-        self.zeros[block] = torch.zeros_like(tensor, requires_grad=True)
-        return tensor + self.zeros[block]
+    def remember(self, block: Source, tensor: Tensor) -> None:
+        self._made[block] = tensor
 
-    def _nudge_input(self, block: Source, tensors: list[Tensor]) -> Tensor:
-        return self._nudge(block, tensors[0])
+    def nudge(self, block: Source, tapped: Tensor) -> Tensor:
+        made = self._made.pop(block)
+        self.zeros[block] = torch.zeros_like(made, requires_grad=True)
+        return tapped.detach() + (made - made.detach()) + self.zeros[block]
 
-    def _keep_residual(self, tensors: list[Tensor]) -> None:
+    def keep_residual(self, tensors: list[Tensor]) -> None:
         self.last_residual = tensors[0]

@@ -48,9 +48,7 @@ class HookedEngine(Engine):
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self._residual(tokens, tap, edited=())
 
-    def write_gradients(
-        self, contexts: Contexts, directions: Array, tap: Tap | None = None, relevance: bool = False
-    ) -> tuple[Array, dict[Source, Array]]:
+    def write_gradients(self, contexts: Contexts, directions: Array, tap: Tap | None = None) -> dict[Source, Array]:
         self._require_same_weights()
         return write_gradients(self._structure, contexts, directions, tap)
 

@@ -21,7 +21,12 @@ class HookedPass:
     """The tap may change the blocks in `edited`. At the others it must only look, which costs less."""
 
     def __init__(
-        self, structure: Structure, tokens: np.ndarray, tap: Tap | None = None, edited: Collection[Source] = ()
+        self,
+        structure: Structure,
+        tokens: np.ndarray,
+        tap: Tap | None = None,
+        edited: Collection[Source] = (),
+        hooks: Hooks | None = None,  # with listeners that must come before this pass's own
     ) -> None:
         self._structure = structure
         self._network = structure.network
@@ -33,7 +38,7 @@ class HookedPass:
         self._layer_input: Tensor = None
         self.residual: Array = None  # once it has run, [batch, positions, width] before the final norm
 
-        self.hooks = Hooks()
+        self.hooks = hooks or Hooks()
         if watches(tap, "embed", 0):
             self.hooks.before(structure.layers[0], self._embedding_is_read)
         for block in structure.blocks:

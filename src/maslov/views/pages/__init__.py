@@ -22,6 +22,7 @@ DOCUMENTS = {
     "AttentionStudy": Document(title="How hard is attention?", view="maslov.views.attention:show_attention"),
     "Certification": Document(title="Coalitions", view="maslov.views.certificates:show_certification"),
     "Geometry": Document(title="The geometry of decisions", view="maslov.views.geometry:show_geometry"),
+    "Patching": Document(title="What computes it", view="maslov.views.patching:show_patching"),
     "Paths": Document(title="Best paths", view="maslov.views.paths:show_paths"),
     "PlanCost": Document(title="What a precision plan costs", view="maslov.views.quantization:show_cost"),
     "Report": Document(title="Report", view="maslov.views.surveys:show_report"),

@@ -1,0 +1,26 @@
+"""Where the gradient for the estimates is taken: a part of the way from the clean run to the corrupt one.
+
+The effect of a change is the change times the gradient *halfway* through it, far more nearly than the change times
+the gradient at its start, where attention is often saturated. One run must serve for every source. So each block's
+write is set that share of the way from its clean value to its corrupt one, and the share is about half of what one of
+the larger sources moves the model by itself.
+"""
+
+from maslov.core.backend import Array
+from maslov.model.taps import WRITE_SITES, SiteTap, block_at
+from maslov.patching.stand_ins import Run
+
+SHARES = {"neuron": 0.0, "head": 0.1, "edge": 0.1, "block": 0.4}
+
+
+def part_way(kind: str, clean: Run, corrupt: Run | None) -> SiteTap | None:
+    """A tap that makes that run. Means belong to no run, so with them the gradient is that of the clean run."""
+    share = SHARES[kind]
+    if corrupt is None or not share:
+        return None
+
+    def blend(site: str, layer: int, write: Array) -> None:
+        place = (block_at(site, layer), site)
+        write[:, clean.seen.start :] = (1 - share) * clean.seen.values[place] + share * corrupt.seen.values[place]
+
+    return SiteTap(WRITE_SITES, blend)
