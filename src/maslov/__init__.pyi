@@ -16,6 +16,8 @@ from .explanations.trace import Decision as Decision
 from .explanations.trace import Trace as Trace
 from .interventions.ablate import ablate as ablate
 from .interventions.outcomes import Ablation as Ablation
+from .model.activations import Activations as Activations
+from .model.generation import Generation as Generation
 from .model.model import Model as Model
 from .model.source import Source as Source
 from .model.taps import SiteTap as SiteTap

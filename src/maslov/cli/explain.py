@@ -22,7 +22,16 @@ def explain(
     ids: options.PromptIds = None,
     chat: options.Chat = False,
     generate: Annotated[int, Option(metavar="N", help="Continue the prompt greedily by N tokens.")] = 0,
+    token: Annotated[
+        str | None,
+        Option(
+            "--token",
+            metavar="TOKEN",
+            help="Explain this token, even if the model picks another. A leading space counts.",
+        ),
+    ] = None,
     against: options.Against = None,
+    lens: Annotated[bool, Option("--lens", help="Also show the prediction after each layer (the logit lens).")] = False,
     need: options.Need = False,
     everything: Annotated[
         bool,
@@ -56,7 +65,9 @@ def explain(
         store=store,
         convention=convention,
         generate=generate,
+        token=token,
         against=against,
+        lens=lens,
         need=need,
         chat=chat,
         caps=given_caps,

@@ -50,6 +50,10 @@ def survey(
     read_as: options.ReadAs = None,
     # What else to measure
     need: options.Need = False,
+    watch: Annotated[
+        list[str] | None,
+        Option(metavar="NAME...", help="Record the activation and attribution of these heads and neurons, as L3.H2."),
+    ] = None,
     ablate: Annotated[
         bool,
         Option("--ablate", help="Rerun each decision without its top 1, 2, 3 and 5 heads and neurons."),
@@ -120,6 +124,7 @@ def survey(
         certify=certify,
         time_limit=time_limit,
         need=need,
+        watch=watch or (),
     )
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
 

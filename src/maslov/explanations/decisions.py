@@ -7,10 +7,10 @@ import numpy as np
 
 from maslov.explanations.details import RIVALS_KEPT
 from maslov.explanations.experts import active_experts
-from maslov.explanations.trace import Circuit, Contrast, Decision, Rival
+from maslov.explanations.trace import Circuit, Decision, Rival
 from maslov.model.model import Model
 from maslov.model.recording import Recording
-from maslov.readout.attribution import lead_parts
+from maslov.readout.attribution import tap_parts
 from maslov.readout.reader import Anatomy, TopCircuits
 from maslov.retrieval.evidence import Evidence, evidence_for, match_evidence
 from maslov.retrieval.routes import Proposals, retrieval_columns
@@ -38,13 +38,14 @@ def decisions_of(
     values = {name: column.tolist() for name, column in columns.items()}
     rivals = _rivals(model, anatomy, proposals)
     experts = active_experts(recording, anatomy)
+    of_tap = tap_parts(recording, anatomy.towards_token)
 
     for index in range(len(recording)):
         row = {name: column[index] for name, column in values.items()}
         position = recording.decisions.start + index
         is_last = position + 1 == len(text.ids)
-        blocks, bias = _by_block(model, anatomy.blocks.attributions[index])
-        block_pivotalities, bias_pivotality = _by_block(model, anatomy.blocks.pivotalities[index])
+        blocks, bias = by_block_name(model, anatomy.blocks.attributions[index])
+        block_pivotalities, bias_pivotality = by_block_name(model, anatomy.blocks.pivotalities[index])
         yield Decision(
             **row,
             document=0,
@@ -62,13 +63,14 @@ def decisions_of(
             bias_pivotality=bias_pivotality,
             circuits=_circuits(model, anatomy.top, index),
             rivals=rivals[index],
-            evidence=None if proposals is None else _evidence(proposals, index, row["token_id"], text.bos_length),
+            evidence=None if proposals is None else rule_evidence(proposals, index, row["token_id"], text.bos_length),
             experts=experts[index],
             match=matches[index],
+            tap_parts={block.name: float(parts[index]) for block, parts in of_tap.items()},
         )
 
 
-def _by_block(model: Model, parts: np.ndarray) -> tuple[dict[str, float], float]:
+def by_block_name(model: Model, parts: np.ndarray) -> tuple[dict[str, float], float]:
     """[blocks + 1], with the bias last, as the blocks' parts by name, and the bias's."""
     *blocks, bias = parts.tolist()
     return {block.name: part for block, part in zip(model.sources.blocks, blocks)}, bias
@@ -111,44 +113,10 @@ def _rivals(model: Model, anatomy: Anatomy, proposals: Proposals | None) -> list
     return by_decision
 
 
-def _evidence(proposals: Proposals, index: int, token: int, bos_length: int) -> Evidence | None:
+def rule_evidence(proposals: Proposals, index: int, token: int, bos_length: int) -> Evidence | None:
     evidence = evidence_for(proposals, index, token)
     if evidence is None or evidence.passage.document is not None:
         return evidence
     # The passage is in the prompt itself. The store counts places in what the model saw, but a BOS has no position.
     passage = replace(evidence.passage, position=evidence.passage.position - bos_length)
     return replace(evidence, passage=passage)
-
-
-def contrast_of(model: Model, recording: Recording, anatomy: Anatomy, against_ids: list[int]) -> Contrast:
-    """The recording's last decision against the first of `against_ids`."""
-    backend = model.backend
-    tokenizer = model.tokenizer
-    competition = anatomy.competition
-    token = int(competition.tokens[-1])
-    other = against_ids[0]
-
-    logits = backend.get(competition.logits[-1]).astype(np.float64)  # [vocabulary]
-    log_prob = model.unembedding.capped(logits)[other] - competition.log_partition[-1]
-    blocks, bias = _by_block(
-        model, lead_parts(recording, model.unembedding, backend.put(competition.tokens), other)[-1]
-    )
-    circuits = {}
-    if anatomy.top is not None:
-        circuit_parts = backend.get(anatomy.top.writes[-1] @ model.unembedding.differences(token, other)).tolist()
-        circuits = dict(zip(model.sources.names(anatomy.top.numbers[-1]), circuit_parts))
-    return Contrast(
-        text=tokenizer.decode(against_ids),
-        ids=against_ids,
-        tokens=[tokenizer.label(part) for part in against_ids],
-        split=len(against_ids) > 1,
-        token_id=other,
-        token=tokenizer.label(other),
-        logit=float(logits[other]),
-        prob=float(np.exp(log_prob)),
-        rank=int((logits > logits[other]).sum()) + 1,
-        margin=float(logits[token] - logits[other]),
-        blocks=blocks,
-        bias=bias,
-        circuits=circuits,
-    )

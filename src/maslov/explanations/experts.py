@@ -3,7 +3,7 @@
 import numpy as np
 
 from maslov.explanations.trace import ActiveExpert
-from maslov.model.recording import Recording
+from maslov.model.recording import MixtureRecord, Recording
 from maslov.readout.attribution import expert_attributions
 from maslov.readout.reader import Anatomy
 
@@ -13,13 +13,9 @@ def active_experts(recording: Recording, anatomy: Anatomy) -> list[list[ActiveEx
     get = recording.backend.get
     by_decision: list[list[ActiveExpert]] = [[] for _ in range(len(recording))]
     for sublayer in recording.mixtures:
-        names = np.array([expert.name for expert in recording.sources.experts_in(sublayer.source)], object)
-        chosen = get(sublayer.chosen)
-        if sublayer.block.mixture.shared_neurons:
-            chosen = np.pad(chosen, ((0, 0), (0, 1)), constant_values=len(names) - 1)
         # Each is [decisions, active experts].
         columns = (
-            names[chosen],
+            active_expert_names(recording, sublayer),
             get(sublayer.weights),
             expert_attributions(recording, sublayer, anatomy.towards_token),
             expert_attributions(recording, sublayer, anatomy.along_margin),
@@ -27,3 +23,12 @@ def active_experts(recording: Recording, anatomy: Anatomy) -> list[list[ActiveEx
         for index, experts in enumerate(by_decision):
             experts += map(ActiveExpert, *(column[index].tolist() for column in columns))
     return [sorted(experts, key=lambda expert: -expert.attribution) for experts in by_decision]
+
+
+def active_expert_names(recording: Recording, sublayer: MixtureRecord) -> np.ndarray:
+    """[decisions, active experts], with any shared expert last."""
+    names = np.array([expert.name for expert in recording.sources.experts_in(sublayer.source)], object)
+    chosen = recording.backend.get(sublayer.chosen)
+    if sublayer.block.mixture.shared_neurons:
+        chosen = np.pad(chosen, ((0, 0), (0, 1)), constant_values=len(names) - 1)
+    return names[chosen]

@@ -1,22 +1,29 @@
 """`explain`: every decision of one prompt, in full."""
 
+import logging
+
 import numpy as np
 
 from maslov.core.defaults import RULE_SETS
-from maslov.core.errors import InputError, argument, require_at_least, require_choice
+from maslov.core.errors import require_choice
 from maslov.core.progress import progress_bar
-from maslov.explanations.decisions import ExplainedText, contrast_of, decisions_of
+from maslov.explanations.decisions import ExplainedText, decisions_of
 from maslov.explanations.details import Detail, details_of
+from maslov.explanations.last_decision import LastDecision
+from maslov.explanations.lens import lens_of
 from maslov.explanations.trace import Decision, Trace
-from maslov.model.generation import continue_greedily
-from maslov.model.model import Model, require_loaded
+from maslov.model.generation import continue_greedily, require_room
+from maslov.model.model import Model, require_loaded, require_tap_fits
 from maslov.model.recorder import positions_at_once, record
+from maslov.model.taps import Tap
 from maslov.readout.context_needed import context_needed
 from maslov.readout.reader import Reader
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.text.contexts import Contexts
 from maslov.text.prompts import PromptLike, read_prompt, read_target
+
+log = logging.getLogger("maslov")
 
 
 def explain(
@@ -33,6 +40,9 @@ def explain(
     rules: str = "paper",
     detail: bool = True,
     progress: bool = True,
+    token: str | int | None = None,
+    lens: bool = False,
+    tap: Tap | None = None,
 ) -> Trace:
     """Say, for each position of a prompt, where the model's next token came from and what carried it.
 
@@ -43,7 +53,8 @@ def explain(
             model's starter store, which is captured on first use.
         convention: "centred", or "paper" for the one behind the published numbers.
         generate: Continue the prompt greedily by this many tokens, and explain those too.
-        against: A token, as text or an id, to compare the last decision with. A leading space counts.
+        against: A token, as text or an id, to compare the last decision with, or `token` if that is given.
+            A leading space counts.
         need: Find each decision's `context_needed`, by rerunning the model on only the last few tokens.
         chat: Wrap the prompt in the model's chat template. Generation then stops at the end of the model's turn, as it
             does after a list of messages.
@@ -51,6 +62,9 @@ def explain(
         rules: "paper", or "longest" to put a rule for matches of any length before the paper's.
         detail: Also work out what only the explorer page needs. False saves that time.
         progress: Show a progress bar on stderr if the work is slow.
+        token: A token, as text or an id, to explain at the last decision, whether or not the model picks it.
+        lens: Also find what the last decision would be after each layer (the logit lens).
+        tap: A function that edits values inside the model, which is then explained as edited. See `SiteTap`.
 
     Returns:
         A `Trace`, in which `trace[i]` is the decision made after position i.
@@ -61,41 +75,45 @@ def explain(
     """
     require_loaded(model)
     tokenizer = model.tokenizer
-    require_at_least("generate", generate, 0)
+    require_tap_fits(model, tap)
     given = read_prompt(tokenizer, prompt, model.spec.context, chat)
-    if len(given.ids) + generate > model.spec.context:
-        raise InputError(
-            f"{len(given.ids):,} tokens of prompt and {generate:,} generated exceed the model's context of "
-            f"{model.spec.context:,}; lower {argument('generate')}"
-        )
+    require_room(model.spec.context, len(given.ids), generate, "generate")
+    token_ids = None if token is None else read_target(tokenizer, token, "token")
     against_ids = None if against is None else read_target(tokenizer, against)
     reader = Reader(model.unembedding, model.sources, convention)
     require_choice("set of rules", rules, RULE_SETS)
     opened = resolve_store(model, store, progress)
     check_rules(opened, rules)
 
-    ids = given.ids.tolist() + _continuation(model, given.ids, generate, given.is_chat, progress)
+    ids = given.ids.tolist() + _continuation(model, given.ids, generate, given.is_chat, tap, progress)
     text = ExplainedText(ids[given.added :], prompt_length=len(given.ids) - given.added, bos_length=given.added)
     contexts = Contexts.of_prompt(np.array(ids), given.added)
 
     decisions: list[Decision] = []
     details: list[Detail] = []
-    contrast = None
     with model.backend.computing(), progress_bar("Explaining", len(contexts), "decisions", progress) as bar:
-        for recording in record(model, contexts):  # a long prompt is recorded in several spans
+        for recording in record(model, contexts, tap=tap):  # a long prompt is recorded in several spans
             span = contexts.select(recording.decisions)
             anatomy = reader.read(recording, span.next_ids, own_argmaxes=True)
             if need:
                 positions = positions_at_once(model.spec, model.device)
-                anatomy.columns["context_needed"] = context_needed(model, span, anatomy.competition.tokens, positions)
+                needed = context_needed(model, span, anatomy.competition.tokens, positions, tap)
+                anatomy.columns["context_needed"] = needed
             proposals = None if opened is None else Proposals(opened, span, caps, rules)
             decisions += decisions_of(model, text, span, recording, anatomy, proposals)
             if detail:
                 details += details_of(model, recording, anatomy.competition, proposals)
-            if against_ids is not None and len(decisions) == len(contexts):
-                contrast = contrast_of(model, recording, anatomy, against_ids)
             bar.update(len(recording))
 
+        # The last span holds the last decision.
+        last = LastDecision(model, recording, anatomy, convention)
+        explained_id = None if token_ids is None else token_ids[0]
+        target = None if token_ids is None else last.target(token_ids, span, proposals, text.bos_length)
+        contrast = None if against_ids is None else last.contrast(against_ids, explained_id)
+        layers = lens_of(model, recording, decisions[-1].token_id, explained_id) if lens else None
+
+    if tap is not None:
+        _warn_if_generation_differs(decisions, text.prompt_length)
     return Trace(
         model=model.name,
         convention=convention,
@@ -111,14 +129,29 @@ def explain(
         level_reason=model.level_reason,
         need=need,
         rules=rules,
+        token=target,
+        lens=layers,
+        tapped=tap is not None,
     )
 
 
-def _continuation(model: Model, ids: np.ndarray, count: int, chat: bool, progress: bool) -> list[int]:
+def _continuation(model: Model, ids: np.ndarray, count: int, chat: bool, tap: Tap | None, progress: bool) -> list[int]:
     stop_at = model.spec.end_ids if chat else ()
     tokens = []
     with model.backend.computing(), progress_bar("Generating", count, "tokens", progress) as bar:
-        for token in continue_greedily(model.forward, ids, count, stop_at):
+        for token in continue_greedily(model.forward, ids, count, stop_at, tap):
             tokens.append(token)
             bar.update()
     return tokens
+
+
+def _warn_if_generation_differs(decisions: list[Decision], prompt_length: int) -> None:
+    """A tap that goes by position acts in one way on each new token alone, and in another on the whole text."""
+    for decision in decisions[prompt_length - 1 : -1]:
+        if decision.token_id != decision.next_id:
+            log.warning(
+                "After position %d, the tapped model picks another token than it generated. It generated a token at a "
+                "time and is explained on the whole text, so the tap should treat every position alike.",
+                decision.position,
+            )
+            return

@@ -61,6 +61,77 @@ class Decision(Row):
     evidence: Evidence | None  # the passage behind the rule that proposes the token
     experts: list[ActiveExpert] = field(default_factory=list)  # in a mixture, the largest attribution first
     match: Evidence | None = None  # the context's longest match in the corpus, with t after it if it ever is
+    tap_parts: dict[str, float] = field(default_factory=dict)  # of these `blocks`, what a tap itself added
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one head or neuron adds to a logit, or to a lead."""
+
+    name: str
+    attribution: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """A token of the user's choice at the last decision, whether or not the model picks it."""
+
+    text: str
+    ids: list[int]  # more than one where the text splits; the first is the one explained
+    tokens: list[str]
+    split: bool
+    token_id: int
+    token: str
+    logit: float
+    prob: float
+    rank: int  # from 1
+    behind: float  # the model's token's logit, less this one's
+    blocks: dict[str, float]  # attributions; with `bias` they sum to the convention's logit
+    bias: float
+    tap_parts: dict[str, float]  # of these `blocks`, what a tap itself added
+    circuits: list[Part]  # the top heads and neurons, the largest attribution first
+    opposing: list[Part]  # those that lower its logit most, the strongest first
+    experts: list[Part]  # in a mixture, the largest attribution first
+
+    # As for a decision, if the model had picked this token. All but `copied_length` are None without a store.
+    route: str | None
+    store_token: str | None
+    candidates: int | None
+    rule: str | None
+    rule_rank: int | None
+    evidence: Evidence | None
+    match: Evidence | None
+    copied_length: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lead:
+    """How far the token that is explained is ahead of another, and which sources are on each side."""
+
+    token_id: int  # the one that is explained: the user's `token`, or else the model's own
+    token: str
+    size: float  # its logit less the other's, so negative where it is behind
+    blocks: dict[str, float]  # with `bias` they sum to `size`
+    bias: float
+    tap_parts: dict[str, float]  # of these `blocks`, what a tap itself added
+    for_token: list[Part]  # of all heads and neurons, those that add most to the lead, the strongest first
+    for_other: list[Part]  # those that take most from it
+
+
+@dataclass(frozen=True, kw_only=True)
+class LensLayer:
+    """What the model would predict at the last decision, if it ended after this layer."""
+
+    layer: int
+    token_id: int
+    token: str
+    prob: float
+    entropy: float  # in nats
+    rivals: list[Rival]  # the highest logits, that token first
+    final_rank: int  # here, of the token that the whole model picks
+    final_prob: float
+    token_rank: int | None  # here, of the user's `token`
+    token_prob: float | None
 
 
 @dataclass(frozen=True)
@@ -80,6 +151,7 @@ class Contrast:
     blocks: dict[str, float]  # each block's part of that margin
     bias: float
     circuits: dict[str, float]  # the same for the decision's top heads and neurons
+    lead: Lead | None = None  # `explain` always gives it
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,6 +172,9 @@ class Trace(ResultWithPage, Sequence[Decision]):
     level_reason: str | None = None  # why it is no finer, and so why measures of heads and neurons are null
     need: bool = False  # whether `context_needed` was measured, so that a null there means more than 32 tokens
     rules: str = "paper"  # or longest
+    token: Target | None = None
+    lens: list[LensLayer] | None = None  # one for each layer
+    tapped: bool = False  # whether a tap ran inside the model
 
     @overload
     def __getitem__(self, index: int) -> Decision: ...

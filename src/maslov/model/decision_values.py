@@ -30,3 +30,10 @@ class DecisionValues:
 
     def keep(self, site: str, layer: int, value: Array) -> None:
         self.by_block[block_at(site, layer)][site] = self.at_decisions(value)
+
+    def of_decisions(self, part: slice) -> dict[Source, dict[str, Array]]:
+        """What `by_block` holds of some of the decisions."""
+        sliced = {}
+        for block, by_site in self.by_block.items():
+            sliced[block] = {site: value[part] for site, value in by_site.items()}
+        return sliced

@@ -58,7 +58,11 @@ class Engine(ABC):
         """
 
     @abstractmethod
-    def reading(self, batch: int, capacity: int) -> Reading:
+    def record_tapped(self, contexts: Contexts, span: int, tap: Tap) -> Iterator[Recording]:
+        """The same under a user's tap, `span` decisions at a time. The tap sees the whole texts, in one pass."""
+
+    @abstractmethod
+    def reading(self, batch: int, capacity: int, tap: Tap | None = None) -> Reading:
         """For `batch` texts that will grow to `capacity` tokens."""
 
     @abstractmethod

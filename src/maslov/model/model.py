@@ -2,27 +2,32 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast, overload
 
 import numpy as np
 
 from maslov.core.backend import Backend, OneBatchBackend
 from maslov.core.errors import InputError, argument
 from maslov.core.lazy_rows import pieces_of
+from maslov.model.activations import Activations, chosen_places, read_activations
 from maslov.model.engine import Engine
+from maslov.model.generation import Generation, continue_greedily, require_room
 from maslov.model.kernel import Kernel
 from maslov.model.native_engine import NativeEngine
 from maslov.model.spec import Spec
 from maslov.model.stored import MatrixRows, StoredWeight, Weight
-from maslov.model.taps import SiteTap, Tap, require_layers, sites_of
+from maslov.model.taps import NAMED_SITES, SiteTap, Tap, require_layers, sites_of
 from maslov.model.unembedding import Unembedding
 from maslov.model.weights import Weights, check_arrays
 from maslov.text.contexts import padded
-from maslov.text.prompts import PromptLike, prompt_ids
+from maslov.text.prompts import PromptLike, is_one_prompt, prompt_ids, read_prompt
 from maslov.text.tokenizer import Tokenizer
+
+Sites = str | Collection[str] | None
+Layers = int | Collection[int] | None
 
 
 @dataclass(frozen=True)
@@ -220,6 +225,80 @@ class Model:
             logits = self.backend.get(capped)  # [prompts, longest, vocabulary]
         return [logits[row, :length] for row, length in enumerate(lengths)]
 
+    @overload
+    def activations(  # type: ignore[overload-overlap]
+        self, prompt: PromptLike, sites: Sites = None, layers: Layers = None, *, tap: Tap | None = None
+    ) -> Activations: ...
+    @overload
+    def activations(
+        self, prompt: Sequence[PromptLike], sites: Sites = None, layers: Layers = None, *, tap: Tap | None = None
+    ) -> list[Activations]: ...
+    def activations(
+        self,
+        prompt: PromptLike | Sequence[PromptLike],
+        sites: Sites = None,
+        layers: Layers = None,
+        *,
+        tap: Tap | None = None,
+    ) -> Activations | list[Activations]:
+        """Run the model, and keep the values inside it as NumPy arrays.
+
+        Args:
+            prompt: Text, token ids, or a list of messages. A list of prompts is run in one pass.
+            sites: One or some of a tap's sites, such as residual, queries, keys, values, pattern, heads and neurons.
+                By default, all that the model has.
+            layers: One layer or some. By default, all of them.
+            tap: As for `logits`. The arrays are those that it left.
+
+        Returns:
+            An `Activations`, which gives an array for a site and a layer. For a list of prompts, a list of them.
+
+        Example:
+            residual = model.activations("The capital of France is")["residual", 3]  # [tokens, width]
+        """
+        require_tap_fits(self, tap)
+        places = chosen_places(self.forward, sites, layers)
+        prompts = cast(Sequence[PromptLike], [prompt] if is_one_prompt(prompt) else prompt)
+        texts = [prompt_ids(self.tokenizer, one, self.spec.context) for one in prompts]
+        if not texts:
+            raise InputError("the prompt is empty; give some text or ids")
+
+        lengths = [len(text) for text in texts]
+        need_different_ropes = min(lengths) <= self.spec.long_after < max(lengths)
+        batches = [[text] for text in texts] if need_different_ropes else [texts]
+        results = []
+        with self.backend.computing():
+            for batch in batches:
+                for text, arrays in zip(batch, read_activations(self.forward, batch, places, tap)):
+                    ids = text.tolist()
+                    results.append(Activations(ids, [self.tokenizer.label(token) for token in ids], arrays))
+        return results[0] if is_one_prompt(prompt) else results
+
+    def generate(self, prompt: PromptLike, count: int, *, tap: Tap | None = None, chat: bool = False) -> Generation:
+        """Continue a prompt greedily, keeping the keys and values of what was already read.
+
+        Args:
+            prompt: Text, token ids, or a list of messages.
+            count: How many tokens to add. After messages or with `chat`, the end of the model's turn stops it sooner.
+            tap: As for `logits`. It sees the whole prompt first, and then each new token alone, as one position.
+            chat: Wrap the prompt in the model's chat template.
+
+        Returns:
+            A `Generation`, with the new `text` and its `ids`.
+
+        Example:
+            print(model.generate("The capital of France is", 8))
+        """
+        require_tap_fits(self, tap)
+        given = read_prompt(self.tokenizer, prompt, self.spec.context, chat)
+        require_room(self.spec.context, len(given.ids), count, "count")
+        stop_at = self.spec.end_ids if given.is_chat else ()
+        with self.backend.computing():
+            new_ids = list(continue_greedily(self.forward, given.ids, count, stop_at, tap))
+        # Decoded alone, the first new token might lose its leading space.
+        texts = self.tokenizer.texts(given.ids.tolist() + new_ids)
+        return Generation("".join(texts[len(given.ids) :]), new_ids)
+
 
 def require_loaded(model: object) -> None:
     """The command line takes a model's name, so it is an easy slip to give one in Python too."""
@@ -243,6 +322,8 @@ def without_kernel(model: Model, job: str) -> InputError:
 
 def require_tap_fits(model: Model, tap: Tap | None) -> None:
     """A tap that is never called would look like an edit that changes nothing."""
+    if tap is not None and not callable(tap):
+        raise InputError(f"{argument('tap')} cannot be a {type(tap).__name__}; give a function or a maslov.SiteTap")
     if not isinstance(tap, SiteTap):
         return
     require_layers(tap, model.spec.layers)
@@ -255,3 +336,9 @@ def require_tap_fits(model: Model, tap: Tap | None) -> None:
         raise InputError(
             f"this model has no site {min(sites)}{where}{engine}, so the tap would never be called; choose another"
         )
+    # A tap may list sites that only some families have, such as the scales. These, though, are in every model.
+    for site in NAMED_SITES:
+        if site in sites and site not in model.forward.sites_in(0):
+            raise InputError(
+                f"the {model.engine} engine cannot reach this model's site {site}; leave it out of the tap"
+            )

@@ -15,8 +15,9 @@ from maslov.model.kernel import Kernel
 from maslov.model.matrix import Linear
 from maslov.model.norm import FrozenNorm
 from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
-from maslov.model.source import FINAL_BIAS, Source
+from maslov.model.source import EMBED, FINAL_BIAS, Source
 from maslov.model.source_index import SourceIndex
+from maslov.model.tapped_values import TappedValues
 from maslov.model.taps import ROUTER_SITES, SCALE_SITES, SITES, SiteTap, Tap, activation_site, scale_site, write_site
 from maslov.model.weights import Block
 from maslov.text.contexts import Contexts
@@ -41,8 +42,8 @@ class NativeEngine(Engine):
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self.kernel.advance(self.kernel.embed(tokens, tap), last_step, tap)
 
-    def reading(self, batch: int, capacity: int) -> "IncrementalPass":
-        return IncrementalPass(self.kernel, batch, capacity)
+    def reading(self, batch: int, capacity: int, tap: Tap | None = None) -> "IncrementalPass":
+        return IncrementalPass(self.kernel, batch, capacity, tap)
 
     def room_for_keys(self, batch: int, length: int) -> KeyValueCache:
         return self.kernel.cache(batch, length)
@@ -106,6 +107,27 @@ class NativeEngine(Engine):
             final=final,
         )
 
+    def record_tapped(self, contexts: Contexts, span: int, tap: Tap) -> Iterator[Recording]:
+        kernel = self.kernel
+        tokens = contexts.tokens
+        values = DecisionValues(self.backend, contexts.rows, contexts.columns - tokens.shape[1], tokens.size)
+        tapped = TappedValues(self.backend, self.sources, values, tap)
+        state = kernel.advance(kernel.embed(tokens, tapped.tap), tap=tapped.tap)
+        residual = values.at_decisions(state.residual)  # [decisions, width]
+        for part in row_slices(len(contexts), span):
+            by_block = values.of_decisions(part)
+            final, final_norm = kernel.weights.norm.normalise_and_freeze(residual[part])
+            yield Recording(
+                backend=self.backend,
+                sources=self.sources,
+                decisions=part,
+                embedding=by_block[EMBED]["embed"],
+                sublayers=[_sublayer_record(block, by_block[block.source]) for block in kernel.weights.blocks],
+                final_norm=final_norm,
+                final=final,
+                tapped=tapped.added_at(part),
+            )
+
 
 def _sublayer_record(block: Block | MixtureBlock, values: dict[str, Array]) -> SublayerRecord | MixtureRecord:
     """`values` are the block's own, by site."""
@@ -132,17 +154,21 @@ def _sublayer_record(block: Block | MixtureBlock, values: dict[str, Array]) -> S
 class IncrementalPass:
     """A batch of texts that the kernel reads a few tokens at a time, with its key-value cache."""
 
-    def __init__(self, kernel: Kernel, batch: int, capacity: int) -> None:
+    def __init__(self, kernel: Kernel, batch: int, capacity: int, tap: Tap | None = None) -> None:
         self._kernel = kernel
+        self._tap = tap
         self._cache = kernel.cache(batch, capacity)
         self._length = 0
 
     def read(self, tokens: np.ndarray) -> Array:
         """Take in [batch, positions], and give the logits after the last of them: [batch, vocabulary]."""
         kernel = self._kernel
-        for part in row_slices(tokens.shape[1], POSITIONS_READ_AT_ONCE):
-            state = kernel.embed(tokens[:, part], cache=self._cache, start=self._length + part.start)
-            state = kernel.advance(state, last_only=True)
+        tap = self._tap
+        # A tap may go by position, so it is shown all of these tokens at once, in every layer.
+        at_once = POSITIONS_READ_AT_ONCE if tap is None else tokens.shape[1]
+        for part in row_slices(tokens.shape[1], at_once):
+            state = kernel.embed(tokens[:, part], tap, cache=self._cache, start=self._length + part.start)
+            state = kernel.advance(state, tap=tap, last_only=tap is None)
         self._length += tokens.shape[1]
         last = replace(state, residual=state.residual[:, -1:])
         return kernel.readout(last)[:, 0]

@@ -9,6 +9,7 @@ from maslov.model.attention import KeyValueCache
 from maslov.model.model import Model
 from maslov.model.recording import Recording
 from maslov.model.spec import Spec
+from maslov.model.taps import Tap
 from maslov.text.contexts import Contexts
 
 FLOAT_BYTES = 4
@@ -26,11 +27,19 @@ def positions_at_once(spec: Spec, device: str) -> int:
 
 
 def record(
-    model: Model, contexts: Contexts, span: int | None = None, keys: KeyValueCache | None = None
+    model: Model,
+    contexts: Contexts,
+    span: int | None = None,
+    keys: KeyValueCache | None = None,
+    tap: Tap | None = None,
 ) -> Iterator[Recording]:
     """Run the model, and say what each source did at each decision.
 
     Contexts longer than `span` positions give several recordings, in order. `keys`, from the engine's `room_for_keys`,
-    is filled with the contexts' keys and values, for interventions at the deciding position.
+    is filled with the contexts' keys and values, for interventions at the deciding position. Those cannot follow a `tap`.
     """
-    return model.forward.record(contexts, span or positions_at_once(model.spec, model.device), keys)
+    span = span or positions_at_once(model.spec, model.device)
+    if tap is None:
+        return model.forward.record(contexts, span, keys)
+    assert keys is None
+    return model.forward.record_tapped(contexts, span, tap)

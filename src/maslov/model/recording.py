@@ -5,8 +5,9 @@ A recording holds all that the readout needs, and nothing about how the model wa
     final = final_norm(embedding + the sum of the sublayers' writes)
     write = post_norm(out(activations))
 
-with each norm's scale frozen at its real value. Any engine that can fill it in gets every measure. One that can fill in
-only the writes gets those that need no heads or neurons.
+with each norm's scale frozen at its real value. A user's tap may add to a write, and `tapped` then says what.
+Any engine that can fill it in gets every measure. One that can fill in only the writes gets those that need no
+heads or neurons.
 
 In a mixture of experts, only the active neurons are recorded. So arrays over a decision's heads and neurons are indexed
 by *places*, which `Recording.circuits_at` turns into the sources' numbers. Without a mixture the two are the same.
@@ -102,6 +103,8 @@ class Recording:
     final_norm: FrozenNorm
     final: Array  # [decisions, width], the residual after the final norm
     unsplit: dict[Source, Array] = field(default_factory=dict)  # the writes of the other blocks but `embed`
+    # Under a tap, the part of a block's write that the tap itself added: [decisions, width]. See tapped_values.py.
+    tapped: dict[Source, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.final)

@@ -52,6 +52,10 @@ class SourceIndex:
     def block_of_step(self, step: int) -> Source:
         return self._by_step[step]
 
+    def blocks_through(self, layer: int) -> list[Source]:
+        """Those whose writes sum to the residual after this layer, `embed` first."""
+        return [block for block in self.blocks if block.layer <= layer]
+
     def is_whole(self, block: Source) -> bool:
         """Whether it has no heads or neurons, as the embedding never has."""
         return block == EMBED or not self.has_circuits

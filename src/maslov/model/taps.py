@@ -35,8 +35,8 @@ A bare function is called at all of those. Five more sites are visited only for 
 | `mlp_input` | the residual as the MLP reads it; nothing else sees it  | [batch, positions, width]                 |
 | `residual`  | the residual after the layer                            | [batch, positions, width]                 |
 
-The transformers engine has no `scores`, `pattern` or `router`. At level `block` it has only the writes, and at level
-`layer` only `embed` and `layer`, which is a whole layer's write.
+The transformers engine has no `scores`, `pattern` or `router`, and of those five only `residual`. Beside that, at level
+`block` it has only the writes, and at level `layer` only `embed` and `layer`, which is a whole layer's write.
 """
 
 from collections.abc import Callable, Collection

@@ -14,6 +14,7 @@ import numpy as np
 from maslov.core.backend import Array
 from maslov.model.matrix import Selection
 from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
+from maslov.model.source import Source
 from maslov.model.unembedding import Unembedding
 
 
@@ -46,6 +47,16 @@ def _block_parts(recording: Recording, directions: Array, logit_biases: Array | 
     of_norm = backend.xp.zeros_like(parts[0]) if bias is None else directions @ bias
     parts.append(of_norm + logit_biases)
     return backend.get(backend.xp.stack(parts, 1)).astype(np.float64)
+
+
+def tap_parts(recording: Recording, directions: Array) -> dict[Source, np.ndarray]:
+    """Of each block's part along [decisions, width] `directions`, what a tap itself added: [decisions]."""
+    backend = recording.backend
+    pulled = recording.final_norm.pull_back(directions)
+    parts = {}
+    for block, added in recording.tapped.items():
+        parts[block] = backend.get(backend.dots(added, pulled)).astype(np.float64)
+    return parts
 
 
 def unscaled_circuit_attributions(recording: Recording, directions: Array, which: Array) -> Array:

@@ -123,6 +123,20 @@ class SupportColumns:
     random_sigma_low: int
 
 
+@dataclass(frozen=True)
+class TapColumns:
+    tap_attribution: float  # what the tap's own edits of writes and of the residual add to t's logit
+
+
+def activation_column(source: str) -> str:
+    """The column in which a survey keeps the activation of a head or neuron that it watches."""
+    return f"{source}_activation"
+
+
+def attribution_column(source: str) -> str:
+    return f"{source}_attribution"
+
+
 def concatenate_columns(parts: Sequence[Columns]) -> Columns:
     """The decisions of all the parts, end to end."""
     joined = {}

@@ -7,17 +7,20 @@ import numpy as np
 
 from maslov.core.backend import row_slices
 from maslov.model.model import Model
+from maslov.model.taps import Tap
 from maslov.text.contexts import Contexts
 
 LENGTHS = (1, 2, 3, 4, 8, 16, 32)  # that are tried, in tokens
 TOKENS_PER_POSITION = 4  # nothing is recorded, so a pass may hold this many times the tokens of a usual batch
 
 
-def context_needed(model: Model, contexts: Contexts, tokens: np.ndarray, positions: int) -> np.ndarray:
+def context_needed(
+    model: Model, contexts: Contexts, tokens: np.ndarray, positions: int, tap: Tap | None = None
+) -> np.ndarray:
     """The first of LENGTHS at which the model still picks each of its `tokens`, masked where there is none.
 
     A length that covers the whole context gives the context's own length. `tokens` and the result are [decisions], and
-    `positions` is the size of a usual batch.
+    `positions` is the size of a usual batch. A `tap` edits the passes over the shortened texts too.
     """
     context_lengths = contexts.lengths()  # [decisions]
     needed = np.zeros(len(contexts), np.int64)
@@ -29,7 +32,7 @@ def context_needed(model: Model, contexts: Contexts, tokens: np.ndarray, positio
         if not len(unsettled):
             break
 
-        picks = _picks_after(model, _last_tokens(contexts, unsettled, length), positions)
+        picks = _picks_after(model, _last_tokens(contexts, unsettled, length), positions, tap)
         is_enough = picks == tokens[unsettled]
         needed[unsettled[is_enough]] = length
         unsettled = unsettled[~is_enough]
@@ -42,7 +45,7 @@ def _last_tokens(contexts: Contexts, decisions: np.ndarray, length: int) -> np.n
     return contexts.tokens[contexts.rows[decisions, None], columns]
 
 
-def _picks_after(model: Model, endings: np.ndarray, positions: int) -> np.ndarray:
+def _picks_after(model: Model, endings: np.ndarray, positions: int, tap: Tap | None) -> np.ndarray:
     """The model's token after its BOS and each row of `endings`, [decisions, length]. The result is [decisions]."""
     distinct, which = np.unique(endings, axis=0, return_inverse=True)  # short endings repeat a great deal
     bos = np.tile(np.array(model.tokenizer.bos, np.int64), (len(distinct), 1))
@@ -53,7 +56,7 @@ def _picks_after(model: Model, endings: np.ndarray, positions: int) -> np.ndarra
     picks = []
     for part in row_slices(len(texts), texts_at_once):
         batch = texts[part]
-        reading = model.forward.reading(batch=len(batch), capacity=batch.shape[1])
+        reading = model.forward.reading(batch=len(batch), capacity=batch.shape[1], tap=tap)
         logits = reading.read(batch)  # [texts, vocabulary]
         picks.append(model.backend.get(logits.argmax(1)))
     return np.concatenate(picks)[which.reshape(-1)]

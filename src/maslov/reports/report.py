@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -17,6 +17,7 @@ from maslov.reports.catalogue import TABLES
 from maslov.reports.illustrations import Distribution, Example, NearMiss
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
+from maslov.reports.watched import WatchedSource, watched_sources
 from maslov.retrieval.routes import ROUTES
 from maslov.retrieval.store import Store
 from maslov.retrieval.store_info import StoreInfo
@@ -40,6 +41,7 @@ class SurveyReport:
         distributions: Histograms of `margin`, `facet_distance` and, at level `circuit`, of `pr` and `mu`.
         examples: A few decisions of each route, in their contexts.
         rules: The rules that decided the routes: "paper" or "longest".
+        watched: For each head or neuron that the survey watched, the passages where it is strongest.
     """
 
     survey: Survey
@@ -50,6 +52,7 @@ class SurveyReport:
     distributions: dict[str, Distribution]
     examples: list[Example]
     rules: str = "paper"
+    watched: list[WatchedSource] = field(default_factory=list)
 
     @property
     def routes(self) -> dict[str, Share]:
@@ -81,6 +84,7 @@ class SurveyReport:
             "near_misses": near_misses,
             "distributions": {measure: asdict(histogram) for measure, histogram in self.distributions.items()},
             "examples": [asdict(example) for example in self.examples],
+            "watched": [asdict(source) for source in self.watched],
         }
 
 
@@ -146,7 +150,7 @@ class Report(ResultWithPage):
     def to_json(self) -> dict[str, Any]:
         """The report as plain values. `surveys` has each in full, and the first one's headline stands at the top."""
         parts = [part.to_json() for part in self.surveys]
-        headline = {key: parts[0][key] for key in HEADLINE_KEYS}
+        headline = {key: parts[0][key] for key in (*HEADLINE_KEYS, "watched")}
         return headline | {"surveys": parts}
 
 
@@ -217,6 +221,7 @@ def _report_on(sample: Sample) -> SurveyReport:
         distributions=illustrations.distributions(sample),
         examples=illustrations.examples(sample),
         rules=sample.rules,
+        watched=watched_sources(sample),
     )
 
 

@@ -1,9 +1,13 @@
 """The three groups of `survey`'s settings, and the keywords that may stand in for them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, TypeVar
 
 from maslov.core.errors import InputError, argument
+from maslov.model.source import Source
+
+Watched = str | Source | Sequence[str | Source]
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Probes:
         certify: Find support and flip numbers at this level: "block", "head" or "neuron".
         time_limit: The seconds that certifying may take on each decision. The default is 2.
         need: Find how many of the last tokens each decision needs, by rerunning the model on only those.
+        watch: Heads and neurons, such as ["L3.H2", "L5.N117"]. Each gets a column for its activation, which for a
+            head is the norm of its output, and one for its attribution.
 
     Example:
         probes = maslov.Probes(ablate=True, quant=4)
@@ -68,6 +74,7 @@ class Probes:
     certify: str | None = None
     time_limit: float | None = None
     need: bool = False
+    watch: Watched = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +128,7 @@ class SurveyKeywords(TypedDict, total=False):
     certify: str | None
     time_limit: float | None
     need: bool
+    watch: Watched
 
     # Cluster
     workers: int | None

@@ -19,7 +19,16 @@ import pyarrow.parquet as pq
 from maslov.core.arrow_tables import schema_of
 from maslov.core.errors import InputError
 from maslov.core.json_files import check_format, read_object, reading_fields, typed
-from maslov.readout.columns import AblationColumns, QuantColumns, RepairColumns, Row, SupportColumns
+from maslov.readout.columns import (
+    AblationColumns,
+    QuantColumns,
+    RepairColumns,
+    Row,
+    SupportColumns,
+    TapColumns,
+    activation_column,
+    attribution_column,
+)
 from maslov.surveys.corpus_folder import read_corpus_and_tokenizer
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.run_file import FORMAT_VERSION, RunFile
@@ -39,7 +48,7 @@ class PassageColumns:
 
 
 def survey_schema(options: SurveyOptions) -> pa.Schema:
-    """The columns of a shard, in order. Each is a field of one of these dataclasses."""
+    """The columns of a shard, in order. But for those of watched sources, each is a field of a dataclass."""
     column_groups: list[type] = [Row, PassageColumns]
     if options.ablate:
         column_groups.append(AblationColumns)
@@ -49,7 +58,13 @@ def survey_schema(options: SurveyOptions) -> pa.Schema:
         column_groups.append(QuantColumns)
     if options.certify:
         column_groups.append(SupportColumns)
-    return schema_of(*column_groups)
+    if options.tap:
+        column_groups.append(TapColumns)
+    schema = schema_of(*column_groups)
+    for source in options.watch:
+        schema = schema.append(pa.field(activation_column(source), pa.float64()))
+        schema = schema.append(pa.field(attribution_column(source), pa.float64()))
+    return schema
 
 
 class SurveyFolder:

@@ -1,5 +1,7 @@
 """The model's part of a survey: from a batch of contexts to columns. It is the same here and on a worker."""
 
+import numpy as np
+
 from maslov.core.backend import row_slices
 from maslov.core.errors import InputError, argument
 from maslov.interventions.flips import FlipTests
@@ -9,11 +11,14 @@ from maslov.model.attention import KeyValueCache
 from maslov.model.model import Model
 from maslov.model.recorder import positions_at_once, record
 from maslov.model.recording import Recording
+from maslov.model.taps import Tap
+from maslov.readout.attribution import tap_parts
 from maslov.readout.coalitions import support_columns
 from maslov.readout.columns import Columns, concatenate_columns
 from maslov.readout.context_needed import context_needed
 from maslov.readout.decomposition import sources_at_level
 from maslov.readout.reader import Reader
+from maslov.readout.watching import watched_columns
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
 
@@ -36,8 +41,10 @@ def require_measurable(model: Model, options: SurveyOptions) -> None:
 
 
 class Measurer:
-    def __init__(self, model: Model, options: SurveyOptions) -> None:
+    def __init__(self, model: Model, options: SurveyOptions, tap: Tap | None = None) -> None:
         self._model = model
+        self._tap = tap
+        self._watched = [model.sources.find(name) for name in options.watch]
         self._options = options
         self._reader = Reader(model.unembedding, model.sources, options.convention)
         self.positions = batch_positions(model, options, model.device)
@@ -71,12 +78,13 @@ class Measurer:
         options = self._options
         keys = model.forward.room_for_keys(*contexts.tokens.shape) if options.scope == "position" else None
         parts = []
-        for recording in record(model, contexts, self.positions, keys):
+        for recording in record(model, contexts, self.positions, keys, self._tap):
             parts.append(self._read(contexts.only(recording.decisions), recording, keys))
             del recording  # before the next one is made
         columns = concatenate_columns(parts)
         if options.need:
-            columns["context_needed"] = context_needed(model, contexts, columns["token_id"], self._logits_at_once)
+            tokens = columns["token_id"]
+            columns["context_needed"] = context_needed(model, contexts, tokens, self._logits_at_once, self._tap)
         if options.quant:
             tests = FlipTests(model, runner_for(model, contexts), columns["token_id"], self._logits_at_once)
             columns["quant_flip_rate"] = tests.quant_flip_rate(options.quant)
@@ -87,6 +95,11 @@ class Measurer:
         options = self._options
         anatomy = self._reader.read(recording, contexts.next_ids)
         columns = anatomy.columns
+        for source in self._watched:
+            columns |= watched_columns(recording, source, anatomy.towards_token)
+        if self._tap is not None:
+            by_block = tap_parts(recording, anatomy.towards_token)
+            columns["tap_attribution"] = sum(by_block.values(), np.zeros(len(recording)))
         top = anatomy.top
         del anatomy  # its logits are the largest thing held
 

@@ -40,6 +40,8 @@ class SurveyOptions:
             whose sample has whole passages.
         need: Whether it finds how many tokens of context each decision needs.
         rules: Which rules decide the routes: "paper" or "longest".
+        watch: The heads and neurons that have columns of their own.
+        tap: If the model ran under a tap, the sites and layers at which it was called.
     """
 
     chunk: int | None = None
@@ -61,6 +63,8 @@ class SurveyOptions:
     passages: int | None = None
     need: bool = False
     rules: str = "paper"
+    watch: tuple[str, ...] = ()
+    tap: str | None = None
 
     def __post_init__(self) -> None:
         self._check_sampling()
@@ -106,7 +110,7 @@ class SurveyOptions:
 
     def to_json(self) -> dict[str, Any]:
         """The options as plain values."""
-        return asdict(self)
+        return asdict(self) | {"watch": list(self.watch)}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "SurveyOptions":

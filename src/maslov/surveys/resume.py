@@ -69,6 +69,9 @@ def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> s
         store_name = "none" if saved.store is None else saved.store.name
         return f"another store ({store_name})"
 
+    if saved.options.tap != inputs.options.tap:
+        return "no tap" if saved.options.tap is None else f"a tap {saved.options.tap}"
+
     given_options = inputs.options.to_json()
     saved_options = saved.options.to_json()
     for name in ("replies", *saved_options):  # that one comes first, since it changes the default chunk
@@ -111,8 +114,10 @@ def _other_weights(saved: SurveyedModel, given: Model) -> str:
 
 
 def _in_words(value: object) -> str:
-    if value is None or value is False:
+    if value is None or value is False or value == []:
         return "unset"
     if value is True:
         return "set"
+    if isinstance(value, list):
+        return " ".join(value)
     return str(value)

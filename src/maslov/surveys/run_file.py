@@ -8,7 +8,8 @@ from msgspec import Meta
 from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.options import SurveyOptions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # which adds the options `watch` and `tap`
+PLAIN_FORMAT_VERSION = 2  # of a survey that uses neither, so that the last release can still open it
 
 Count = Annotated[int, Meta(ge=0)]
 

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
 
@@ -11,7 +11,9 @@ from maslov.core.cluster import check_cluster
 from maslov.core.errors import argument, require_at_least
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_loaded, require_tap_fits
+from maslov.model.taps import Tap
+from maslov.readout.watching import watched_names
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.arguments import Cluster, Probes, Sampling, SurveyKeywords, check_keywords, group_or_keywords
@@ -24,6 +26,7 @@ from maslov.surveys.result import Survey
 from maslov.surveys.resume import as_begun, check_same_survey, existing_folder
 from maslov.surveys.shard_size import default_shard_size
 from maslov.surveys.shards import write_missing_shards
+from maslov.surveys.tapped import check_same_tap, describe_tap, require_tappable
 from maslov.surveys.worker import Job
 from maslov.text.files import Files, as_text_files
 
@@ -46,6 +49,7 @@ def survey(
     probes: Probes | None = None,
     cluster: Cluster | None = None,
     progress: bool = True,
+    tap: Tap | None = None,
     **options: Unpack[SurveyKeywords],
 ) -> Survey:
     """Measures the model's decisions over a corpus, and writes a row for each to the folder `out`.
@@ -67,6 +71,9 @@ def survey(
         probes: What else to measure, such as ablations. The default is nothing more.
         cluster: Where to run. The default is this process.
         progress: Whether to show progress bars.
+        tap: A function that edits values inside the model, which is then surveyed as edited. See `SiteTap`. It sees
+            batches of texts, padded on the right, and may be called from several threads. Of the probes, only `need`
+            and `watch` go with it, and it cannot run on a cluster.
         **options: The fields of `Sampling`, `Probes` and `Cluster`, given directly: `limit=1000` means
             `sampling=Sampling(limit=1000)`. Give each group in one way only.
 
@@ -89,7 +96,13 @@ def survey(
     probes = group_or_keywords("probes", Probes, probes, options)
     cluster = group_or_keywords("cluster", Cluster, cluster, options)
 
-    asked = SurveyOptions(convention=convention, caps=caps, rules=rules, **asdict(sampling), **asdict(probes))
+    require_tap_fits(model, tap)
+    probes = replace(probes, watch=watched_names(model.sources, probes.watch))
+    asked = SurveyOptions(
+        convention=convention, caps=caps, rules=rules, tap=describe_tap(tap), **asdict(sampling), **asdict(probes)
+    )
+    if tap is not None:
+        require_tappable(probes, cluster)
     room = model.spec.context - len(model.tokenizer.bos)
     survey_options = with_checked_types(asked.fitted(room))
     require_measurable(model, survey_options)
@@ -112,13 +125,15 @@ def survey(
         if folder is not None:
             inputs = as_begun(folder, inputs)
             check_same_survey(folder, inputs, progress)
+            if tap is not None:
+                check_same_tap(folder, model, tap)
             if cluster.shard_size not in (None, folder.run_file.shard_size):
                 log.warning("%s has no effect on a survey that was begun with another.", argument("shard_size"))
             if not folder.missing():
                 return Survey(folder)
 
         # The cluster starts before a new folder is made, so that one which cannot work leaves nothing behind.
-        measure = stack.enter_context(measuring(model, Job(Measurer, (survey_options,)), cluster))
+        measure = stack.enter_context(measuring(model, Job(Measurer, (survey_options, tap)), cluster))
 
         if folder is None:
             shard_size = cluster.shard_size or default_shard_size(model, survey_options, device)

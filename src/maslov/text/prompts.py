@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -134,3 +135,10 @@ def read_target(tokenizer: Tokenizer, text: str | int, name: str = "against") ->
     if not ids:
         raise InputError(f'{argument(name)} is empty; give a token\'s text, such as " Paris"')
     return tokenizer.checked(ids, argument(name)).tolist()
+
+
+def is_one_prompt(given: PromptLike | Sequence[PromptLike]) -> bool:
+    """A list of ids or of messages is one prompt. A list of anything else is several."""
+    if isinstance(given, str | Mapping | Conversation) or not hasattr(given, "__len__"):
+        return True
+    return any(isinstance(item, Number | Mapping) for item in given)

@@ -23,6 +23,7 @@ from maslov.views.terminal import (
     store_line,
 )
 from maslov.views.trace.sentences import level_sentence
+from maslov.views.watched import show_watched
 
 CIRCUITS_NOTE = "The tables follow Scott's paper in calling one head or one neuron a circuit."
 CONTROL_MEANINGS = {
@@ -55,6 +56,7 @@ def show_report(screen: Screen, report: Report) -> None:
     screen.note(INTERVALS_NOTE)
     screen.note(CIRCUITS_NOTE)
     _warn_of_differences(screen, report)
+    show_watched(screen, report)
 
     plots = report_plots(report)
     table_names = _in_order_of_appearance(part.tables for part in report.surveys)
@@ -87,6 +89,10 @@ def _describe(screen: Screen, survey: Survey, store: StoreInfo | None, rules: st
     if survey.level != "circuit":
         screen.say(level_sentence(survey.level, survey.level_reason))
     screen.say(store_line(store, rules))
+    if options.tap:
+        screen.say(f"The model was edited by a tap {options.tap}.")
+    if options.watch:
+        screen.say(f"Watched: {', '.join(options.watch)}")
     if options.scope:
         screen.say(f"Ablations: zeroed {SCOPE_MEANINGS[options.scope]} (scope {options.scope})")
     if options.quant:
@@ -136,6 +142,9 @@ def _warn_of_differences(screen: Screen, report: Report) -> None:
             "These surveys use different stores, so their routes cannot be compared; "
             f"{argument('store')} gives them one."
         )
+
+    if len({survey.path for survey in surveys}) > 1 and any(survey.options.tap for survey in surveys):
+        screen.say("Where one of these surveys ran under a tap, its figures are those of the edited model.")
 
     if _differ(part.rules for part in report.surveys):
         screen.say("These surveys use different rules: not all of them have the rule longest.")

@@ -1,6 +1,7 @@
 """`transformers` under hooks, as an engine."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +22,7 @@ from maslov.model.norm import FrozenNorm
 from maslov.model.recording import Recording
 from maslov.model.source import EMBED, FINAL_BIAS, Source
 from maslov.model.source_index import SourceIndex
+from maslov.model.tapped_values import TappedValues
 from maslov.model.taps import SiteTap, Tap, scale_site, write_site
 from maslov.text.contexts import Contexts
 
@@ -45,9 +47,11 @@ class HookedEngine(Engine):
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self._residual(tokens, tap, edited=())
 
-    def reading(self, batch: int, capacity: int) -> Reading:
+    def reading(self, batch: int, capacity: int, tap: Tap | None = None) -> Reading:
         self._require_same_weights()
-        return CachedReading(self._structure) if self._cache_is_sound else RepeatedReading(self._structure, batch)
+        if self._cache_is_sound:
+            return CachedReading(self._structure, tap)
+        return RepeatedReading(self._structure, batch, tap)
 
     def room_for_keys(self, batch: int, length: int) -> None:
         return None
@@ -57,6 +61,8 @@ class HookedEngine(Engine):
         for block in self._structure.blocks:
             if block.source.layer == layer:
                 sites.update(block.sites)
+        if self._structure.has_plain_residual:
+            sites.add("residual")
         return sites
 
     def has_bias(self, bias: Source) -> bool:
@@ -82,8 +88,16 @@ class HookedEngine(Engine):
             residual = values.at_decisions(self._residual(tokens, tap, edited=()))  # [decisions, width]
             for part in row_slices(len(deciding), span):
                 decisions = slice(in_pass.start + part.start, in_pass.start + part.stop)
-                by_block = {block: _sliced(by_site, part) for block, by_site in values.by_block.items()}
-                yield self._recording(decisions, by_block, residual[part])
+                yield self._recording(decisions, values.of_decisions(part), residual[part])
+
+    def record_tapped(self, contexts: Contexts, span: int, tap: Tap) -> Iterator[Recording]:
+        tokens = contexts.tokens
+        values = DecisionValues(self.backend, contexts.rows, contexts.columns - tokens.shape[1], tokens.size)
+        tapped = TappedValues(self.backend, self.sources, values, tap)
+        residual = values.at_decisions(self._residual(tokens, tapped.tap, self.sources.blocks))  # [decisions, width]
+        for part in row_slices(len(contexts), span):
+            recording = self._recording(part, values.of_decisions(part), residual[part])
+            yield replace(recording, tapped=tapped.added_at(part))
 
     def _recording(self, decisions: slice, values: dict[Source, Values], residual: Array) -> Recording:
         sublayers = []
@@ -127,7 +141,3 @@ class HookedEngine(Engine):
                 "the live model's weights have changed or moved since it was loaded, or an adapter was switched; "
                 "load it again"
             )
-
-
-def _sliced(values: Values, part: slice) -> Values:
-    return {site: value[part] for site, value in values.items()}

@@ -31,16 +31,22 @@ class HookedPass:
         self._held: Held = {}
         self._earlier_terms: dict[Source, Tensor] = {}  # their sum, for a block that has several
         self._layer_input: Tensor = None
+        self._readers = (*structure.layers, structure.norm_call)  # of the residual, in turn
         self.residual: Array = None  # once it has run, [batch, positions, width] before the final norm
 
         self.hooks = Hooks()
         if watches(tap, "embed", 0):
             self.hooks.before(structure.layers[0], self._embedding_is_read)
-        for block in structure.blocks:
-            if structure.level == "layer":
-                self._listen_to_layer(block.source)
-            else:
-                self._listen_to_block(block)
+        for layer in range(len(structure.layers)):  # in order, since a layer reads the residual as the tap left it
+            for block in structure.blocks:
+                if block.source.layer != layer:
+                    continue
+                if structure.level == "layer":
+                    self._listen_to_layer(block.source)
+                else:
+                    self._listen_to_block(block)
+            if watches(tap, "residual", layer):
+                self.hooks.before(self._readers[layer + 1], partial(self._residual_is_handed_on, layer))
         self.hooks.before(structure.norm_call, self._residual_is_read)
 
     def run(self, **keywords: Any) -> Array:
@@ -54,6 +60,11 @@ class HookedPass:
         write = self._shown(EMBED, scale * tensors[0])
         return write / scale if EMBED in self._edited else None
 
+    def _residual_is_handed_on(self, layer: int, tensors: list[Tensor]) -> Tensor | None:
+        """The tap may keep what it is shown, and the model may add to its input in place, so each gets a copy."""
+        residual = apply_tap(self._tap, "residual", layer, self._by_position(tensors[0].clone()))
+        return self._network.tensor(residual, like=tensors[0]).clone() if self._edited else None
+
     def _residual_is_read(self, tensors: list[Tensor]) -> None:
         self.residual = self._by_position(tensors[0].clone())
 
@@ -61,9 +72,8 @@ class HookedPass:
 
     def _listen_to_layer(self, source: Source) -> None:
         if watches(self._tap, write_site(source), source.layer):
-            readers = (*self._structure.layers, self._structure.norm_call)
-            self.hooks.before(readers[source.layer], self._layer_begins)
-            self.hooks.before(readers[source.layer + 1], partial(self._layer_has_ended, source))
+            self.hooks.before(self._readers[source.layer], self._layer_begins)
+            self.hooks.before(self._readers[source.layer + 1], partial(self._layer_has_ended, source))
 
     def _layer_begins(self, tensors: list[Tensor]) -> None:
         self._layer_input = tensors[0].clone()

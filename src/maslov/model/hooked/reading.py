@@ -11,6 +11,8 @@ from maslov.model.hooked.fits import agree
 from maslov.model.hooked.hooked_pass import HookedPass
 from maslov.model.hooked.proof import RESHAPED_TOLERANCE
 from maslov.model.hooked.structure import Structure
+from maslov.model.source import EMBED
+from maslov.model.taps import Tap
 
 STEPS_CHECKED = 3
 
@@ -18,8 +20,9 @@ STEPS_CHECKED = 3
 class CachedReading:
     """A model hands back its cache under the name by which it takes it, such as `past_key_values`."""
 
-    def __init__(self, structure: Structure) -> None:
+    def __init__(self, structure: Structure, tap: Tap | None = None) -> None:
         self._structure = structure
+        self._tap = tap
         self._cache: dict[str, Any] = {}
 
     def read(self, tokens: np.ndarray) -> Array:
@@ -28,7 +31,7 @@ class CachedReading:
     def residual_after(self, tokens: np.ndarray) -> Array:
         """[batch, positions] to [batch, positions, width]."""
         network = self._structure.network
-        one_pass = HookedPass(self._structure, tokens)
+        one_pass = _pass_under(self._tap, self._structure, tokens)
         # The pass must reach its end to give the cache, but the model's own logits are not needed.
         one_pass.hooks.before(self._structure.unembed_call, lambda tensors: tensors[0][:, :0])
         output = network.run(tokens, one_pass.hooks, use_cache=True, **self._cache)
@@ -40,13 +43,14 @@ class CachedReading:
 class RepeatedReading:
     """Without a cache, the whole text is read again each time."""
 
-    def __init__(self, structure: Structure, batch: int) -> None:
+    def __init__(self, structure: Structure, batch: int, tap: Tap | None = None) -> None:
         self._structure = structure
+        self._tap = tap
         self._text = np.zeros((batch, 0), np.int64)
 
     def read(self, tokens: np.ndarray) -> Array:
         self._text = np.concatenate([self._text, tokens], axis=1)
-        return _logits_at_end(self._structure, HookedPass(self._structure, self._text).run())
+        return _logits_at_end(self._structure, _pass_under(self._tap, self._structure, self._text).run())
 
 
 def cache_is_sound(structure: Structure, tokens: np.ndarray) -> bool:
@@ -63,6 +67,12 @@ def cache_is_sound(structure: Structure, tokens: np.ndarray) -> bool:
         return False
     stepwise = torch.cat([torch.as_tensor(step) for step in steps], 1)
     return agree(stepwise, torch.as_tensor(whole[:, opening:]), RESHAPED_TOLERANCE)
+
+
+def _pass_under(tap: Tap | None, structure: Structure, tokens: np.ndarray) -> HookedPass:
+    """A user's tap may change any block."""
+    edited = () if tap is None else (EMBED, *structure.by_source)
+    return HookedPass(structure, tokens, tap, edited)
 
 
 def _logits_at_end(structure: Structure, residual: Array) -> Array:

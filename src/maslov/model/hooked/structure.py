@@ -1,5 +1,6 @@
 """What the experiments found: where in a model's modules each of maslov's values can be seen."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -126,3 +127,8 @@ class Structure:
     @cached_property
     def by_source(self) -> dict[Source, FoundBlock]:
         return {block.source: block for block in self.blocks}
+
+    @property
+    def has_plain_residual(self) -> bool:
+        """Whether what one layer hands the next is the sum of the writes so far. A few models rescale it on the way."""
+        return math.isclose(self.embedding_scale, 1, rel_tol=1e-4)

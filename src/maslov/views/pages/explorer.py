@@ -14,9 +14,11 @@ from maslov.explanations.details import TEMPERATURES, Detail
 from maslov.explanations.trace import Decision, Trace
 from maslov.readout.cells import Section
 from maslov.retrieval.evidence import Passage
-from maslov.views.pages.templates import render
+from maslov.views.pages.page import Page
 from maslov.views.stores import passage_place
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, store_with_rules, visible
+from maslov.views.trace.answer import say_contrast, say_target
+from maslov.views.trace.lens import show_lens
 from maslov.views.trace.parts import margin_parts
 from maslov.views.trace.sentences import (
     contrast_sentence,
@@ -27,7 +29,11 @@ from maslov.views.trace.sentences import (
     route_sentence,
     rule_passage,
     rule_sentence,
+    split_sentence,
+    tap_sentence,
+    target_sentence,
 )
+from maslov.views.trace.sides import show_lead_tables, show_target_tables
 
 # Long arrays travel as whole numbers, which are shorter to write.
 UNITS_PER_LOGIT = 1000
@@ -83,6 +89,7 @@ class DecisionRecord(NamedTuple):
     route_sentence: str
     rule_sentence: str
     need_sentence: str
+    tap_sentence: str
     passage: PassageRecord | None
     match_sentence: str
     match_passage: PassageRecord | None
@@ -127,13 +134,14 @@ def explorer(trace: Trace) -> str:
         "texts": [_visible_keeping_layout(text) for text in [*trace.texts, last.token]],
         "blocks": list(margin_parts(last)),
         "temperatures": TEMPERATURES,
-        "against": contrast_sentence(last, trace.against) if trace.against else "",
+        "against": _named_tokens_sentence(trace),
         "decisions": [_decision_record(trace, decision, detail) for decision, detail in zip(trace, trace.details)],
     }
-    return render(
-        "explorer.html",
+    return _sections_on_last_decision(trace).html(
         title="Every token, explained",
+        template="explorer.html",
         model=visible(trace.model),
+        tapped=trace.tapped,
         convention=trace.convention,
         store=visible(store_with_rules(trace.store, trace.rules)) if trace.store else None,
         routes=ROUTE_MEANINGS,
@@ -141,6 +149,36 @@ def explorer(trace: Trace) -> str:
         no_circuits=visible(level_sentence(trace.level, trace.level_reason)),
         data=data,
     )
+
+
+def _named_tokens_sentence(trace: Trace) -> str:
+    """Where the user's `token` and `against` stand, for the verdict on the last decision."""
+    sentences = []
+    if target := trace.token:
+        if target.split:
+            sentences.append(f"You named {quoted(target.text)}. {split_sentence(target, 'explained')}")
+        sentences.append(target_sentence(trace[-1], target))
+    if against := trace.against:
+        if against.split:
+            sentences.append(f"You named {quoted(against.text)}. {split_sentence(against, 'compared')}")
+        sentences.append(contrast_sentence(trace[-1], against))
+    return " ".join(sentences)
+
+
+def _sections_on_last_decision(trace: Trace) -> Page:
+    """These do not follow the selection, so they are the terminal's own views."""
+    page = Page()
+    where = f"after the last {quoted(trace[-1].read)}"
+    if trace.token:
+        page.heading(f"Your token, {where}")
+        say_target(page, trace, trace.token)
+        show_target_tables(page, trace)
+    if trace.against:
+        page.heading(f"One token against another, {where}")
+        say_contrast(page, trace[-1], trace.against)
+        show_lead_tables(page, trace)
+    show_lens(page, trace)
+    return page
 
 
 def _visible_keeping_layout(text: str) -> str:
@@ -157,6 +195,7 @@ def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> Decisi
         route_sentence=route_sentence(decision, trace.store),
         rule_sentence=visible(rule_sentence(decision, trace.store)),
         need_sentence=need_sentence(decision) if trace.need else "",
+        tap_sentence=tap_sentence(decision.tap_parts),
         passage=_passage_record(rule_passage(decision)),
         match_sentence=match_sentence(decision),
         match_passage=_passage_record(match_passage(decision)),

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from maslov.explanations.trace import Contrast, Decision, Trace
+from maslov.explanations.trace import Contrast, Decision, Target, Trace
 from maslov.model.source import SHARED, Source
 from maslov.views.stores import passage_text
 from maslov.views.terminal import Screen, counted, quoted, route_text
@@ -17,6 +17,9 @@ from maslov.views.trace.sentences import (
     route_sentence,
     rule_passage,
     rule_sentence,
+    split_sentence,
+    tap_sentence,
+    target_sentence,
 )
 from maslov.views.trace.text import show_ending
 
@@ -41,18 +44,19 @@ def show_answer(screen: Screen, trace: Trace) -> None:
     show_ending(screen, trace)
     screen.gap()
     _say_prediction(screen, last)
-    if last.route is not None:
-        _say_route(screen, trace)
-    _say_matches(screen, last)
+    _say_route(screen, trace, last, opening="It is ")
     if trace.need:
         screen.say(need_sentence(last))
     screen.gap()
-    _say_what_carried_it(screen, trace)
+    _say_what_carried(screen, trace, last, heading="What carried it. ")
     screen.gap()
     _say_how_near_a_flip(screen, last)
+    if trace.token:
+        screen.gap()
+        say_target(screen, trace, trace.token)
     if trace.against:
         screen.gap()
-        _say_contrast(screen, last, trace.against)
+        say_contrast(screen, last, trace.against)
 
 
 def _say_prediction(screen: Screen, last: Decision) -> None:
@@ -60,32 +64,28 @@ def _say_prediction(screen: Screen, last: Decision) -> None:
     screen.say(f"{opening} predicts {quoted(last.token)}, with probability {probability(last.prob)}.", style="bold")
 
 
-def _say_route(screen: Screen, trace: Trace) -> None:
-    last = trace[-1]
-    screen.say(
-        "It is ", route_text(last.route), f": {route_sentence(last, trace.store)} {rule_sentence(last, trace.store)}"
-    )
-    if passage := rule_passage(last):
+def _say_route(screen: Screen, trace: Trace, token: Decision | Target, opening: str) -> None:
+    """The route, if there is a store, and any long match."""
+    if token.route is not None:
+        why = f": {route_sentence(token, trace.store)} {rule_sentence(token, trace.store)}"
+        screen.say(opening, route_text(token.route), why)
+    if passage := rule_passage(token):
         screen.say("  ", passage_text(passage, folders=False))
-
-
-def _say_matches(screen: Screen, last: Decision) -> None:
-    if sentence := match_sentence(last):
+    if sentence := match_sentence(token):
         screen.say(sentence)
-    if passage := match_passage(last):
+    if passage := match_passage(token):
         screen.say("  ", passage_text(passage, folders=False))
 
 
-def _say_what_carried_it(screen: Screen, trace: Trace) -> None:
-    last = trace[-1]
-    blocks = logit_parts(last)
+def _say_what_carried(screen: Screen, trace: Trace, token: Decision | Target, heading: str) -> None:
+    blocks = logit_parts(token)
     if trace.convention == "centred":
         total = sum(blocks.values())
-        origin = f"the vocabulary's mean of {mean_logit(last):.2f}, plus {total:.2f} from the model's parts"
+        origin = f"the vocabulary's mean of {mean_logit(token):.2f}, plus {total:.2f} from the model's parts"
     else:
         origin = "a sum over the model's parts"
-    circuits = {circuit.name: circuit.attribution for circuit in last.circuits}
-    experts = {expert.name: expert.attribution for expert in last.experts}
+    circuits = {circuit.name: circuit.attribution for circuit in token.circuits}
+    experts = {expert.name: expert.attribution for expert in token.experts}
     of_experts = ""
     if experts:
         of_experts = f"Among the {counted(len(experts), 'expert')} at work, they are {_largest_in_words(experts)}. "
@@ -93,9 +93,10 @@ def _say_what_carried_it(screen: Screen, trace: Trace) -> None:
     if circuits:
         of_circuits = f"Among single heads and neurons, they are {_largest_in_words(circuits)}."
     screen.say(
-        Text("What carried it. ", "bold"),
-        f"Its logit (its score) of {last.logit:.2f} is {origin}. ",
+        Text(heading, "bold"),
+        f"Its logit (its score) of {token.logit:.2f} is {origin}. ",
         f"The largest are {_largest_in_words(blocks)}. ",
+        tap_sentence(token.tap_parts),
         of_experts,
         of_circuits,
     )
@@ -112,15 +113,32 @@ def _say_how_near_a_flip(screen: Screen, last: Decision) -> None:
     )
 
 
-def _say_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
-    sentences = []
-    if against.split:
-        tokens = ", ".join(quoted(token) for token in against.tokens)
-        sentences.append(f"It splits into {len(against.ids)} tokens, {tokens}. The first is compared.")
-    sentences.append(contrast_sentence(last, against))
-    if against.token_id != last.token_id:
-        sentences.append(f"The largest parts of that gap are {_largest_in_words(gap_parts(against))}.")
-    screen.say(Text(f"Against {quoted(against.text)}. ", "bold"), " ".join(sentences))
+def say_target(screen: Screen, trace: Trace, target: Target) -> None:
+    opening = Text(f"The token {quoted(target.text)}. ", "bold")
+    screen.say(opening, split_sentence(target, "explained"), target_sentence(trace[-1], target))
+    if target.token_id != trace[-1].token_id:
+        _say_route(screen, trace, target, opening="If the model picked it, it would be ")
+        _say_what_carried(screen, trace, target, heading=f"What carries {quoted(target.token)}. ")
+
+
+def say_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
+    lead = against.lead
+    assert lead is not None
+    opening = Text(f"Against {quoted(against.text)}. ", "bold")
+    screen.say(opening, split_sentence(against, "compared"), contrast_sentence(last, against))
+    if against.token_id == lead.token_id:
+        return
+
+    parts = gap_parts(lead)
+    for token, sign, circuits in [(lead.token, 1, lead.for_token), (against.token, -1, lead.for_other)]:
+        sentences = []
+        if blocks := {name: sign * part for name, part in parts.items() if sign * part > 0}:
+            sentences.append(f"The largest parts of that gap are {_largest_in_words(blocks)}.")
+        if single := {circuit.name: sign * circuit.attribution for circuit in circuits}:
+            sentences.append(f"Among single heads and neurons, they are {_largest_in_words(single)}.")
+        screen.say(Text(f"For {quoted(token)}. ", "bold"), " ".join(sentences) or "No part is on its side.")
+    if lead.tap_parts:
+        screen.say(f"The tap's own edits add {sum(lead.tap_parts.values()):+.2f} to the lead of {quoted(lead.token)}.")
 
 
 def _largest_in_words(parts: dict[str, float]) -> str:

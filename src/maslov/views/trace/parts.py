@@ -1,11 +1,11 @@
 """A decision's logit and its leads, each as parts by name: the blocks, and `bias`."""
 
-from maslov.explanations.trace import Contrast, Decision
+from maslov.explanations.trace import Decision, Lead, Target
 
 DECIMALS = 2  # of every logit shown
 
 
-def logit_parts(decision: Decision) -> dict[str, float]:
+def logit_parts(decision: Decision | Target) -> dict[str, float]:
     return decision.blocks | {"bias": decision.bias}
 
 
@@ -13,11 +13,11 @@ def margin_parts(decision: Decision) -> dict[str, float]:
     return decision.block_pivotalities | {"bias": decision.bias_pivotality}
 
 
-def gap_parts(against: Contrast) -> dict[str, float]:
-    return against.blocks | {"bias": against.bias}
+def gap_parts(lead: Lead) -> dict[str, float]:
+    return lead.blocks | {"bias": lead.bias}
 
 
-def mean_logit(decision: Decision) -> float:
+def mean_logit(decision: Decision | Target) -> float:
     """What the centred convention leaves out of the parts: the mean logit of the vocabulary.
 
     It is the difference of the two numbers as they are shown, so that all three add up to the last digit.

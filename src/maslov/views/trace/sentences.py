@@ -1,6 +1,6 @@
 """What the terminal and the explorer both say about a decision."""
 
-from maslov.explanations.trace import Contrast, Decision
+from maslov.explanations.trace import Contrast, Decision, Target
 from maslov.readout.context_needed import LENGTHS
 from maslov.retrieval.evidence import Passage
 from maslov.retrieval.longest import SHORTEST
@@ -21,7 +21,7 @@ RULE_MEANINGS = {
 }
 
 
-def route_sentence(decision: Decision, store: StoreInfo | None) -> str:
+def route_sentence(decision: Decision | Target, store: StoreInfo | None) -> str:
     """Why the decision has its route. This completes "It is selected: ", and is empty without a store."""
     if decision.route is None or store is None:
         return ""
@@ -37,7 +37,7 @@ def route_sentence(decision: Decision, store: StoreInfo | None) -> str:
     )
 
 
-def rule_sentence(decision: Decision, store: StoreInfo | None) -> str:
+def rule_sentence(decision: Decision | Target, store: StoreInfo | None) -> str:
     """Which rule lists the token, and on what evidence. It is empty where no rule does."""
     if decision.rule is None:
         return ""
@@ -54,7 +54,7 @@ def rule_sentence(decision: Decision, store: StoreInfo | None) -> str:
     return sentence
 
 
-def match_sentence(decision: Decision) -> str:
+def match_sentence(decision: Decision | Target) -> str:
     """The matches that are too long for the paper's rules to see. It is empty if there are none."""
     sentences = []
     match = decision.match
@@ -69,7 +69,7 @@ def match_sentence(decision: Decision) -> str:
     return " ".join(sentences)
 
 
-def rule_passage(decision: Decision) -> Passage | None:
+def rule_passage(decision: Decision | Target) -> Passage | None:
     """The passage behind the rule. It is left out where the match's passage shows the same place."""
     if decision.evidence is None:
         return None
@@ -80,7 +80,7 @@ def rule_passage(decision: Decision) -> Passage | None:
     return passage
 
 
-def match_passage(decision: Decision) -> Passage | None:
+def match_passage(decision: Decision | Target) -> Passage | None:
     """The passage that `match_sentence` speaks of. There is none where the rule's own evidence is that match."""
     match = decision.match
     if match is None or match.span < SHORTEST or match == decision.evidence:
@@ -100,12 +100,42 @@ def need_sentence(decision: Decision) -> str:
 
 
 def contrast_sentence(decision: Decision, against: Contrast) -> str:
-    if against.token_id == decision.token_id:
-        return f"{quoted(against.token)} is the model's own token."
+    """Where the other token stands, beside the one that is explained."""
+    lead = against.lead
+    assert lead is not None
+    if against.token_id == lead.token_id:
+        whose = "the model's own token" if against.token_id == decision.token_id else "the very token that is explained"
+        return f"{quoted(against.token)} is {whose}."
+    return _standing_sentence(against, lead.token, lead.size)
+
+
+def target_sentence(decision: Decision, target: Target) -> str:
+    if target.token_id == decision.token_id:
+        return f"{quoted(target.token)} is the model's own token."
+    return _standing_sentence(target, decision.token, target.behind)
+
+
+def _standing_sentence(named: Contrast | Target, other_token: str, behind: float) -> str:
+    verb = "trails" if behind >= 0 else "leads"
     return (
-        f"{quoted(against.token)} ranks {against.rank:,}, with probability {probability(against.prob)}. "
-        f"Its logit is {against.logit:.2f}, which trails {quoted(decision.token)} by {against.margin:.2f}."
+        f"{quoted(named.token)} ranks {named.rank:,}, with probability {probability(named.prob)}. "
+        f"Its logit is {named.logit:.2f}, which {verb} {quoted(other_token)} by {abs(behind):.2f}."
     )
+
+
+def split_sentence(named: Contrast | Target, done: str) -> str:
+    """It is empty where the user's text is one token. `done` says what becomes of the first, as "compared"."""
+    if not named.split:
+        return ""
+    tokens = ", ".join(quoted(token) for token in named.tokens)
+    return f"It splits into {len(named.ids)} tokens, {tokens}. The first is {done}. "
+
+
+def tap_sentence(parts: dict[str, float]) -> str:
+    """How much of the blocks' parts no head or neuron wrote. It is empty where a tap added nothing of its own."""
+    if not parts:
+        return ""
+    return f"The tap's own edits add {sum(parts.values()):+.2f}, which is counted in {', '.join(parts)}. "
 
 
 def level_sentence(level: str, reason: str | None) -> str:

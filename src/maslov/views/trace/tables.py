@@ -2,7 +2,7 @@
 
 from maslov.explanations.trace import Contrast, Decision, Trace
 from maslov.views.terminal import Cell, Screen, counted, quoted, route_text
-from maslov.views.trace.parts import gap_parts, logit_parts, margin_parts, mean_logit
+from maslov.views.trace.parts import logit_parts, margin_parts, mean_logit
 from maslov.views.trace.text import show_whole_text
 
 BLOCKS_SHOWN = 8
@@ -20,8 +20,6 @@ def show_tables(screen: Screen, trace: Trace) -> None:
         _show_experts(screen, last)
     if last.circuits:
         _show_circuits(screen, last, trace.against)
-    if trace.against and trace.against.token_id != last.token_id:
-        _show_contrast(screen, last, trace.against)
 
 
 def _show_decisions(screen: Screen, trace: Trace) -> None:
@@ -76,7 +74,7 @@ def _show_rivals(screen: Screen, last: Decision) -> None:
 def _show_blocks(screen: Screen, last: Decision, convention: str, level: str) -> None:
     to_logit = logit_parts(last)
     to_margin = margin_parts(last)
-    bars = _bars_of_largest(to_margin)
+    bars = bars_of_largest(to_margin)
     others = [name for name in to_margin if name not in bars]
 
     def row(label: str, names: list[str], bar: str = "") -> list[str]:
@@ -141,14 +139,7 @@ def _show_circuits(screen: Screen, last: Decision, against: Contrast | None) -> 
     screen.note(f"  The logit is spread over about {last.pr:,.0f} heads and neurons (the participation ratio).")
 
 
-def _show_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
-    to_gap = gap_parts(against)
-    rows = [[name, f"{to_gap[name]:+.2f}", bar] for name, bar in _bars_of_largest(to_gap).items()]
-    screen.heading(f"The largest parts of the gap between {quoted(last.token)} and {quoted(against.token)}")
-    screen.table(["block", ">to gap", ""], rows)
-
-
-def _bars_of_largest(parts: dict[str, float]) -> dict[str, str]:
+def bars_of_largest(parts: dict[str, float]) -> dict[str, str]:
     """A bar of + or - for each of the parts of largest size, the largest first."""
     names = sorted(parts, key=lambda name: -abs(parts[name]))[:BLOCKS_SHOWN]
     largest = abs(parts[names[0]])

@@ -7,6 +7,7 @@ function drawVerdict(decision, position) {
   put("match", decision.match_sentence);
   drawPassage("match-passage", decision.match_passage);
   put("against", position === lastPosition ? data.against : "");
+  put("tap", decision.tap_sentence);
   put("prob", percent(decision.prob));
   put("margin", decision.margin.toFixed(3));
   put("facet_distance", decision.facet_distance.toFixed(3));

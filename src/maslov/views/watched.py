@@ -1,0 +1,38 @@
+"""The part of a report on watched heads and neurons: the passages where each is strongest."""
+
+from maslov.reports.report import Report
+from maslov.reports.watched import Peak, WatchedSource
+from maslov.views.terminal import Screen, quoted
+
+
+def show_watched(screen: Screen, report: Report) -> None:
+    shown = set()
+    for label, part in zip(report.labels, report.surveys):
+        if part.survey.path not in shown:  # under several stores, a survey appears once for each
+            shown.add(part.survey.path)
+            for watched in part.watched:
+                _show_source(screen, watched, where=f" in {label}" if label else "")
+
+
+def _show_source(screen: Screen, watched: WatchedSource, where: str) -> None:
+    screen.heading(f"Where {watched.source} is strongest{where}")
+    screen.note(
+        f"Its mean activation is {watched.mean_activation:.2f}, and on average it adds "
+        f"{watched.mean_attribution:+.2f} to the predicted token's logit. It is measured at the token in brackets."
+    )
+    if not watched.by_activation:
+        screen.say("It was never active.")
+    _show_peaks(screen, "where it is most active", watched.by_activation)
+    _show_peaks(screen, "where it adds most to the logit", watched.by_attribution)
+
+
+def _show_peaks(screen: Screen, title: str, peaks: list[Peak]) -> None:
+    if not peaks:
+        return
+    rows = []
+    for peak in peaks:
+        figures = [f"{peak.activation:.2f}", f"{peak.attribution:+.2f}"]
+        place = f"{peak.document}:{peak.position}"
+        rows.append([*figures, place, quoted(peak.token), f"...{peak.before}[{peak.read}]"])
+    screen.gap()
+    screen.table([">activation", ">to logit", ">at", "predicts", title], rows)
