@@ -50,6 +50,16 @@ def maslov(*arguments):
     return measure(sys.executable, "-m", "maslov", *arguments)
 
 
+def peer_python():
+    """One that has TransformerLens, in a virtual environment that is made on first use."""
+    home = HERE.parent / ".venv-peer"
+    if not (home / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin/pip", "install", "-q", "torch==2.13.0", "transformer-lens==4.5.*"], check=True)
+        (home / "ready").touch()
+    return home / "bin/python"
+
+
 class Ratios:
     """Each round measures both sides of a ratio one after the other; the table gives the median and range."""
 

@@ -55,6 +55,26 @@ def sweep(model, file, windows, scope):
     return {"n": windows, "seconds": seconds}
 
 
+def patch(model, pairs, **options):
+    loaded, run = maslov.load(model), maslov.patch
+    patching, seconds = timed(lambda: run(loaded, pairs, progress=False, **options))
+    return {"n": patching.n, "seconds": seconds}
+
+
+def forward_on_pairs(model, pairs):
+    """`transformers` alone, on one batch of the clean prompts, with logits only at their ends."""
+    import torch
+    import transformers
+
+    peer = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32).eval()
+    tokenizer = maslov.load_tokenizer(model)
+    lines = Path(pairs).read_text(encoding="utf-8").splitlines()
+    batch = torch.tensor([tokenizer.encode(json.loads(line)["clean"]) for line in lines])
+    with torch.no_grad():
+        passes = [timed(lambda: peer(batch, use_cache=False, logits_to_keep=1))[1] for _ in range(3)]
+    return {"n": len(batch), "seconds": min(passes)}
+
+
 def tokenise(model, files):
     """The library's fastest way: whole files, side by side, without offsets."""
     engine = maslov.load_tokenizer(model).engine

@@ -8,13 +8,12 @@ environment of its own, made on first use unless --peer-python names one.
 
 import argparse
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tempfile
 from pathlib import Path
 
-from harness import HERE, Ratios, job, maslov, measure
+from harness import HERE, Ratios, job, maslov, measure, peer_python
 from maslov import load_tokenizer
 
 SMALL, LARGE = "EleutherAI/pythia-70m", "EleutherAI/pythia-160m"
@@ -49,15 +48,6 @@ class Bench:
 
     def longer(self, what, slow, quick, most):
         self.ratios.add(what, slow / quick, f"at most {most}", f"{slow:.3g} s against {quick:.3g} s")
-
-
-def peer_python():
-    home = HERE.parent / ".venv-peer"
-    if not (home / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        subprocess.run([home / "bin/pip", "install", "-q", "torch==2.13.0", "transformer-lens==4.5.*"], check=True)
-        (home / "ready").touch()
-    return home / "bin/python"
 
 
 def speed(bench):

@@ -98,7 +98,7 @@ def _draw_sources(screen: Screen, patching: Patching) -> None:
         key = "Orange, marked with a minus, lowers the gap."
         screen.head_map(f"Estimates. {key}", {head.source: head.estimate for head in sources}, full)
         if is_any_confirmed:
-            caption = f"Effects from real reruns. A blank head was not rerun. {key}"
+            caption = f"Effects from real reruns. A head with a dot was not rerun. {key}"
             screen.head_map(caption, {head.source: head.effect for head in sources}, full)
         screen.head_map(f"Direct parts. {key}", {head.source: head.direct for head in sources}, full)
     if is_any_confirmed:

@@ -6,7 +6,6 @@ from maslov.views.plots.canvas import Axes, Plot
 from maslov.views.plots.lines import add_legend, line_style, logarithmic_x
 from maslov.views.terminal import visible
 
-SOURCES_NAMED = 4
 SOURCES_MAPPED = 25
 POSITIONS_MAPPED = 40  # the last ones
 LONGEST_TOKEN = 12  # characters
@@ -22,7 +21,8 @@ def estimates_against_effects(sources: list[SourceEffect]) -> Plot:
         for source in confirmed:
             if source.low is not None:
                 axes.plot([source.estimate] * 2, [source.low, source.high], color=INK, linewidth=0.9)
-        for source in sorted(confirmed, key=lambda source: -abs(source.effect or 0))[:SOURCES_NAMED]:
+        by_effect = sorted(confirmed, key=lambda source: source.effect or 0)
+        for source in by_effect[:1] + by_effect[1:][-1:]:  # only the two ends, since the rest crowd together
             point = (source.estimate, source.effect)
             axes.annotate(source.source, point, (5, -7), textcoords="offset points", fontsize=7.5)
         axes.set(xlabel="estimate", ylabel="effect, from a real rerun")
