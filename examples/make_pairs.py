@@ -9,6 +9,7 @@ Every name, noun and two-digit year here is one token of gpt2's, so the two prom
 import argparse
 import json
 import random
+from functools import partial
 
 NAMES = ["Mary", "John", "Tom", "James", "Dan", "Martin", "Amy", "Sarah", "Paul", "Kate", "Mark", "Laura", "David"]
 PLACES = ["store", "park", "school", "office", "station", "garden", "hospital"]
@@ -22,15 +23,18 @@ EVENTS = ["war", "voyage", "siege", "journey", "expedition", "dynasty", "famine"
 SPAN = "The {event} lasted from the year {century}{year:02} to the year {century}"
 
 
-def indirect_object(generator):
-    """The answer is the name that was not repeated. The corrupt prompt repeats the other one."""
+def indirect_object(generator, with_third_name=False):
+    """The answer is the name that was not repeated. The corrupt prompt repeats the other one, or has a third name."""
     receiver, giver = generator.sample(NAMES, 2)
     first, second = generator.sample([receiver, giver], 2)
     errand = generator.choice(ERRANDS)
     words = {"first": first, "second": second, "place": generator.choice(PLACES), "thing": generator.choice(THINGS)}
+    corrupt_giver = receiver
+    if with_third_name:
+        corrupt_giver = generator.choice([name for name in NAMES if name not in (receiver, giver)])
     return {
         "clean": errand.format(giver=giver, **words),
-        "corrupt": errand.format(giver=receiver, **words),
+        "corrupt": errand.format(giver=corrupt_giver, **words),
         "answer": f" {receiver}",
         "wrong": f" {giver}",
     }
@@ -48,7 +52,11 @@ def greater_than(generator):
     }
 
 
-TASKS = {"indirect-object": indirect_object, "greater-than": greater_than}
+TASKS = {
+    "indirect-object": indirect_object,
+    "third-name": partial(indirect_object, with_third_name=True),
+    "greater-than": greater_than,
+}
 
 
 def pairs_of(task, count, seed=0):

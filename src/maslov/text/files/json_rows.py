@@ -40,7 +40,7 @@ def read_json(text: TextStream, field: str | None) -> Iterator[RawDocument]:
 
 def json_rows(text: TextStream) -> Iterator[tuple[str, Any]]:
     """Each row as it stands, with its place: such as "line 7", or in a list "row 7"."""
-    scanner = _Scanner(text)
+    scanner = _Scanner(text, may_be_prose=False)
     listed_rows = 0
     while not scanner.is_at_end():
         if scanner.is_at_list_of_rows():
@@ -65,8 +65,9 @@ def _rows_of_list(scanner: "_Scanner", field: str | None) -> Iterator[Any]:
 class _Scanner:
     """Parses one JSON value after another, holding little more of the file than the value at hand."""
 
-    def __init__(self, text: TextStream) -> None:
+    def __init__(self, text: TextStream, may_be_prose: bool = True) -> None:
         self.line = 1  # on which the next character lies
+        self._may_be_prose = may_be_prose
         self._name = text.name
         self._blocks = text.blocks()
         self._decoder = json.JSONDecoder()
@@ -158,7 +159,6 @@ class _Scanner:
 
     def _invalid(self, cause: str, is_at_end: bool = False) -> InputError:
         remedy = "mend it, fetch it again if it is cut off" if is_at_end else "mend or replace it"
-        return InputError(
-            f"{self._name} line {self.line} is not valid JSON ({cause}); "
-            f"{remedy}, or give {argument('read_as', 'text')} if it is prose"
-        )
+        if self._may_be_prose:
+            remedy += f", or give {argument('read_as', 'text')} if it is prose"
+        return InputError(f"{self._name} line {self.line} is not valid JSON ({cause}); {remedy}")
