@@ -28,7 +28,7 @@ def main():
     heads = maslov.patch(model, arguments.pairs, confirm=EVERY, progress=False)
     blocks = maslov.patch(model, arguments.pairs, level="block", confirm=EVERY, progress=False)
     mlps = [block for block in blocks.sources if block.source.endswith("mlp")]
-    subgraph = heads.subgraph
+    subgraph = maslov.patch(model, arguments.pairs, progress=False).subgraph  # as it is found from the estimates
     print("| Pairs | Over heads | Over MLPs | Heads in the subgraph | Faithfulness | Held out | Random |")
     print(
         f"| {heads.n} | {correlation(heads.sources):.3f} | {correlation(mlps):.3f} | {subgraph.size} "

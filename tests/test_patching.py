@@ -12,6 +12,7 @@ import tiny
 import zoo
 from brute import Hooked
 from brute_patching import edge_gaps, effect, gap, patched_gap
+from maslov.core import defaults
 from maslov.patching import part_way, study
 from maslov.patching.edges import Graph
 
@@ -98,7 +99,7 @@ def test_one_pair_agrees_with_ablate(family, level):
 def test_one_prompt_is_patched_from_its_mean(pair):
     live, model = pair
     ids = PAIRS[0]["clean"]
-    patching = maslov.patch(model, ids, confirm=12)
+    patching = maslov.patch(model, ids)
     hooked = Hooked(live)
     answer, wrong = np.argsort(-hooked.run(ids))[:2]
     one = {"answer": answer, "wrong": wrong}
@@ -157,12 +158,22 @@ def test_the_subgraph_is_as_faithful_as_hooks_find():
     assert (subgraph.curve[-1].size, subgraph.curve[-1].faithfulness) == (12, pytest.approx(1))
 
 
-def test_held_out_pairs_have_no_say_in_the_subgraph(model):
+def test_one_prompt_has_every_head_rerun_and_ranked_by_its_effect(model, monkeypatch):
+    monkeypatch.setattr(defaults, "CONFIRMED", 2)
+    patching = maslov.patch(model, PAIRS[0]["clean"], faithfulness=0.5)
+    kept = patching.subgraph.sources
+    assert confirmed(patching.sources) == patching.sources
+    assert 0 < len(kept) < len(patching.sources)
+    assert {row.source for row in patching.largest(len(kept))} == set(kept)
+
+
+@pytest.mark.parametrize("confirm", [2, 100], ids=["ranked by estimates", "ranked by effects"])
+def test_held_out_pairs_have_no_say_in_the_subgraph(model, confirm):
     pairs = random_pairs(8)
-    first = maslov.patch(model, pairs, faithfulness=0.5).subgraph
+    first = maslov.patch(model, pairs, faithfulness=0.5, confirm=confirm).subgraph
     for name, other in zip(first.held_out_pairs, random_pairs(2, seed=1)):
         pairs[int(name.split()[1]) - 1] = other
-    second = maslov.patch(model, pairs, faithfulness=0.5).subgraph
+    second = maslov.patch(model, pairs, faithfulness=0.5, confirm=confirm).subgraph
     assert second.sources == first.sources
     assert second.held_out != pytest.approx(first.held_out)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -15,7 +16,7 @@ from maslov.patching.patches import Patch
 from maslov.patching.results import CurvePoint, EdgeEffect, Patching, PositionEffect, Remark, SourceEffect, Subgraph
 from maslov.patching.splits import split_at
 from maslov.patching.study import Study
-from maslov.patching.subgraph import Found, Rerun, Search, largest_first, searched_pairs
+from maslov.patching.subgraph import Found, Search, largest_first, searched_pairs
 
 LISTED = 1000  # of the positions and the edges, unless more are confirmed
 MOST_CELLS = 5_000_000  # sources times positions
@@ -60,6 +61,7 @@ class Findings:
         self._estimates = study.estimate(self._split, self._is_searched, wishes.by_position)
         self._has_corrupt = study.pairs[0].corrupt is not None
         self._corrupt_gaps = self._estimates.corrupt_gaps if self._has_corrupt else None
+        self._patched_gaps: dict[int, np.ndarray] = {}  # [pairs], for each source that has been rerun alone
 
     def _require_room(self) -> None:
         if self._graph is not None:
@@ -105,13 +107,26 @@ class Findings:
 
     # Effects.
 
+    @property
+    def _sources_to_confirm(self) -> int:
+        """One prompt's reruns are cheap, and its estimates are the least sure, above all in the first layers."""
+        if self._wishes.confirm is None and self._n == 1 and self._wishes.level != "neuron":
+            return self._split.count
+        return self._confirm
+
+    def _gaps_with_each_patched(self, numbers: Sequence[int]) -> np.ndarray:
+        """[numbers, pairs]. No source is rerun twice."""
+        new = [number for number in numbers if number not in self._patched_gaps]
+        gaps = self._study.rerun(self._split, [Patch(np.array([number])) for number in new], "Confirming")
+        self._patched_gaps.update(zip(new, gaps))
+        return np.array([self._patched_gaps[number] for number in numbers])
+
     def _sources(self, subgraph: Subgraph | None) -> list[SourceEffect]:
         estimates = self._estimates
-        chosen = largest_first(estimates.total)[: self._confirm].tolist()
+        chosen = largest_first(estimates.total)[: self._sources_to_confirm].tolist()
         if subgraph is not None and subgraph.edges is None and self._wishes.confirm is None:
             chosen = sorted({*chosen, *(self._names.index(name) for name in subgraph.sources)})
-        gaps = self._study.rerun(self._split, [Patch(np.array([number])) for number in chosen], "Confirming")
-        confirmed = self._confirmed(chosen, gaps)
+        confirmed = self._confirmed(chosen, self._gaps_with_each_patched(chosen))
 
         sources = []
         for number, name in enumerate(self._names):
@@ -187,11 +202,18 @@ class Findings:
             gaps[filled] = self._study.rerun(self._split, [Patch(sets[place]) for place in filled], "Trying subgraphs")
             return gaps
 
-        search = Search(self._estimates.searched, self._is_searched, rerun)
+        search = Search(self._scores_of_heads(), self._is_searched, rerun)
         found = self._run(search)
         if found is None:
             return None
         return self._described(search, found, [self._names[head] for head in np.sort(found.best.kept)], edges=None)
+
+    def _scores_of_heads(self) -> np.ndarray:
+        """[heads], over the searched pairs. They are real effects where every head is to be rerun anyway."""
+        if self._sources_to_confirm < self._split.count:
+            return self._estimates.searched
+        effects = self._gaps_with_each_patched(range(self._split.count)) - self._estimates.clean_gaps
+        return effects[:, self._is_searched].sum(axis=1)
 
     def _edges_and_subgraph(self, graph: Graph) -> tuple[list[EdgeEffect], Subgraph | None]:
         total, searched = self._study.estimate_edges(graph, self._is_searched)
@@ -210,7 +232,7 @@ class Findings:
                 for edge in edges
             ]
 
-        rerun: Rerun = lambda sets: self._study.rerun_edges(graph, sets, "Trying subgraphs")  # noqa: E731
+        rerun = partial(self._study.rerun_edges, graph, label="Trying subgraphs")
         search = Search(searched, self._is_searched, rerun, graph.connected)
         found = self._run(search) if self._seeks_subgraph else None
         if found is None:
@@ -235,7 +257,7 @@ class Findings:
         return Subgraph(
             sources=sources,
             edges=edges,
-            out_of=len(search.estimates),
+            out_of=len(search.scores),
             wanted=self._wishes.faithfulness,
             faithfulness=baselines.faithfulness(found.best.gaps),
             low=interval.low,

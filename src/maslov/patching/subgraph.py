@@ -2,7 +2,7 @@
 
     faithfulness = (gap - corrupt gap) / (clean gap - corrupt gap),  with every part outside the set patched
 
-The parts are ranked by the size of their estimates, and sets of the first 1, 2, 4, ... are rerun. A few more sizes are
+The parts are ranked by the size of their scores, and sets of the first 1, 2, 4, ... are rerun. A few more sizes are
 then tried just below the smallest that is faithful enough. Faithfulness may pass 1, where a set lacks the parts that
 work against the behaviour, and that counts as no better than falling as far short.
 
@@ -60,14 +60,14 @@ class Found:
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    estimates: np.ndarray  # [parts], over the searched pairs
+    scores: np.ndarray  # [parts], their estimates or else their effects, over the searched pairs
     is_searched: np.ndarray  # [pairs]
     rerun: Rerun
     tidy: Callable[[np.ndarray], np.ndarray] = lambda kept: kept  # drops the parts of a set that can do nothing
 
     def run(self, clean_gaps: np.ndarray, corrupt_gaps: np.ndarray | None, wanted: float) -> Found | None:
         """None where there is no behaviour to keep. Without `corrupt_gaps`, those of the empty set take their place."""
-        count = len(self.estimates)
+        count = len(self.scores)
         doubling = [1 << power for power in range((count - 1).bit_length())]
         tried = self._try_first([0, *doubling, count])
         baselines = Baselines(clean_gaps, tried[0].gaps if corrupt_gaps is None else corrupt_gaps)
@@ -91,22 +91,22 @@ class Search:
 
     def outside(self, kept: np.ndarray) -> np.ndarray:
         """The parts to patch, where these are kept."""
-        return np.setdiff1d(np.arange(len(self.estimates)), kept)
+        return np.setdiff1d(np.arange(len(self.scores)), kept)
 
     def outside_random_sets(self, size: int, seed: int) -> list[np.ndarray]:
         """The parts to patch for each control."""
         generator = np.random.default_rng(seed)
-        return [self.outside(generator.choice(len(self.estimates), size, replace=False)) for _ in range(RANDOM_SETS)]
+        return [self.outside(generator.choice(len(self.scores), size, replace=False)) for _ in range(RANDOM_SETS)]
 
     def _try_first(self, sizes: list[int]) -> dict[int, Tried]:
         """For each size, keep that many parts from the top of the ranking."""
-        ranking = largest_first(self.estimates)
+        ranking = largest_first(self.scores)
         sets = [ranking if size == len(ranking) else self.tidy(ranking[:size]) for size in sizes]
         distinct = {len(kept): kept for kept in sets}  # each holds the one before, so its size tells it apart
         gaps = dict(zip(distinct, self.rerun([self.outside(kept) for kept in distinct.values()])))
         return {size: Tried(kept, gaps[len(kept)]) for size, kept in zip(sizes, sets)}
 
 
-def largest_first(estimates: np.ndarray) -> np.ndarray:
-    """The numbers of the parts, by the size of their estimates, whatever their signs."""
-    return np.argsort(-np.abs(estimates), kind="stable")
+def largest_first(scores: np.ndarray) -> np.ndarray:
+    """The numbers of the parts, by the size of their scores, whatever their signs."""
+    return np.argsort(-np.abs(scores), kind="stable")

@@ -13,7 +13,6 @@ Effect = TypeVar("Effect", SourceEffect, PositionEffect, EdgeEffect)
 
 ROWS_SHOWN = 24
 PAIRS_NAMED = 8  # for each kind of remark
-EFFECT_HEADER = [">estimate", ">effect", ">95% interval"]
 REMARK_HEADINGS = {
     "lengths_differ": "Left out, since their two prompts differ in length",
     "same_answers": "Left out, since no token tells their answers apart",
@@ -31,7 +30,7 @@ def show_patching(screen: Screen, patching: Patching, everything: bool = False) 
     if patching.positions is not None:
         _show_positions(screen, patching, patching.positions, everything)
     if patching.edges is not None:
-        _show_edges(screen, patching.edges, everything)
+        _show_edges(screen, patching, patching.edges, everything)
 
     if patching.subgraph is not None:
         _show_subgraph(screen, patching, patching.subgraph)
@@ -82,8 +81,8 @@ def _show_sources(screen: Screen, patching: Patching, everything: bool) -> None:
         _draw_sources(screen, patching)
 
     shown = _cut(patching.largest(len(patching.sources)), everything)
-    rows = [[source.source, *_effect_cells(source), f"{source.direct:+.3f}"] for source in shown]
-    screen.table([kind, *EFFECT_HEADER, ">direct"], rows)
+    rows = [[source.source, *_effect_cells(patching, source), f"{source.direct:+.3f}"] for source in shown]
+    screen.table([kind, *_effect_header(patching), ">direct"], rows)
     screen.note("  estimate: predicted from one backward pass, and perhaps wrong.")
     screen.note(f"  effect: measured by a real rerun, and blank without one. Below 0, the {kind} helps the answer.")
     screen.note("  direct: the change in the final sum alone. The rest of the effect goes through later layers.")
@@ -114,10 +113,9 @@ def _show_positions(screen: Screen, patching: Patching, positions: list[Position
     rows = []
     for cell in shown:
         token = tokens[cell.position]
-        rows.append(
-            [cell.source, str(cell.position), "varies" if token is None else quoted(token), *_effect_cells(cell)]
-        )
-    screen.table([patching.source_kind, ">position", "token", *EFFECT_HEADER], rows)
+        label = "varies" if token is None else quoted(token)
+        rows.append([cell.source, str(cell.position), label, *_effect_cells(patching, cell)])
+    screen.table([patching.source_kind, ">position", "token", *_effect_header(patching)], rows)
     if patching.n > 1:
         screen.note(
             f"  position: the prompts are aligned at their ends, so the last token of each is {len(tokens) - 1}."
@@ -125,11 +123,11 @@ def _show_positions(screen: Screen, patching: Patching, positions: list[Position
     _note_the_cut(screen, shown, positions, "row")
 
 
-def _show_edges(screen: Screen, edges: list[EdgeEffect], everything: bool) -> None:
+def _show_edges(screen: Screen, patching: Patching, edges: list[EdgeEffect], everything: bool) -> None:
     screen.heading("With one edge patched")
     shown = _cut(_largest_first(edges), everything)
-    rows = [[edge.source, edge.target, edge.input or "", *_effect_cells(edge)] for edge in shown]
-    screen.table(["from", "to", "input", *EFFECT_HEADER], rows)
+    rows = [[edge.source, edge.target, edge.input or "", *_effect_cells(patching, edge)] for edge in shown]
+    screen.table(["from", "to", "input", *_effect_header(patching)], rows)
     _note_the_cut(screen, shown, edges, "edge")
 
 
@@ -163,10 +161,16 @@ def _show_subgraph(screen: Screen, patching: Patching, subgraph: Subgraph) -> No
     screen.table(header[:width], [row[:width] for row in rows])
 
 
-def _effect_cells(row: SourceEffect | PositionEffect | EdgeEffect) -> list[str]:
-    effect = "" if row.effect is None else f"{row.effect:+.3f}"
-    interval = "" if row.low is None else f"[{row.low:+.3f}, {row.high:+.3f}]"
-    return [f"{row.estimate:+.3f}", effect, interval]
+def _effect_header(patching: Patching) -> list[str]:
+    """One pair has no interval."""
+    return [">estimate", ">effect"] if patching.n == 1 else [">estimate", ">effect", ">95% interval"]
+
+
+def _effect_cells(patching: Patching, row: SourceEffect | PositionEffect | EdgeEffect) -> list[str]:
+    cells = [f"{row.estimate:+.3f}", "" if row.effect is None else f"{row.effect:+.3f}"]
+    if patching.n > 1:
+        cells.append("" if row.low is None else f"[{row.low:+.3f}, {row.high:+.3f}]")
+    return cells
 
 
 def _share(value: float | None) -> str:

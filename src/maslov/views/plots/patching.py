@@ -83,5 +83,5 @@ def faithfulness_curve(subgraph: Subgraph, part: str) -> Plot:
         axes.set(xlabel=f"{part}s kept", ylabel="faithfulness")
         add_legend(axes)
 
-    caption = f"The {part}s are kept in the order of their estimates. The upright line is the subgraph."
+    caption = f"The {part}s are kept with the largest first. The upright line is the subgraph."
     return Plot(name="faithfulness", caption=caption, draw=draw)
