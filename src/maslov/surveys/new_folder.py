@@ -10,7 +10,7 @@ from maslov.core.version import __version__
 from maslov.surveys.corpus_folder import CORPUS, read_corpus, tokenise_files
 from maslov.surveys.folder import CORPUS_FOLDER, EMPTY_SHARD, RUN_FILE, SurveyFolder, survey_schema
 from maslov.surveys.inputs import SurveyInputs
-from maslov.surveys.run_file import FORMAT_VERSION, PLAIN_FORMAT_VERSION, RunFile, SurveyedModel, SurveyedText
+from maslov.surveys.run_file import FORMAT_VERSION, RunFile, SurveyedModel, SurveyedText
 from maslov.surveys.shard_files import DECISIONS_FOLDER, write_table
 from maslov.surveys.shard_plan import ShardPlan
 from maslov.text.corpus_reader import CorpusReader
@@ -45,10 +45,9 @@ def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: b
 
 def _run_file(inputs: SurveyInputs, text_counts: dict[str, Any], plan: ShardPlan, shard_size: int) -> RunFile:
     tokenizer = inputs.model.tokenizer
-    is_plain = not inputs.options.watch and inputs.options.tap is None
     return RunFile(
         format="maslov-survey",
-        format_version=PLAIN_FORMAT_VERSION if is_plain else FORMAT_VERSION,
+        format_version=FORMAT_VERSION,
         maslov=__version__,
         model=cast(SurveyedModel, inputs.model.describe()),
         tokenizer_fingerprint=tokenizer.fingerprint,

@@ -8,8 +8,7 @@ from msgspec import Meta
 from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.options import SurveyOptions
 
-FORMAT_VERSION = 3  # which adds the options `watch` and `tap`
-PLAIN_FORMAT_VERSION = 2  # of a survey that uses neither, so that the last release can still open it
+FORMAT_VERSION = 2
 
 Count = Annotated[int, Meta(ge=0)]
 
