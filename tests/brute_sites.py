@@ -39,6 +39,8 @@ def tapped(live, edit):
     head_width = getattr(live.config, "head_dim", None) or live.config.hidden_size // parts.heads
 
     def show(site, layer, tensor):
+        if tensor.ndim == 1:  # `brute.py` is calling one module by itself, on a value that was already edited
+            return
         if site in ("queries", "keys", "values", "heads") and tensor.ndim == 3:
             tensor = tensor.unflatten(2, (-1, head_width))
         edit(site, layer, tensor.numpy())
@@ -103,11 +105,16 @@ def values(live, ids):
 
 
 def disturbing(site, layer=1):
-    """A tap that edits one site in place. It treats every position alike, and no two heads or neurons."""
+    """A tap that edits one site in place. It treats every position alike, and no two heads or neurons.
+
+    It scales as well as adds, since adding one vector to every key would change no attention pattern.
+    """
 
     def disturb(seen_site, seen_layer, value):
         if (seen_site, seen_layer) == (site, layer):
-            value += np.random.default_rng(0).normal(size=value.shape[2:]).astype(np.float32)
+            factor, shift = np.random.default_rng(0).normal(size=(2, *value.shape[2:])).astype(np.float32)
+            value *= factor
+            value += shift
 
     return maslov.SiteTap([site], disturb, layers=[layer])
 

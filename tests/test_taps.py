@@ -79,14 +79,18 @@ def test_attributions_under_a_tap_equal_brute_force(family, engine):
         assert list(trace[-1].tap_parts) == own_parts
 
 
-@pytest.mark.parametrize(
-    ("family", "engine"), [*((family, "native") for family in VARIED), ("gemma2", "transformers")]
-)
+@pytest.mark.parametrize(("family", "engine"), [*((family, "native") for family in VARIED), ("gemma2", "transformers")])
 def test_a_steering_vector_is_counted_in_the_block_before_it(family, engine):
     """Adding a vector after the last layer changes no other write, so its part is all that the block gains."""
     live, model = models(family, engine)
-    trace = explained(model, disturbing("residual", 2))
-    with tapped(live, disturbing("mlp", 2)):
+    vector = np.random.default_rng(0).normal(size=32).astype(np.float32)
+
+    def steer(site, layer, value):
+        if (site, layer) == ("mlp", 2):
+            value += vector
+
+    trace = explained(model, maslov.SiteTap(["residual"], lambda site, layer, value: value + vector, layers=[2]))
+    with tapped(live, steer):
         assert_parts_sum_to_the_logits(trace, tiny.logits(live, IDS))
         _, steered, _, _ = brute.Hooked(live).sources(IDS)
     _, plain, _, _ = brute.Hooked(live).sources(IDS)

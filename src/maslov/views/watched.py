@@ -1,5 +1,6 @@
 """The part of a report on watched heads and neurons: the passages where each is strongest."""
 
+from maslov.model.source import Source
 from maslov.reports.report import Report
 from maslov.reports.watched import Peak, WatchedSource
 from maslov.views.terminal import Screen, quoted
@@ -16,9 +17,11 @@ def show_watched(screen: Screen, report: Report) -> None:
 
 def _show_source(screen: Screen, watched: WatchedSource, where: str) -> None:
     screen.heading(f"Where {watched.source} is strongest{where}")
+    meaning = " (the length of its output)" if Source.parse(watched.source).is_attention else ""
     screen.note(
-        f"Its mean activation is {watched.mean_activation:.2f}, and on average it adds "
-        f"{watched.mean_attribution:+.2f} to the predicted token's logit. It is measured at the token in brackets."
+        f"Its mean activation{meaning} is {watched.mean_activation:.2f}, and on average it adds "
+        f"{watched.mean_attribution:+.2f} to the predicted token's logit. It is measured at the token in brackets, "
+        "whose place is given as document:position."
     )
     if not watched.by_activation:
         screen.say("It was never active.")
@@ -35,4 +38,4 @@ def _show_peaks(screen: Screen, title: str, peaks: list[Peak]) -> None:
         place = f"{peak.document}:{peak.position}"
         rows.append([*figures, place, quoted(peak.token), f"...{peak.before}[{peak.read}]"])
     screen.gap()
-    screen.table([">activation", ">to logit", ">at", "predicts", title], rows)
+    screen.table([">activation", ">to logit", ">place", "predicts", title], rows)

@@ -48,7 +48,7 @@ def show_answer(screen: Screen, trace: Trace) -> None:
     if trace.need:
         screen.say(need_sentence(last))
     screen.gap()
-    _say_what_carried(screen, trace, last, heading="What carried it. ")
+    _say_what_carried(screen, trace, last, Text("What carried it. ", "bold"), _logit_sentence(last, trace.convention))
     screen.gap()
     _say_how_near_a_flip(screen, last)
     if trace.token:
@@ -77,13 +77,17 @@ def _say_route(screen: Screen, trace: Trace, token: Decision | Target, opening: 
         screen.say("  ", passage_text(passage, folders=False))
 
 
-def _say_what_carried(screen: Screen, trace: Trace, token: Decision | Target, heading: str) -> None:
-    blocks = logit_parts(token)
-    if trace.convention == "centred":
-        total = sum(blocks.values())
-        origin = f"the vocabulary's mean of {mean_logit(token):.2f}, plus {total:.2f} from the model's parts"
+def _logit_sentence(last: Decision, convention: str) -> str:
+    if convention == "centred":
+        total = sum(logit_parts(last).values())
+        origin = f"the vocabulary's mean of {mean_logit(last):.2f}, plus {total:.2f} from the model's parts"
     else:
         origin = "a sum over the model's parts"
+    return f"Its logit (its score) of {last.logit:.2f} is {origin}. "
+
+
+def _say_what_carried(screen: Screen, trace: Trace, token: Decision | Target, heading: Text, opening: str) -> None:
+    blocks = logit_parts(token)
     circuits = {circuit.name: circuit.attribution for circuit in token.circuits}
     experts = {expert.name: expert.attribution for expert in token.experts}
     of_experts = ""
@@ -93,8 +97,8 @@ def _say_what_carried(screen: Screen, trace: Trace, token: Decision | Target, he
     if circuits:
         of_circuits = f"Among single heads and neurons, they are {_largest_in_words(circuits)}."
     screen.say(
-        Text(heading, "bold"),
-        f"Its logit (its score) of {token.logit:.2f} is {origin}. ",
+        heading,
+        opening,
         f"The largest are {_largest_in_words(blocks)}. ",
         tap_sentence(token.tap_parts),
         of_experts,
@@ -114,11 +118,13 @@ def _say_how_near_a_flip(screen: Screen, last: Decision) -> None:
 
 
 def say_target(screen: Screen, trace: Trace, target: Target) -> None:
-    opening = Text(f"The token {quoted(target.text)}. ", "bold")
+    opening = Text("Your token. ", "bold")
     screen.say(opening, split_sentence(target, "explained"), target_sentence(trace[-1], target))
     if target.token_id != trace[-1].token_id:
         _say_route(screen, trace, target, opening="If the model picked it, it would be ")
-        _say_what_carried(screen, trace, target, heading=f"What carries {quoted(target.token)}. ")
+        heading = Text(f"What carries {quoted(target.token)}. ", "bold")
+        total = sum(logit_parts(target).values())
+        _say_what_carried(screen, trace, target, heading, f"The model's parts add {total:.2f} to its logit. ")
 
 
 def say_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
@@ -133,7 +139,7 @@ def say_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
     for token, sign, circuits in [(lead.token, 1, lead.for_token), (against.token, -1, lead.for_other)]:
         sentences = []
         if blocks := {name: sign * part for name, part in parts.items() if sign * part > 0}:
-            sentences.append(f"The largest parts of that gap are {_largest_in_words(blocks)}.")
+            sentences.append(f"The largest parts on its side are {_largest_in_words(blocks)}.")
         if single := {circuit.name: sign * circuit.attribution for circuit in circuits}:
             sentences.append(f"Among single heads and neurons, they are {_largest_in_words(single)}.")
         screen.say(Text(f"For {quoted(token)}. ", "bold"), " ".join(sentences) or "No part is on its side.")

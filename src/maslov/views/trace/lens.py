@@ -11,7 +11,7 @@ def show_lens(screen: Screen, trace: Trace) -> None:
     if trace.lens is None:
         return
     last = trace[-1]
-    header = [">layer", "predicts", ">prob", "then", f">rank of {quoted(last.token)}", ">prob"]
+    header = [">layer", "predicts", ">prob", "next best", f">rank of {quoted(last.token)}", ">prob"]
     other = trace.token if trace.token and trace.token.token_id != last.token_id else None
     if other:
         header += [f">rank of {quoted(other.token)}", ">prob"]

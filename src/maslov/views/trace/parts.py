@@ -17,7 +17,7 @@ def gap_parts(lead: Lead) -> dict[str, float]:
     return lead.blocks | {"bias": lead.bias}
 
 
-def mean_logit(decision: Decision | Target) -> float:
+def mean_logit(decision: Decision) -> float:
     """What the centred convention leaves out of the parts: the mean logit of the vocabulary.
 
     It is the difference of the two numbers as they are shown, so that all three add up to the last digit.

@@ -4,7 +4,7 @@ from itertools import zip_longest
 
 from maslov.explanations.trace import Part, Trace
 from maslov.views.terminal import Screen, quoted
-from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
+from maslov.views.trace.parts import gap_parts, logit_parts
 from maslov.views.trace.tables import bars_of_largest
 
 
@@ -12,12 +12,10 @@ def show_target_tables(screen: Screen, trace: Trace) -> None:
     target = trace.token
     if target is None:
         return
-    rows = _block_rows(logit_parts(target))
-    if trace.convention == "centred":
-        rows.append(["vocabulary's mean", f"{mean_logit(target):+.2f}", ""])
-        rows.append(["logit", f"{target.logit:+.2f}", ""])
     screen.heading(f"The parts of the logit of {quoted(target.token)}")
-    screen.table(["block", ">to logit", ""], rows)
+    screen.table(["block", ">to logit", ""], _block_rows(logit_parts(target)))
+    if trace.convention == "centred":
+        screen.note("  The sum is its logit less the mean logit of the vocabulary.")
     _show_sides(screen, ["raises it", ">to logit", "lowers it", ">to logit"], target.circuits, target.opposing)
 
 
@@ -28,6 +26,7 @@ def show_lead_tables(screen: Screen, trace: Trace) -> None:
     lead = against.lead
     screen.heading(f"The largest parts of the gap between {quoted(lead.token)} and {quoted(against.token)}")
     screen.table(["block", ">to gap", ""], _block_rows(gap_parts(lead)))
+    screen.note(f"  A positive part is on the side of {quoted(lead.token)}.")
     header = [f"for {quoted(lead.token)}", ">to gap", f"for {quoted(against.token)}", ">to gap"]
     _show_sides(screen, header, lead.for_token, lead.for_other)
 

@@ -1,6 +1,6 @@
 """The tables behind the answer: every decision in brief, and the last one in full."""
 
-from maslov.explanations.trace import Contrast, Decision, Trace
+from maslov.explanations.trace import Decision, Trace
 from maslov.views.terminal import Cell, Screen, counted, quoted, route_text
 from maslov.views.trace.parts import logit_parts, margin_parts, mean_logit
 from maslov.views.trace.text import show_whole_text
@@ -19,7 +19,7 @@ def show_tables(screen: Screen, trace: Trace) -> None:
     if last.experts:
         _show_experts(screen, last)
     if last.circuits:
-        _show_circuits(screen, last, trace.against)
+        _show_circuits(screen, trace)
 
 
 def _show_decisions(screen: Screen, trace: Trace) -> None:
@@ -116,10 +116,13 @@ def _show_experts(screen: Screen, last: Decision) -> None:
     screen.note("  L3.E5 is expert 5 of layer 3. An expert that its router did not choose adds nothing.")
 
 
-def _show_circuits(screen: Screen, last: Decision, against: Contrast | None) -> None:
+def _show_circuits(screen: Screen, trace: Trace) -> None:
+    last = trace[-1]
+    against = trace.against
     header = ["head or neuron", ">to logit", ">to margin"]
     if against:
-        header.append(f">over {quoted(against.token)}")
+        whose = f"{quoted(last.token)} " if trace.token else ""  # it might be taken for the user's token's lead
+        header.append(f">{whose}over {quoted(against.token)}")
     header.append("alone, it picks")
 
     rows = []
