@@ -147,7 +147,9 @@ def test_the_page_shows_the_token_the_sides_the_lens_and_the_tap(model, store, t
     trace.save_html(tmp_path / "page.html")
     with chromium() as browser, opened(browser, tmp_path / "page.html", width=360) as page:
         assert f"{quoted(trace.token.token)} ranks {trace.token.rank}," in page.text_content("#against")
-        assert f"{trace[-1].tap_parts['L1.mlp']:+.2f}, which is counted in L1.mlp" in page.text_content("#tap")
+        assert f"{trace[-1].tap_parts['L1.mlp']:+.2f} to the logit, which is counted in L1.mlp" in page.text_content(
+            "#tap"
+        )
         shown = page.text_content("main")
         assert "edited by a tap" in shown
         assert "<img src=x>" in shown

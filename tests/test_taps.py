@@ -103,6 +103,21 @@ def test_a_steering_vector_is_counted_in_the_block_before_it(family, engine):
     assert trace[-1].tap_parts == pytest.approx({"L2.mlp": own_part}, abs=1e-3)
 
 
+def test_a_barred_expert_is_not_among_those_at_work():
+    model = models("qwen2_moe")[1]
+    barred = maslov.Source.parse(
+        next(expert.name for expert in explained(model, None)[-1].experts if "E" in expert.name)
+    )
+
+    def bar(site, layer, logits):
+        logits[..., barred.expert] = -np.inf
+
+    tap = maslov.SiteTap(["router"], bar, layers=[barred.layer])
+    trace = explained(model, tap)
+    assert barred.name not in [expert.name for decision in trace for expert in decision.experts]
+    assert_parts_sum_to_the_logits(trace, model.logits(IDS, tap))
+
+
 @pytest.mark.parametrize("architecture", ["mamba", "rwkv", "openai-gpt"])
 def test_steering_a_model_of_a_coarser_level(architecture):
     live = zoo.live(architecture)
@@ -197,6 +212,8 @@ def test_refusals(model):
     refusals = {
         "`tap` cannot be a str": lambda: explained(model, "residual"),
         "lacks the tap's layer 3": lambda: model.generate(IDS, 1, tap=disturbing("residual", 3)),
+        r"are a list; write \[2\]": lambda: maslov.SiteTap(["residual"], print, layers=2),
+        "has no layers": lambda: model.generate(IDS, 1, tap=maslov.SiteTap(["residual"], print, layers=[])),
         "no site router": lambda: explained(model, disturbing("router")),
         r"returned float64 \(1, 10, 32\); return None or float32": lambda: explained(model, widening),
         "cannot reach this model's site keys": lambda: explained(hooked, maslov.SiteTap(["keys", "mlp"], print)),

@@ -328,8 +328,9 @@ def require_tap_fits(model: Model, tap: Tap | None) -> None:
         return
     require_layers(tap, model.spec.layers)
     every_layer = range(model.spec.layers)
+    its_layers = every_layer if tap.layers is None else tap.layers
     sites = set(sites_of(tap))
-    if sites and not any(sites & model.forward.sites_in(layer) for layer in tap.layers or every_layer):
+    if sites and not any(sites & model.forward.sites_in(layer) for layer in its_layers):
         is_elsewhere = any(sites & model.forward.sites_in(layer) for layer in every_layer)
         where = " in those layers" if is_elsewhere else ""
         engine = "" if model.engine == "native" else f" under the {model.engine} engine"

@@ -98,6 +98,8 @@ class SiteTap:
     def __post_init__(self) -> None:
         if isinstance(self.sites, str) and self.sites:
             raise InputError(f"the sites of a tap are a list; write [{self.sites!r:.40}]")
+        if self.layers is not None and not isinstance(self.layers, Collection):
+            raise InputError(f"the layers of a tap are a list; write [{self.layers!r:.40}]")
         for site in self.sites:
             require_choice("site", site, SITES)
 
@@ -123,6 +125,8 @@ def watches(tap: Tap | None, site: str, layer: int) -> bool:
 def require_layers(tap: Tap | None, layer_count: int) -> None:
     """A tap on a layer that the model lacks would edit nothing, in silence."""
     if isinstance(tap, SiteTap) and tap.layers is not None:
+        if not len(tap.layers):
+            raise InputError("the tap has no layers, so it would never be called; name some, or leave them out")
         for layer in tap.layers:
             if layer not in range(layer_count):
                 raise InputError(f"the model lacks the tap's layer {layer!r:.40}; use 0 to {layer_count - 1}")

@@ -141,4 +141,6 @@ def is_one_prompt(given: PromptLike | Sequence[PromptLike]) -> bool:
     """A list of ids or of messages is one prompt. A list of anything else is several."""
     if isinstance(given, str | Mapping | Conversation) or not hasattr(given, "__len__"):
         return True
+    if getattr(given, "ndim", None) == 1:  # an array of ids
+        return True
     return any(isinstance(item, Number | Mapping) for item in given)

@@ -170,7 +170,7 @@ def _sections_on_last_decision(trace: Trace) -> Page:
     page = Page()
     where = f"after the last {quoted(trace[-1].read)}"
     if trace.token:
-        page.heading(f"Your token, {where}")
+        page.heading(f"The token {quoted(trace.token.token)}, {where}")
         say_target(page, trace, trace.token)
         show_target_tables(page, trace)
     if trace.against:

@@ -135,7 +135,7 @@ def tap_sentence(parts: dict[str, float]) -> str:
     """How much of the blocks' parts no head or neuron wrote. It is empty where a tap added nothing of its own."""
     if not parts:
         return ""
-    return f"The tap's own edits add {sum(parts.values()):+.2f}, which is counted in {', '.join(parts)}. "
+    return f"The tap's own edits add {sum(parts.values()):+.2f} to the logit, which is counted in {', '.join(parts)}. "
 
 
 def level_sentence(level: str, reason: str | None) -> str:
