@@ -86,4 +86,4 @@ def soft_cap(backend: Backend, logits: Array, cap: float | None) -> Array:
 def require_finite(values: np.ndarray) -> None:
     """`values` are logits, or made from them."""
     if not np.isfinite(values).all():
-        raise InputError("the model's logits are NaN or infinite; check its weights for NaN")
+        raise InputError("the model's logits are NaN or infinite; check its weights for NaN, and any tap")
