@@ -110,8 +110,8 @@ def test_the_terminal_names_the_sources_on_each_side(cli, checkpoint, store):
     assert f'" dog" ranks {target["rank"]},' in said
     assert f"If the model picked it, it would be {target['route']}" in said
     for_dog, _, for_cat = said.partition('For " dog".')[2].partition('For " cat".')
-    assert "({name}, {attribution:+.2f})".format(**lead["for_token"][0]) in for_dog
-    assert f"({lead['for_other'][0]['name']}, {-lead['for_other'][0]['attribution']:+.2f})" in for_cat
+    assert "{name} ({attribution:+.2f})".format(**lead["for_token"][0]) in for_dog
+    assert f"{lead['for_other'][0]['name']} ({-lead['for_other'][0]['attribution']:+.2f})" in for_cat
 
     tables = " ".join(cli(*command, "--all").split())
     for left, right in [(target["circuits"], target["opposing"]), (lead["for_token"], lead["for_other"])]:

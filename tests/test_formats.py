@@ -82,6 +82,12 @@ def test_a_survey_of_version_2_and_an_audit(saved):
     pd.testing.assert_frame_equal(old_audit.to_frame(), maslov.recite(saved, "text.txt", chunk=8).to_frame(), atol=1e-4)
 
 
+def test_a_survey_of_version_1_has_no_tap_and_watches_nothing(saved):
+    options = maslov.Survey.load("survey").options
+    assert (options.tap, options.watch) == (None, ())
+    assert maslov.report("survey").to_json()["watched"] == []
+
+
 def test_plan(saved):
     cost = maslov.evaluate_plan(saved, "text.txt", "plan.json", store="store", chunk=8)
     assert cost.plan.mean_bits == maslov.PrecisionPlan.load("plan.json").mean_bits == 4.5

@@ -91,7 +91,7 @@ def test_groups_and_keywords_give_the_same_survey(model, store, book, tmp_path, 
 
 def test_the_groups_hold_every_keyword_with_the_options_defaults():
     row_settings = asdict(maslov.Sampling()) | asdict(maslov.Probes())
-    assert row_settings.items() <= SurveyOptions().to_json().items()
+    assert row_settings.items() <= asdict(SurveyOptions()).items()
     assert [*row_settings, *asdict(maslov.Cluster())] == list(SurveyKeywords.__annotations__)
 
 
@@ -171,10 +171,10 @@ def test_a_batch_that_does_not_fit_is_made_smaller(checkpoint, store, book, tmp_
     roomy = maslov.survey(model, book, store=store, out=tmp_path / "roomy")
     record, room = measuring.record, 20
 
-    def cramped(model, contexts, span, keys):
+    def cramped(model, contexts, span, keys, tap):
         if min(span, contexts.tokens.size) > room:
             raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
-        return record(model, contexts, span, keys)
+        return record(model, contexts, span, keys, tap)
 
     monkeypatch.setattr(measuring, "record", cramped)
     assert_same_rows(maslov.survey(model, book, store=store, out=tmp_path / "cramped"), roomy)

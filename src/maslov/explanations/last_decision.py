@@ -127,7 +127,7 @@ class LastDecision:
         return by_block_name(self._model, parts[-1])
 
     def _circuits_on_each_side(self, directions: Array, convention: str) -> tuple[list[Part], list[Part]]:
-        """The top heads and neurons with a positive part, and those with a negative one. Each has its strongest first."""
+        """The top heads and neurons with a positive part, and those with a negative one, the strongest first."""
         recording = self._recording
         if not recording.sources.has_circuits:
             return [], []

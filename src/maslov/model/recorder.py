@@ -36,7 +36,8 @@ def record(
     """Run the model, and say what each source did at each decision.
 
     Contexts longer than `span` positions give several recordings, in order. `keys`, from the engine's `room_for_keys`,
-    is filled with the contexts' keys and values, for interventions at the deciding position. Those cannot follow a `tap`.
+    is filled with the contexts' keys and values, for interventions at the deciding position. Those cannot follow
+    a `tap`.
     """
     span = span or positions_at_once(model.spec, model.device)
     if tap is None:

@@ -139,9 +139,9 @@ def say_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
     for token, sign, circuits in [(lead.token, 1, lead.for_token), (against.token, -1, lead.for_other)]:
         sentences = []
         if blocks := {name: sign * part for name, part in parts.items() if sign * part > 0}:
-            sentences.append(f"The largest parts on its side are {_largest_in_words(blocks)}.")
+            sentences.append(f"The largest parts on its side are {_largest_by_name(blocks)}.")
         if single := {circuit.name: sign * circuit.attribution for circuit in circuits}:
-            sentences.append(f"Among single heads and neurons, they are {_largest_in_words(single)}.")
+            sentences.append(f"Among single heads and neurons, they are {_largest_by_name(single)}.")
         screen.say(Text(f"For {quoted(token)}. ", "bold"), " ".join(sentences) or "No part is on its side.")
     if lead.tap_parts:
         screen.say(f"The tap's own edits add {sum(lead.tap_parts.values()):+.2f} to the lead of {quoted(lead.token)}.")
@@ -149,8 +149,19 @@ def say_contrast(screen: Screen, last: Decision, against: Contrast) -> None:
 
 def _largest_in_words(parts: dict[str, float]) -> str:
     """Such as "layer 5's MLP (L5.mlp, +7.62) and layer 0's attention (L0.attn, +0.67)"."""
-    names = sorted(parts, key=lambda name: -parts[name])[:SOURCES_NAMED]
-    phrases = [f"{_meaning_of(name)} ({name}, {parts[name]:+.2f})" for name in names]
+    return _joined([f"{_meaning_of(name)} ({name}, {parts[name]:+.2f})" for name in _largest(parts)])
+
+
+def _largest_by_name(parts: dict[str, float]) -> str:
+    """Such as "L5.mlp (+7.62) and L0.attn (+0.67)", where earlier sentences have shown how to read a name."""
+    return _joined([f"{name} ({parts[name]:+.2f})" for name in _largest(parts)])
+
+
+def _largest(parts: dict[str, float]) -> list[str]:
+    return sorted(parts, key=lambda name: -parts[name])[:SOURCES_NAMED]
+
+
+def _joined(phrases: list[str]) -> str:
     if len(phrases) == 1:
         return phrases[0]
     return f"{', '.join(phrases[:-1])} and {phrases[-1]}"
