@@ -19,4 +19,8 @@ def assert_row(row, expected):
 
 
 def assert_same_rows(first, second):
-    pd.testing.assert_frame_equal(first.to_frame(), second.to_frame(), rtol=2e-3, atol=2e-4)
+    first = first.to_frame()
+    second = second.to_frame()
+    # Far down the vocabulary two logits can be nearer than float32 tells, and then their ranks swap.
+    pd.testing.assert_series_equal(first.pop("next_rank"), second.pop("next_rank"), check_exact=False, atol=1)
+    pd.testing.assert_frame_equal(first, second, rtol=2e-3, atol=2e-4)

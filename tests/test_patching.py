@@ -66,7 +66,7 @@ def test_confirmed_effects_equal_hooks(pair, level):
 @pytest.mark.parametrize("level", ["head", "block", "neuron"])
 @pytest.mark.parametrize("family", ["gemma2", "gpt_neox", "qwen2_moe"])
 def test_every_way_of_running_gives_the_same(family, level, monkeypatch):
-    live, model = loaded(family)
+    _, model = loaded(family)
     options = {"level": level, "by_position": True, "confirm": 4}
     expected = maslov.patch(model, PAIRS, **options).to_frame()
     others = [maslov.patch(loaded(family, engine="transformers")[1], PAIRS, **options)]
