@@ -99,3 +99,12 @@ def test_layers_of_different_shapes_are_not_stacked():
 def test_refusals(model, arguments, message):
     with pytest.raises(maslov.InputError, match=message):
         model.activations(*arguments)
+
+
+def test_activations_can_be_searched_and_compared(model):
+    first, again, other = model.activations([[1, 2, 3], [1, 2, 3], [1, 2, 4]], "residual")
+    assert "residual" in first
+    assert ("residual", 0) in first
+    assert "neurons" not in first
+    assert first == again
+    assert first != other

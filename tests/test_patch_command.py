@@ -11,7 +11,7 @@ import pytest
 import maslov
 import tiny
 from browsing import chromium, opened
-from maslov.patching import findings, pairs, study
+from maslov.patching import pairs, study
 
 CLEAN = [1, 2, 3, 4, 5, 6]
 CORRUPT = [1, 2, 9, 4, 5, 6]
@@ -69,6 +69,7 @@ def test_every_form_of_the_pairs_gives_the_same(model, rows, tmp_path):
         assert estimates(model, tmp_path / name) == expected, name
     assert estimates(model, pd.DataFrame(rows)) == expected
     assert any(expected)
+    assert estimates(model, pd.DataFrame(rows).iloc[0]) == estimates(model, rows[0]) == estimates(model, rows[:1])
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,7 @@ def test_every_form_of_the_pairs_gives_the_same(model, rows, tmp_path):
         ({"corrupt": CLEAN}, "same_prompts", False),
         ({"answer": " zqxj"}, "several_tokens", False),
         ({"clean": "the cat", "corrupt": "the cat", "answer": "a"}, "no_space", False),
+        ({"clean": "3+4=", "corrupt": "3+5=", "answer": 7}, "id_answer", False),
     ],
 )
 def test_a_pair_that_is_amiss_is_named(model, change, kind, left_out):
@@ -119,6 +121,8 @@ def test_answers_that_begin_alike_are_compared_where_they_part(model):
         ([GOOD], {"level": "layer"}, "head, block, neuron"),
         ([GOOD], {"faithfulness": 90}, "at most 1"),
         ([GOOD], {"confirm": -1}, "confirm"),
+        ([GOOD], {"confirm": 2.5}, "whole number"),
+        ([{"clean": CLEAN, "corrupted": CORRUPT, "answer": 1, "wrong": 2}], {}, "has 'corrupted' but no 'corrupt'"),
         ("pairs.csv", {}, "pairs.csv"),
     ],
 )
@@ -131,7 +135,7 @@ def test_refusals(model, given, options, message):
     ("module", "limit", "options", "message"),
     [
         (pairs, "MOST_PAIRS", {}, "give a sample"),
-        (findings, "MOST_CELLS", {"by_position": True}, "leave out `by_position`"),
+        (study, "MOST_CELLS", {"by_position": True}, "leave out `by_position`"),
         (study, "MOST_EDGE_BYTES", {"edges": True}, "leave out `edges`"),
     ],
 )

@@ -71,7 +71,7 @@ def test_every_way_of_running_gives_the_same(family, level, monkeypatch):
     expected = maslov.patch(model, PAIRS, **options).to_frame()
     others = [maslov.patch(loaded(family, engine="transformers")[1], PAIRS, **options)]
     others.append(maslov.patch(loaded(family, device="torch-cpu")[1], PAIRS, **options))
-    monkeypatch.setattr(study, "RERUN_TOKENS", 1)  # one pair to a batch, and one row to a rerun
+    monkeypatch.setattr(study, "PASS_TOKENS", 1)  # one pair to a batch, and one row to a rerun
     others.append(maslov.patch(model, PAIRS, **options))
     for other in others:
         for column in ("estimate", "direct", "effect"):

@@ -131,7 +131,7 @@ class LastDecision:
         recording = self._recording
         if not recording.sources.has_circuits:
             return [], []
-        all_alike = self._at_every_decision(0)
+        all_alike = self._at_every_decision(0)  # each decision is read along the same direction, the only one given
         unscaled = unscaled_circuit_attributions(recording, directions[-1:], all_alike)  # [decisions, places]
         attributions = self._backend.get(unscaled[-1] * recording.final_norm.scale[-1])  # [places]
 

@@ -16,10 +16,12 @@ from maslov.model.recording import Recording
 def lens_of(model: Model, recording: Recording, final_token: int, token: int | None) -> list[LensLayer]:
     """At the recording's last decision. The model picks `final_token` there, and the user asked about `token`."""
     backend = model.backend
-    residuals = []
-    for layer in range(model.spec.layers):
-        writes = [recording.write(block)[-1] for block in model.sources.blocks_through(layer)]
-        residuals.append(sum(writes))
+    residual = backend.xp.zeros_like(recording.embedding[-1])  # [width]
+    after_layer = {}
+    for block in model.sources.blocks:
+        residual = residual + recording.write(block)[-1]
+        after_layer[block.layer] = residual
+    residuals = [after_layer[layer] for layer in range(model.spec.layers)]
     finals = recording.final_norm.norm(backend.xp.stack(residuals))  # [layers, width]
     logits = backend.get(model.unembedding.logits(finals)).astype(np.float64)  # [layers, vocabulary]
     return [_lens_layer(model, layer, row, final_token, token) for layer, row in enumerate(logits)]

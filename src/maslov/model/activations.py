@@ -8,10 +8,8 @@ from maslov.core.backend import Array
 from maslov.core.errors import InputError, argument, require_choice
 from maslov.model.engine import Engine
 from maslov.model.source import Source
-from maslov.model.taps import SITES, SiteTap, Tap, apply_tap, sites_of, watches
+from maslov.model.taps import SITES, Place, SiteTap, Tap, apply_tap, sites_of, watches
 from maslov.text.contexts import padded
-
-Place = tuple[str, int]  # a site and a layer
 
 SQUARE_SITES = ("scores", "pattern")  # [batch, heads, queries, keys]; every other has positions after the batch
 
@@ -41,6 +39,14 @@ class Activations(Mapping[Place, np.ndarray]):
         if len({array.shape for array in of_site}) > 1:
             raise InputError(f"the layers' {key} differ in shape; take one layer, as in [{key!r}, 0]")
         return np.stack(of_site)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._arrays or any(site == key for site, _ in self._arrays)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Activations) or self._arrays.keys() != other._arrays.keys():
+            return False
+        return self.ids == other.ids and all(np.array_equal(self[place], other[place]) for place in self)
 
     def __iter__(self) -> Iterator[Place]:
         return iter(self._arrays)

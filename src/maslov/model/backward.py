@@ -25,6 +25,7 @@ from maslov.model.source_index import SourceIndex
 from maslov.model.taps import (
     ACTIVATION_SITES,
     ATTENTION_INPUT_SITES,
+    Place,
     SiteTap,
     Tap,
     activation_site,
@@ -36,8 +37,6 @@ from maslov.model.weights import Block
 from maslov.text.contexts import Contexts
 
 TAPED_SITES = ("embed", *ATTENTION_INPUT_SITES, "heads", "mlp_input", "experts", "neurons", "residual")
-
-Place = tuple[str, int]  # a tap's site, and a layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +70,8 @@ class BackwardPass:
     def _keep(self, site: str, layer: int, value: Array) -> Array:
         if watches(self._tap, site, layer):
             value = apply_tap(self._tap, site, layer, value)
-        needs_activations = self._spec.norm_place != "before"  # only to find what a post-norm read
-        if site in TAPED_SITES and (needs_activations or site not in ACTIVATION_SITES):
+        has_post_norms = self._spec.norm_place != "before"  # activations are kept only to find what those read
+        if site in TAPED_SITES and (has_post_norms or site not in ACTIVATION_SITES):
             self._tape[site, layer] = value
         return value
 
@@ -152,8 +151,8 @@ class BackwardPass:
         """For queries or keys, whose norm spans either one head or all of them."""
         if norm is None:
             return d_normed
-        runs = (-1, len(norm.gain))
-        return norm.pull_back_at(x.reshape(runs), d_normed.reshape(runs)).reshape(x.shape)
+        norm_shape = (-1, len(norm.gain))
+        return norm.pull_back_at(x.reshape(norm_shape), d_normed.reshape(norm_shape)).reshape(x.shape)
 
     # MLPs. Each takes and gives [rows, ...], with a row for every position of every text.
 
@@ -167,7 +166,7 @@ class BackwardPass:
     def _through_gating(self, gate: Array, into: Array, d_neurons: Array) -> tuple[Array, Array, Array]:
         """For neurons = f(gate) * into: the neurons themselves, and the gradients of `gate` and `into`."""
         d_gate = d_neurons * into * slope(self._backend, self._spec.activation, gate)
-        activated = self._backend.activate(self._spec.activation, gate)
+        activated = self._backend.activate(self._spec.activation, gate)  # last, since it may overwrite `gate`
         return activated * into, d_gate, d_neurons * activated
 
     def _through_experts(self, block: MixtureBlock, normed: Array, d_write: Array) -> Array:

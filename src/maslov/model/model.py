@@ -215,15 +215,18 @@ class Model:
         texts = [prompt_ids(self.tokenizer, prompt, self.spec.context) for prompt in prompts]
         if not texts:
             return []
-        lengths = [len(text) for text in texts]
-        if min(lengths) <= self.spec.long_after < max(lengths):  # they need different ropes
+        if self._need_different_ropes(texts):
             return [self.logits(text, tap) for text in texts]
 
         engine = self.forward
         with self.backend.computing():
             capped = engine.capped(engine.logits(padded(texts), tap))
             logits = self.backend.get(capped)  # [prompts, longest, vocabulary]
-        return [logits[row, :length] for row, length in enumerate(lengths)]
+        return [logits[row, : len(text)] for row, text in enumerate(texts)]
+
+    def _need_different_ropes(self, texts: Sequence[np.ndarray]) -> bool:
+        """Then they cannot share a batch."""
+        return min(map(len, texts)) <= self.spec.long_after < max(map(len, texts))
 
     @overload
     def activations(  # type: ignore[overload-overlap]
@@ -263,9 +266,7 @@ class Model:
         if not texts:
             raise InputError("the prompt is empty; give some text or ids")
 
-        lengths = [len(text) for text in texts]
-        need_different_ropes = min(lengths) <= self.spec.long_after < max(lengths)
-        batches = [[text] for text in texts] if need_different_ropes else [texts]
+        batches = [[text] for text in texts] if self._need_different_ropes(texts) else [texts]
         results = []
         with self.backend.computing():
             for batch in batches:

@@ -70,6 +70,7 @@ WRITE_SITES = ("embed", "attn", "mlp", "layer")
 MLP_SITES = ("mlp_input", *ROUTER_SITES, "neurons", "mlp_scale", "mlp", "residual")
 
 Tap = Callable[[str, int, Array], Array | None]
+Place = tuple[str, int]  # a site and a layer
 
 
 @dataclass(frozen=True)

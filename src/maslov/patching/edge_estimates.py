@@ -27,8 +27,8 @@ def estimate_edges(graph: Graph, stand_ins: StandIns, batch: Batch) -> np.ndarra
 
     texts, positions = batch.clean.tokens[:, batch.start :].shape
     changes = model.backend.empty(texts, senders.count, positions, model.spec.width)
-    for block, run in senders.runs.items():
-        changes[:, run] = (replacements.pop(block) - senders.activations(clean.seen, block)).swapaxes(1, 2)
+    for block, numbers in senders.numbers_in.items():
+        changes[:, numbers] = (replacements.pop(block) - senders.activations(clean.seen, block)).swapaxes(1, 2)
     changes = changes.reshape(texts, senders.count, -1)
 
     estimates = []

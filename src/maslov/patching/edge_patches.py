@@ -12,10 +12,10 @@ from maslov.interventions.edit import Edit
 from maslov.model.source import Source
 from maslov.model.taps import ATTENTION_INPUT_SITES, SiteTap, block_at, write_site
 from maslov.patching.edges import Graph, Receivers
-from maslov.patching.splits import Activations, Seen
+from maslov.patching.splits import ByBlock, Seen
 
 
-def edge_edit(graph: Graph, replacements: Activations, edges: np.ndarray) -> Edit:
+def edge_edit(graph: Graph, replacements: ByBlock, edges: np.ndarray) -> Edit:
     """For a batch of texts, with the `edges` of these numbers patched in every one."""
     sites = {*graph.senders.sites, "attn", *ATTENTION_INPUT_SITES, "mlp_input", "residual"}
     tap = SiteTap(sites, _EdgeTap(graph, replacements, edges))
@@ -25,7 +25,7 @@ def edge_edit(graph: Graph, replacements: Activations, edges: np.ndarray) -> Edi
 class _EdgeTap:
     """For one pass, from its embedding on."""
 
-    def __init__(self, graph: Graph, replacements: Activations, edges: np.ndarray) -> None:
+    def __init__(self, graph: Graph, replacements: ByBlock, edges: np.ndarray) -> None:
         self._graph = graph
         self._backend = graph.model.backend
         self._replacements = replacements
@@ -66,18 +66,18 @@ class _EdgeTap:
 
     def _note_changes(self, block: Source) -> None:
         """Once the block has written."""
-        run = self._graph.senders.runs[block]
-        first, stop = np.searchsorted(self._senders, [run.start, run.stop])
+        numbers = self._graph.senders.numbers_in[block]
+        first, stop = np.searchsorted(self._senders, [numbers.start, numbers.stop])
         if stop > first:
             change = self._replacements[block] - self._graph.senders.activations(self._seen, block)
             for place in range(first, stop):
-                self._changes[place] = change[:, :, self._senders[place] - run.start]
+                self._changes[place] = change[:, :, self._senders[place] - numbers.start]
         self._seen.values.clear()
 
     def _patched(self, group: Receivers, value: Array) -> Array | None:
         """`value` is what the receivers make of the plain residual, or that residual itself."""
         earlier = self._senders[self._senders < group.sender_count]
-        is_patched = self._is_patched[group.run][:, earlier]  # [receivers, earlier senders]
+        is_patched = self._is_patched[group.numbers][:, earlier]  # [receivers, earlier senders]
         receivers = np.flatnonzero(is_patched.any(axis=1))
         if not len(receivers):
             return None

@@ -63,18 +63,20 @@ class Receivers:
 
     site: str  # queries, keys, values or mlp_input; for the logits, the last layer's residual
     layer: int
-    run: slice  # their numbers among all the receivers
+    numbers: slice  # among all the receivers
     sender_count: int  # they read the senders with numbers below this
 
     def __len__(self) -> int:
-        return self.run.stop - self.run.start
+        return self.numbers.stop - self.numbers.start
 
 
 @dataclass(frozen=True)
 class EdgeName:
+    """As in `EdgeEffect`."""
+
     source: str
-    target: str  # a head, an MLP or "logits"; heads that share a key and a value are named like L3.H0-H2
-    input: str | None  # of a head: query, key or value
+    target: str
+    input: str | None
 
 
 class Graph:
@@ -86,8 +88,8 @@ class Graph:
         self.groups: list[Receivers] = []
         spec = model.spec
         for layer in range(spec.layers):
-            before_attention = self.senders.runs[Source("attn", layer)].start
-            before_mlp = before_attention if spec.parallel else self.senders.runs[Source("mlp", layer)].start
+            before_attention = self.senders.numbers_in[Source("attn", layer)].start
+            before_mlp = before_attention if spec.parallel else self.senders.numbers_in[Source("mlp", layer)].start
             self._add("queries", layer, spec.heads, before_attention)
             self._add("keys", layer, spec.key_heads, before_attention)
             self._add("values", layer, spec.key_heads, before_attention)
@@ -101,7 +103,7 @@ class Graph:
         self.count = len(self.sender_of)
 
     def _add(self, site: str, layer: int, count: int, sender_count: int) -> None:
-        start = self.groups[-1].run.stop if self.groups else 0
+        start = self.groups[-1].numbers.stop if self.groups else 0
         self.groups.append(Receivers(site, layer, slice(start, start + count), sender_count))
 
     def mask(self, edges: np.ndarray) -> np.ndarray:
@@ -123,9 +125,9 @@ class Graph:
         group = self._group_of[receiver]
         if group.site == "residual":
             return range(0)
-        run = self.senders.runs[Source("attn" if group.site in INPUT_NAMES else "mlp", group.layer)]
-        share = (run.stop - run.start) // len(group)  # several heads may share a key and a value
-        first = run.start + (receiver - group.run.start) * share
+        numbers = self.senders.numbers_in[Source("attn" if group.site in INPUT_NAMES else "mlp", group.layer)]
+        share = (numbers.stop - numbers.start) // len(group)  # several heads may share a key and a value
+        first = numbers.start + (receiver - group.numbers.start) * share
         return range(first, first + share)
 
     def name(self, edge: int) -> EdgeName:

@@ -3,8 +3,8 @@
     estimate = (stand-in - clean activations) . (the gap's gradient with respect to them), summed over positions
     direct   = the same at the last position, along the gap's direction under the frozen final norm
 
-The estimate is right if the rest of the model answers the change in a linear way, and part_way.py says at which run
-the gradient is taken. The direct part is exact.
+This is attribution patching. The estimate is right if the rest of the model answers the change in a linear way, and
+part_way.py says at which run the gradient is taken. The direct part is no prediction, but a plain sum.
 """
 
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class Estimates:
         """`is_searched` is [pairs]. With `longest`, the most tokens of any prompt, positions are kept apart too."""
         self._is_searched = is_searched
         self.clean_gaps = np.zeros(len(is_searched))
-        self.corrupt_gaps = np.full(len(is_searched), np.nan)
+        self.corrupt_gaps: np.ndarray | None = None  # [pairs], unless means stand in
         self.total = np.zeros(source_count)
         self.searched = np.zeros(source_count)  # over the pairs that the search for a subgraph may use
         self.direct = np.zeros(source_count)
@@ -78,6 +78,8 @@ class Estimates:
         batch = found.batch
         self.clean_gaps[batch.numbers] = found.clean_gaps
         if found.corrupt_gaps is not None:
+            if self.corrupt_gaps is None:
+                self.corrupt_gaps = np.zeros_like(self.clean_gaps)
             self.corrupt_gaps[batch.numbers] = found.corrupt_gaps
 
         by_text = found.by_position.sum(axis=1, dtype=np.float64)  # [texts, sources]

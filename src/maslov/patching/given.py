@@ -14,6 +14,7 @@ from maslov.patching.pair_files import read_pairs
 from maslov.patching.pairs import Pair
 from maslov.text.conversation import is_message
 from maslov.text.files.forms import form_by_name
+from maslov.text.files.rows import matching_name
 from maslov.text.files.streams import STDIN
 from maslov.text.prompts import PromptLike, read_prompt, read_target
 
@@ -36,9 +37,10 @@ def pairs_given(
     chat: bool,
     encoding: str | None,
 ) -> Iterable[Pair]:
-    if hasattr(given, "to_dict"):  # in a frame, an empty cell is NaN
-        given = given.astype(object).where(given.notna(), None).to_dict("records")
-    if isinstance(given, Mapping) and "clean" in given:
+    if hasattr(given, "notna"):  # a pandas frame, or one row of it; there an empty cell is NaN
+        given = given.astype(object).where(given.notna(), None)
+        given = given.to_dict("records") if given.ndim == 2 else given.to_dict()
+    if isinstance(given, Mapping) and matching_name(map(str, given), "clean"):
         given = [given]
     if not names_a_file(given) and not _are_rows(given):
         prompt = given.prompt if isinstance(given, OnePrompt) else given

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Pair:
     corrupt: PromptLike | None
     answer: str | int
     wrong: str | int
+    is_from_row: bool = False  # where a number may have been meant as text
 
     @classmethod
     def of_row(cls, row: object, name: str, place: str) -> "Pair":
@@ -36,7 +38,11 @@ class Pair:
         for field in ("clean", "answer", "wrong"):
             if values[field] is None:
                 raise InputError(f"{place} has no {field!r}; give each pair the fields {', '.join(FIELDS)}")
-        return cls(name, **values)
+        others = [str(key) for key in row if str(key).strip().casefold() not in FIELDS]
+        alike = [key for key in others if "corrupt" in key.casefold() or get_close_matches(key, ["corrupt"])]
+        if values["corrupt"] is None and alike:  # or means would stand in
+            raise InputError(f"{place} has {alike[0]!r:.40} but no 'corrupt'; rename that field, or remove it")
+        return cls(name, **values, is_from_row=True)
 
 
 def _value_of(row: Mapping[Any, Any], field: str) -> Any:
@@ -124,6 +130,10 @@ def _tokens_of(model: Model, pair: Pair, chat: bool, remarks: list[Remark]) -> T
         remark("same_prompts", "the two prompts are the same, so no patch changes anything")
     if not chat and _lacks_space(pair.clean, pair.answer):
         remark("no_space", f"the answer {pair.answer!r:.40} has no leading space, so it goes on the last word")
+
+    if isinstance(pair.clean, str) and pair.is_from_row and not isinstance(pair.answer, str):
+        token = tokenizer.label(answer[0])
+        remark("id_answer", f"the answer {pair.answer} is a number and not text, so it is the id of {token!r}")
 
     def extended(prompt: np.ndarray) -> np.ndarray:
         return np.concatenate([prompt, answer[:shared]]).astype(np.int64)

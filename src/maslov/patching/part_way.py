@@ -3,14 +3,20 @@
 The effect of a change is the change times the gradient *halfway* through it, far more nearly than the change times
 the gradient at its start, where attention is often saturated. One run must serve for every source. So each block's
 write is set that share of the way from its clean value to its corrupt one, and the share is about half of what one of
-the larger sources moves the model by itself.
+the larger sources moves the model by itself. Integrated gradients mend the same fault, but with a pass for each step.
 """
 
 from maslov.core.backend import Array
 from maslov.model.taps import WRITE_SITES, SiteTap, block_at
 from maslov.patching.stand_ins import Run
 
-SHARES = {"neuron": 0.0, "head": 0.1, "edge": 0.1, "block": 0.4}
+# Each was chosen by how well the estimates then matched real reruns, on a few tasks in three small models.
+SHARES = {
+    "neuron": 0.0,  # one neuron hardly moves the model
+    "head": 0.1,  # a large head moves it about a fifth of the way
+    "edge": 0.1,
+    "block": 0.4,  # the first blocks move it nearly all the way
+}
 
 
 def part_way(kind: str, clean: Run, corrupt: Run | None) -> SiteTap | None:

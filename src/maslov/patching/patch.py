@@ -1,15 +1,15 @@
 """`patch`: what computes a behaviour, estimated for every source and confirmed for the largest."""
 
 from maslov.core import defaults
-from maslov.core.errors import InputError, argument, require_at_least, require_choice
+from maslov.core.errors import InputError, argument
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.interventions.fills import chunks_of_files
 from maslov.model.model import Model, require_kernel, require_loaded
-from maslov.patching.findings import Findings, Wishes
 from maslov.patching.given import PairsLike, pairs_given
+from maslov.patching.options import PatchOptions
 from maslov.patching.pairs import tokenised
 from maslov.patching.results import Patching
-from maslov.patching.splits import LEVELS
+from maslov.patching.steps import take_steps
 from maslov.patching.study import Study
 from maslov.text.files import Files, TextFiles, as_text_files
 from maslov.text.prompts import PromptLike
@@ -69,11 +69,7 @@ def patch(
         heads = maslov.patch(model, pairs).subgraph.sources
     """
     require_loaded(model)
-    require_choice(argument("level"), level, LEVELS)
-    require_at_least("confirm", confirm, 0)
-    require_at_least("seed", seed, 0)
-    if not 0 < faithfulness <= 1:
-        raise InputError(f"{argument('faithfulness')} cannot be {faithfulness}; give a share above 0, and at most 1")
+    options = PatchOptions(level, by_position, confirm, edges, faithfulness, seed)
     if edges:
         require_kernel(model, argument("edges"))
 
@@ -88,6 +84,4 @@ def patch(
         mean_texts = list(chunks_of_files(model, as_text_files(files, field, own_encoding), progress))
 
     with model.backend.computing():
-        study = Study(model, token_pairs, mean_texts, progress)
-        wishes = Wishes(level, by_position, confirm, edges, faithfulness, seed)
-        return Findings(study, wishes).gather(remarks)
+        return take_steps(Study(model, token_pairs, mean_texts, progress), options, remarks)

@@ -11,7 +11,7 @@ from maslov.model.source import Source
 from maslov.model.source_index import mixture_of
 from maslov.model.taps import SiteTap, block_at
 from maslov.patching.batches import Batch
-from maslov.patching.splits import Activations, Seen, SourceSplit
+from maslov.patching.splits import ByBlock, Seen, SourceSplit
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Patches:
 
     split: SourceSplit
     batch: Batch
-    replacements: Activations  # each [texts, positions from the batch's start, sources, size]
+    replacements: ByBlock  # each [texts, positions from the batch's start, sources, size]
     patches: Sequence[Patch]
 
     @property
@@ -88,7 +88,8 @@ class _PatchingTap:
 
     def _patched(self, block: Source, activations: Array) -> Array:
         """A copy of [rows, positions, sources, size], with each row's patch made."""
-        # The pass ends at the last position that any row needs. It may begin later than the stand-ins, or earlier.
+        # Positions count from the batch's start, as in the stand-ins. The pass ends at the last one that any row needs.
+        # It may begin after 0, or under the transformers engine, which reruns the shared opening too, before it.
         end = int(self._columns.max()) + 1
         positions = np.arange(end - activations.shape[1], end)
         rows, places, sources = np.nonzero(self._is_patched(block, positions))
@@ -101,12 +102,12 @@ class _PatchingTap:
 
     def _is_patched(self, block: Source, positions: np.ndarray) -> np.ndarray:
         """[rows, positions, the block's sources]."""
-        run = self._split.runs[block]
-        is_source = np.zeros((len(self._patches), 1, run.stop - run.start), bool)
-        is_position = np.tile(positions >= 0, (len(self._patches), 1))
+        numbers = self._split.numbers_in[block]
+        is_source = np.zeros((len(self._patches), 1, numbers.stop - numbers.start), bool)
+        is_position = np.tile(positions >= 0, (len(self._patches), 1))  # the opening has no stand-ins
         for row, patch in enumerate(self._patches):
-            in_block = patch.sources[(patch.sources >= run.start) & (patch.sources < run.stop)]
-            is_source[row, 0, in_block - run.start] = True
+            in_block = patch.sources[(patch.sources >= numbers.start) & (patch.sources < numbers.stop)]
+            is_source[row, 0, in_block - numbers.start] = True
             if patch.before_end is not None:
                 is_position[row] &= positions == self._columns[row] - patch.before_end
         return is_source & is_position[:, :, None]

@@ -1,6 +1,6 @@
 """What `patch` returns. An `estimate` is a prediction. An `effect` comes from a real rerun, and is None without one."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from maslov.core.errors import require_choice
@@ -13,7 +13,7 @@ class SourceEffect:
 
     source: str
     estimate: float
-    direct: float  # the part that changes only the final sum, with no later layer reacting; it is exact
+    direct: float  # the change in the final sum alone, with no later layer reacting and the final norm frozen
     effect: float | None
     low: float | None  # of the effect's 95% interval over the pairs; None for a single pair too
     high: float | None
@@ -88,7 +88,7 @@ class Remark:
     """Something that the user should know about one pair."""
 
     pair: str  # such as "line 7"
-    kind: str  # lengths_differ, same_answers, several_tokens, same_prompts, no_space or model_is_wrong
+    kind: str  # lengths_differ, same_answers, several_tokens, same_prompts, no_space, id_answer or model_is_wrong
     text: str
     left_out: bool
 
@@ -151,8 +151,10 @@ class Patching(ResultWithPage):
         """
         import pandas as pd
 
-        require_choice("table", table, ("sources", "positions", "edges", "remarks"))
-        return pd.DataFrame([asdict(row) for row in getattr(self, table) or []])
+        kinds = {"sources": SourceEffect, "positions": PositionEffect, "edges": EdgeEffect, "remarks": Remark}
+        require_choice("table", table, tuple(kinds))
+        columns = [field.name for field in fields(kinds[table])]
+        return pd.DataFrame([asdict(row) for row in getattr(self, table) or []], columns=columns)
 
     def to_json(self) -> dict[str, Any]:
         """The fields, as plain dictionaries and lists."""

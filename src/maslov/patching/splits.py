@@ -19,7 +19,7 @@ from maslov.model.taps import SCALE_SITES, WRITE_SITES, SiteTap, activation_site
 
 LEVELS = ("head", "block", "neuron")
 
-Activations = dict[Source, Array]  # by block
+ByBlock = dict[Source, Array]  # each block's activations
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Split(ABC):
         self.blocks = blocks
         counts = [self.count_in(block) for block in blocks]
         ends = list(accumulate(counts))
-        self.runs = {block: slice(end - count, end) for block, count, end in zip(blocks, counts, ends)}
+        self.numbers_in = {block: slice(end - count, end) for block, count, end in zip(blocks, counts, ends)}
         self.count = ends[-1]
         self.steps = np.repeat([block.step for block in blocks], counts)  # [sources], of each one's block
 
@@ -72,7 +72,7 @@ class Split(ABC):
         """It keeps every block's write too."""
         return SiteTap({*self.sites, *WRITE_SITES}, seen.keep)
 
-    def all_activations(self, seen: Seen) -> Activations:
+    def all_activations(self, seen: Seen) -> ByBlock:
         return {block: self.activations(seen, block) for block in self.blocks}
 
 

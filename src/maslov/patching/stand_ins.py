@@ -9,7 +9,7 @@ from maslov.core.backend import Array
 from maslov.core.errors import InputError
 from maslov.model.source import Source
 from maslov.patching.batches import Batch
-from maslov.patching.splits import Activations, Seen, Split
+from maslov.patching.splits import ByBlock, Seen, Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +29,9 @@ class Run:
 @dataclass(frozen=True, eq=False)
 class StandIns:
     split: Split
-    means: Activations | None  # each [sources, size]; None where the pairs have corrupt prompts
+    means: ByBlock | None  # each [sources, size]; None where the pairs have corrupt prompts
 
-    def of(self, batch: Batch) -> tuple[Activations, Run | None]:
+    def of(self, batch: Batch) -> tuple[ByBlock, Run | None]:
         """By block, [texts, positions from the batch's start, sources, size]. Also the corrupt run, if there is one."""
         if self.means is None:
             corrupt = Run.of(self.split, batch, batch.corrupt_tokens)
@@ -41,7 +41,7 @@ class StandIns:
         return {block: repeated(mean, (texts, positions, *mean.shape)) for block, mean in self.means.items()}, None
 
 
-def means_over(split: Split, texts: Iterable[np.ndarray]) -> Activations:
+def means_over(split: Split, texts: Iterable[np.ndarray]) -> ByBlock:
     """Each block's mean activations over every token of `texts`: [sources, size]."""
     model = split.model
     backend = model.backend

@@ -19,15 +19,15 @@ from maslov.patching.edges import Graph
 from maslov.patching.estimates import Estimates, estimate_batch
 from maslov.patching.pairs import TokenPair
 from maslov.patching.patches import Patch, Patches
-from maslov.patching.splits import Activations, SourceSplit, Split
+from maslov.patching.splits import ByBlock, SourceSplit, Split
 from maslov.patching.stand_ins import StandIns, means_over
 
 Change = TypeVar("Change")  # a patch of sources, or a set of edges
 
-MOST_BATCH_TOKENS = 8192
-RERUN_TOKENS = 512  # in one rerun on a CPU; more would leave the cache, and gain nothing
+PASS_TOKENS = 512  # in one pass on a CPU; more would leave the cache, and gain nothing
 RERUNS_AT_ONCE = 256  # which bounds the final residuals that wait to be read
 WIDTHS_A_LAYER = 14  # about what an estimate keeps of a token: writes, queries, keys, values, and their gradients
+MOST_CELLS = 5_000_000  # sources times positions
 MOST_EDGE_BYTES = 8 << 30  # for the senders' writes on one pair
 
 
@@ -72,6 +72,13 @@ class Study:
                 bar.update(len(batch))
         return total, searched
 
+    def require_room_for_positions(self, split: SourceSplit) -> None:
+        if split.count * self.longest > MOST_CELLS:
+            raise InputError(
+                f"{split.count:,} sources at {self.longest:,} positions are over the limit of {MOST_CELLS:,} effects; "
+                f"shorten the prompts, or leave out {argument('by_position')}"
+            )
+
     def require_room_for_edges(self, graph: Graph) -> None:
         needed = FLOAT_BYTES * self.longest * 2 * graph.senders.floats_a_token
         if needed > MOST_EDGE_BYTES:
@@ -85,7 +92,7 @@ class Study:
     def rerun(self, split: SourceSplit, patches: Sequence[Patch], label: str) -> np.ndarray:
         """Each pair's gap under each patch: [patches, pairs]."""
 
-        def finals(runner: AnyRunner, batch: Batch, replacements: Activations, some: Sequence[Patch]) -> Array:
+        def finals(runner: AnyRunner, batch: Batch, replacements: ByBlock, some: Sequence[Patch]) -> Array:
             return runner.run(Patches(split, batch, replacements, some)).reshape(len(some), len(batch), -1)
 
         return self._sweep(split, patches, finals, label)
@@ -93,7 +100,7 @@ class Study:
     def rerun_edges(self, graph: Graph, edge_sets: Sequence[np.ndarray], label: str) -> np.ndarray:
         """Each pair's gap with each set of edges patched: [sets, pairs]."""
 
-        def finals(runner: AnyRunner, batch: Batch, replacements: Activations, some: Sequence[np.ndarray]) -> Array:
+        def finals(runner: AnyRunner, batch: Batch, replacements: ByBlock, some: Sequence[np.ndarray]) -> Array:
             by_set = dict(runner.under_each([edge_edit(graph, replacements, edges) for edges in some]))
             return self.model.backend.xp.stack([by_set[number] for number in range(len(some))])
 
@@ -103,7 +110,7 @@ class Study:
         self,
         split: Split,
         changes: Sequence[Change],
-        finals: Callable[[AnyRunner, Batch, Activations, Sequence[Change]], Array],
+        finals: Callable[[AnyRunner, Batch, ByBlock, Sequence[Change]], Array],
         label: str,
     ) -> np.ndarray:
         """`finals` gives the final residuals under some of the changes: [changes, texts, width]."""
@@ -114,15 +121,15 @@ class Study:
         with progress_bar(label, gaps.size, "reruns", self._progress) as bar:
             for batch in self._batches(split, has_backward_pass=False):
                 replacements, _ = stand_ins.of(batch)
-                runner = runner_for(self.model, batch.clean, self._rerun_tokens, threads=True, start=batch.start)
+                runner = runner_for(self.model, batch.clean, self._pass_tokens, threads=True, start=batch.start)
                 for part in row_slices(len(changes), RERUNS_AT_ONCE):
                     gaps[part, batch.numbers] = batch.gaps(finals(runner, batch, replacements, changes[part]))
                     bar.update(len(changes[part]) * len(batch))
         return gaps
 
     @property
-    def _rerun_tokens(self) -> int:
-        return RERUN_TOKENS * batch_bytes(self.model.device) // batch_bytes("cpu")
+    def _pass_tokens(self) -> int:
+        return PASS_TOKENS * batch_bytes(self.model.device) // batch_bytes("cpu")
 
     def _stand_ins_of(self, split: Split) -> StandIns:
         if split not in self._stand_ins:
@@ -136,4 +143,4 @@ class Study:
         if has_backward_pass:
             floats += WIDTHS_A_LAYER * spec.layers * spec.width
         fitting = batch_bytes(self.model.device) // (FLOAT_BYTES * floats)
-        return batches_of(self.model, self.pairs, min(fitting, self._rerun_tokens))
+        return batches_of(self.model, self.pairs, min(fitting, self._pass_tokens))

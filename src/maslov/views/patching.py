@@ -19,6 +19,7 @@ REMARK_HEADINGS = {
     "several_tokens": "Kept, with answers of several tokens",
     "same_prompts": "Kept, though their two prompts are the same",
     "no_space": "Kept, though their answers may lack a leading space",
+    "id_answer": "Kept, with numbers as token ids",
     "model_is_wrong": "Kept, though the model gets them wrong",
 }
 
@@ -85,7 +86,7 @@ def _show_sources(screen: Screen, patching: Patching, everything: bool) -> None:
     screen.table([kind, *_effect_header(patching), ">direct"], rows)
     screen.note("  estimate: predicted from one backward pass, and perhaps wrong.")
     screen.note(f"  effect: measured by a real rerun, and blank without one. Below 0, the {kind} helps the answer.")
-    screen.note("  direct: the change in the final sum alone. The rest of the effect goes through later layers.")
+    screen.note("  direct: the change in the final sum alone. The rest goes through later layers and the final norm.")
     _note_the_cut(screen, shown, patching.sources, kind)
 
 

@@ -29,8 +29,10 @@ def write_gradients(
     deciding = (backend.put(contexts.rows), backend.put(contexts.columns))
     nudges = _Nudges(structure)
     hooks = Hooks()
+    edited = () if tap is None else (EMBED, *structure.by_source)
+    # Hooks run in the order in which they are added. So each write is remembered, then tapped, and then nudged.
     nudges.listen(hooks, nudges.remember)
-    one_pass = HookedPass(structure, contexts.tokens, tap, () if tap is None else list(nudges.scales), hooks)
+    one_pass = HookedPass(structure, contexts.tokens, tap, edited, hooks)
     nudges.listen(hooks, nudges.nudge)
     hooks.before(structure.norm_call, nudges.keep_residual)
     residual = one_pass.run(differentiable=True)  # [batch, positions, width]
@@ -87,7 +89,8 @@ class _Nudges:
     def nudge(self, block: Source, tapped: Tensor) -> Tensor:
         made = self._made.pop(block)
         self.zeros[block] = torch.zeros_like(made, requires_grad=True)
-        return tapped.detach() + (made - made.detach()) + self.zeros[block]
+        carries_gradient = made - made.detach()  # all zeros, but the gradient goes back through it
+        return tapped.detach() + carries_gradient + self.zeros[block]
 
     def keep_residual(self, tensors: list[Tensor]) -> None:
         self.last_residual = tensors[0]

@@ -74,20 +74,21 @@ class Search:
         if baselines.faithfulness(clean_gaps, self.is_searched) is None:
             return None
 
-        def least_faithful_size() -> int:
-            for size in sorted(tried):
-                faithfulness = baselines.faithfulness(tried[size].gaps, self.is_searched)
-                if faithfulness is not None and abs(1 - faithfulness) <= 1 - wanted:
-                    return size
-            return count
-
-        enough = least_faithful_size()
+        enough = self._smallest_faithful_size(tried, baselines, wanted)
         too_few = max((size for size in tried if size < enough), default=0)
         between = np.linspace(too_few, enough, FINER_SIZES + 2).round().astype(int).tolist()
         tried |= self._try_first(sorted(set(between) - set(tried)))
 
         by_size = {len(one.kept): one for _, one in sorted(tried.items())}
-        return Found(tried[least_faithful_size()], list(by_size.values()), baselines)
+        best = tried[self._smallest_faithful_size(tried, baselines, wanted)]
+        return Found(best, list(by_size.values()), baselines)
+
+    def _smallest_faithful_size(self, tried: dict[int, Tried], baselines: Baselines, wanted: float) -> int:
+        for size in sorted(tried):
+            faithfulness = baselines.faithfulness(tried[size].gaps, self.is_searched)
+            if faithfulness is not None and abs(1 - faithfulness) <= 1 - wanted:
+                return size
+        return len(self.scores)
 
     def outside(self, kept: np.ndarray) -> np.ndarray:
         """The parts to patch, where these are kept."""
