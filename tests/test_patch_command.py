@@ -79,7 +79,8 @@ def test_every_form_of_the_pairs_gives_the_same(model, rows, tmp_path):
         ({"wrong": 20}, "same_answers", True),
         ({"corrupt": CLEAN}, "same_prompts", False),
         ({"answer": " zqxj"}, "several_tokens", False),
-        ({"clean": "the cat", "corrupt": "the cat", "answer": "a"}, "no_space", False),
+        ({"clean": "the cat", "corrupt": "the cat", "answer": "a"}, "spacing", False),
+        ({"clean": "the cat ", "corrupt": "the cat "}, "spacing", False),
         ({"clean": "3+4=", "corrupt": "3+5=", "answer": 7}, "id_answer", False),
     ],
 )
@@ -179,6 +180,29 @@ def test_one_prompt_on_the_command_line(cli, checkpoint, model, rows, book):
     assert "give a file of pairs" in cli.refusal("patch", "--model", checkpoint)
 
 
+def test_a_corrupt_prompt_gives_the_wrong_token(model):
+    corrupt = [7, 8, 9, 10, 11, 12]
+    best = int(model.logits(CLEAN)[-1].argmax())
+    best_if_corrupt = int(model.logits(corrupt)[-1].argmax())
+    patching = maslov.patch(model, CLEAN, corrupt=corrupt, confirm=0)
+    assert best != best_if_corrupt
+    assert (patching.answer, patching.wrong) == tuple(map(model.tokenizer.label, (best, best_if_corrupt)))
+
+
+def test_a_position_has_a_token_only_if_every_prompt_has_it(model):
+    longer = GOOD | {"clean": [9, 1, 2, 3, 4, 7, 6], "corrupt": [9, 1, 2, 8, 4, 7, 6]}
+    patching = maslov.patch(model, [GOOD, GOOD, longer], by_position=True, confirm=0)
+    label = model.tokenizer.label
+    assert patching.tokens == [None, label(1), label(2), label(3), label(4), None, label(6)]
+    assert patching.example_tokens == [label(token) for token in longer["clean"]]
+
+
+def test_a_word_that_names_no_file_is_a_prompt_with_a_warning(cli, checkpoint):
+    status, _, err = cli.run("patch", "pairs.jsnl", "--model", checkpoint, "--confirm", 0)
+    assert status == 0
+    assert "No file is named 'pairs.jsnl'" in err
+
+
 def test_the_page_draws_maps_and_the_graph_and_keeps_text_as_text(cli, checkpoint, rows, tmp_path):
     hostile = [row | {"clean": HOSTILE + row["clean"], "corrupt": HOSTILE + row["corrupt"]} for row in rows]
     (tmp_path / "pairs.jsonl").write_text(as_json_lines(hostile), encoding="utf-8")
@@ -189,6 +213,6 @@ def test_the_page_draws_maps_and_the_graph_and_keeps_text_as_text(cli, checkpoin
         assert f"its faithfulness is {document['subgraph']['faithfulness']:.2f}" in page.text_content("main")
         assert page.locator("table.map").count() == 3
         assert page.locator("td.unmeasured").count() == len(document["sources"]) - 3
-        assert page.locator("figure svg").count() == 4
+        assert page.locator("figure svg").count() == 5
         assert not page.locator("img").count()
     assert "\x1b" not in cli("patch", tmp_path / "pairs.jsonl", "--model", checkpoint, "--by-position")

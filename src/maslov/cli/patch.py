@@ -1,5 +1,6 @@
 """`maslov patch`, a shell around `maslov.patch`."""
 
+import logging
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,8 @@ from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import corpus_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
+
+log = logging.getLogger("maslov")
 
 
 @with_loading_options()
@@ -57,7 +60,11 @@ def patch(
         str | None, Option("--token", metavar="TOKEN", help="For one prompt, the answer. By default, the model's own.")
     ] = None,
     against: Annotated[
-        str | None, Option(metavar="TOKEN", help="For one prompt, the wrong token. By default, the best rival.")
+        str | None,
+        Option(
+            metavar="TOKEN",
+            help="For one prompt, the wrong token. By default, the answer's best rival.",
+        ),
     ] = None,
     files: Annotated[
         list[Path] | None,
@@ -96,6 +103,8 @@ def patch(
         given = pairs
     else:
         given = OnePrompt(prompt.read())
+        if pairs is not None and len(pairs.split()) == 1:
+            log.warning("No file is named %.80r, so that is taken as the prompt.", pairs)
     corpus = corpus_from(files, field, encoding, read_as)
 
     patching = maslov.patch(

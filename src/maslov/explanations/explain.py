@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from maslov.core.defaults import RULE_SETS
-from maslov.core.errors import require_choice
+from maslov.core.errors import argument, require_choice
 from maslov.core.progress import progress_bar
 from maslov.explanations.decisions import ExplainedText, decisions_of
 from maslov.explanations.details import Detail, details_of
@@ -21,7 +21,7 @@ from maslov.readout.reader import Reader
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.text.contexts import Contexts
-from maslov.text.prompts import PromptLike, read_prompt, read_target
+from maslov.text.prompts import PromptLike, lacks_space, read_prompt, read_target
 
 log = logging.getLogger("maslov")
 
@@ -79,6 +79,8 @@ def explain(
     given = read_prompt(tokenizer, prompt, model.spec.context, chat)
     require_room(model.spec.context, len(given.ids), generate, "generate")
     token_ids = None if token is None else read_target(tokenizer, token, "token")
+    if not given.is_chat and not generate and lacks_space(prompt, token):
+        log.warning("%s has no leading space, so it goes on the prompt's last word.", argument("token"))
     against_ids = None if against is None else read_target(tokenizer, against)
     reader = Reader(model.unembedding, model.sources, convention)
     require_choice("set of rules", rules, RULE_SETS)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from maslov.core.backend import Array
-from maslov.core.errors import InputError, argument, require_choice
+from maslov.core.errors import InputError, argument
 from maslov.model.engine import Engine
 from maslov.model.source import Source
 from maslov.model.taps import SITES, Place, SiteTap, Tap, apply_tap, sites_of, watches
@@ -78,11 +78,12 @@ def chosen_places(
         raise InputError(f"{argument('sites')} is empty; name some, or leave it out to keep them all")
     present = {site for site, _ in places}
     for site in chosen_sites:
-        require_choice("site", site, SITES)
         if site not in present:
             where = "" if layers is None else " in those layers"
             choices = ", ".join(choice for choice in SITES if choice in present)
-            raise InputError(f"under the {engine.name} engine, this model has no site {site}{where}; use {choices}")
+            raise InputError(
+                f"under the {engine.name} engine, this model has no site {site!s:.40}{where}; use {choices}"
+            )
     return {(site, layer) for site, layer in places if site in chosen_sites}
 
 

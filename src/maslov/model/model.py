@@ -291,6 +291,8 @@ class Model:
             print(model.generate("The capital of France is", 8))
         """
         require_tap_fits(self, tap)
+        if isinstance(prompt, list) and prompt and not is_one_prompt(prompt):
+            raise InputError("generate takes one prompt; call it once for each")
         given = read_prompt(self.tokenizer, prompt, self.spec.context, chat)
         require_room(self.spec.context, len(given.ids), count, "count")
         stop_at = self.spec.end_ids if given.is_chat else ()

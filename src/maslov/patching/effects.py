@@ -1,6 +1,5 @@
 """From estimates to the rows of a result: rerun the largest, and give each row its name and its interval."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import TypedDict
@@ -119,14 +118,20 @@ class EdgeEffects:
         return rows
 
 
-def usual_tokens(study: Study) -> list[str | None]:
-    """At each position, the token that more than half of the clean prompts have there."""
+def shared_tokens(study: Study) -> list[str | None]:
+    """At each position, the token that every clean prompt has there, if there is one."""
     tokens = []
     for before_end in reversed(range(study.longest)):
-        present = [int(pair.clean[-1 - before_end]) for pair in study.pairs if len(pair.clean) > before_end]
-        ((token, count),) = Counter(present).most_common(1)
-        tokens.append(study.model.tokenizer.label(token) if 2 * count > len(study.pairs) else None)
+        found = {int(pair.clean[-1 - before_end]) if len(pair.clean) > before_end else None for pair in study.pairs}
+        token = found.pop() if len(found) == 1 else None
+        tokens.append(None if token is None else study.model.tokenizer.label(token))
     return tokens
+
+
+def example_tokens(study: Study) -> list[str]:
+    """Those of the first clean prompt that has every position."""
+    longest = max((pair.clean for pair in study.pairs), key=len)
+    return [study.model.tokenizer.label(token) for token in longest.tolist()]
 
 
 def _confirmed(numbers: Sequence[int], changes: np.ndarray) -> dict[int, Confirmed]:

@@ -77,18 +77,22 @@ def _pair_of_prompt(
     against: str | int | None,
     chat: bool,
 ) -> Pair:
-    """The tokens that were not named are chosen as `ablate` chooses them."""
-    ids = read_prompt(model.tokenizer, prompt, model.spec.context, chat).ids
-    with model.backend.computing():
-        logits = model.backend.get(model.forward.unembed(model.forward.finals(ids[None], edited=())[:, -1]))[0]
-    best, runner_up = np.argsort(-logits, kind="stable")[:2].tolist()
+    """The tokens that were not named are chosen as `ablate` chooses them, unless a corrupt prompt has its own."""
+    best, runner_up = _two_best_tokens(model, prompt, chat)
     token_ids = [] if token is None else read_target(model.tokenizer, token, "token")
     against_ids = [] if against is None else read_target(model.tokenizer, against, "against")
     followed = FollowedTokens.choose(best, runner_up, token_ids, against_ids)
-    return Pair(
-        name="the prompt",
-        clean=prompt,
-        corrupt=corrupt,
-        answer=followed.watched if token is None else token,
-        wrong=followed.against if against is None else against,
-    )
+
+    wrong = followed.against if against is None else against
+    if against is None and corrupt is not None:
+        wrong = next(one for one in _two_best_tokens(model, corrupt, chat) if one != followed.watched)
+    answer = followed.watched if token is None else token
+    return Pair(name="the prompt", clean=prompt, corrupt=corrupt, answer=answer, wrong=wrong)
+
+
+def _two_best_tokens(model: Model, prompt: PromptLike, chat: bool) -> list[int]:
+    ids = read_prompt(model.tokenizer, prompt, model.spec.context, chat).ids
+    with model.backend.computing():
+        final = model.forward.finals(ids[None], edited=())[:, -1]  # [1, width]
+        logits = model.backend.get(model.forward.unembed(final))[0]  # [vocabulary]
+    return np.argsort(-logits, kind="stable")[:2].tolist()

@@ -11,7 +11,7 @@ from maslov.core.errors import InputError
 from maslov.model.model import Model
 from maslov.patching.results import Remark
 from maslov.text.files.rows import matching_name
-from maslov.text.prompts import PromptLike, prompt_ids
+from maslov.text.prompts import PromptLike, lacks_space, prompt_ids
 from maslov.text.tokenizer import Tokenizer
 
 FIELDS = ("clean", "corrupt", "answer", "wrong")
@@ -125,11 +125,14 @@ def _tokens_of(model: Model, pair: Pair, chat: bool, remarks: list[Remark]) -> T
     if len(answer) > 1 or len(wrong) > 1:
         compared = f"{tokenizer.label(answer[shared])!r} is compared with {tokenizer.label(wrong[shared])!r}"
         opening = f", after {tokenizer.decode(answer[:shared])!r} is added to the prompts" if shared else ""
-        remark("several_tokens", f"an answer is several tokens, so {compared}{opening}")
+        split = pair.answer if len(answer) > 1 else pair.wrong
+        remark("several_tokens", f"{split!r:.40} is several tokens, so {compared}{opening}")
     if corrupt is not None and np.array_equal(clean, corrupt):
         remark("same_prompts", "the two prompts are the same, so no patch changes anything")
-    if not chat and _lacks_space(pair.clean, pair.answer):
-        remark("no_space", f"the answer {pair.answer!r:.40} has no leading space, so it goes on the last word")
+    if not chat and lacks_space(pair.clean, pair.answer):
+        remark("spacing", f"the answer {pair.answer!r:.40} has no leading space, so it goes on the last word")
+    if not chat and isinstance(pair.clean, str) and pair.clean.endswith(" "):
+        remark("spacing", "the prompt ends in a space, which most tokenizers expect at the start of the answer")
 
     if isinstance(pair.clean, str) and pair.is_from_row and not isinstance(pair.answer, str):
         token = tokenizer.label(answer[0])
@@ -156,11 +159,3 @@ def _shared_length(first: list[int], second: list[int]) -> int:
     while length < min(len(first), len(second)) and first[length] == second[length]:
         length += 1
     return length
-
-
-def _lacks_space(prompt: PromptLike, answer: object) -> bool:
-    """Spreadsheets drop a cell's leading space, and "Mary" is another token than " Mary"."""
-    if not isinstance(prompt, str) or not isinstance(answer, str):
-        return False
-    meeting = prompt[-1] + answer[0]
-    return meeting.isascii() and meeting.isalpha()

@@ -15,7 +15,7 @@ SHARES = {
     "neuron": 0.0,  # one neuron hardly moves the model
     "head": 0.1,  # a large head moves it about a fifth of the way
     "edge": 0.1,
-    "block": 0.4,  # the first blocks move it nearly all the way
+    "block": 0.25,  # further on the gap can turn so sharply that the estimates overshoot tenfold
 }
 
 

@@ -53,7 +53,8 @@ def patch(
         faithfulness: How much of the way from the corrupt gap to the clean one the subgraph must keep.
         corrupt: For one prompt, the corrupt prompt that goes with it.
         token: For one prompt, the answer, as text or an id. By default, the model's own token.
-        against: For one prompt, the wrong token. By default, the answer's best rival.
+        against: For one prompt, the wrong token. By default, the answer's best rival after `corrupt` if that is given,
+            and else after the prompt.
         files: Without corrupt prompts, text to take the means over. By default, the clean prompts themselves.
         chat: Wrap the prompts in the model's chat template.
         field: Where a row of `files` has its text. See `TextFiles`.

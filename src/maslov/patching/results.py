@@ -88,7 +88,7 @@ class Remark:
     """Something that the user should know about one pair."""
 
     pair: str  # such as "line 7"
-    kind: str  # lengths_differ, same_answers, several_tokens, same_prompts, no_space, id_answer or model_is_wrong
+    kind: str  # lengths_differ, same_answers, several_tokens, same_prompts, spacing, id_answer or model_is_wrong
     text: str
     left_out: bool
 
@@ -107,7 +107,8 @@ class Patching(ResultWithPage):
     clean_gap: float
     corrupt_gap: float | None  # with means, the gap under the empty subgraph, and so None without a search
     sources: list[SourceEffect]  # every one, in the model's order
-    tokens: list[str | None] | None  # by position, with the prompts aligned at their ends; None where most differ
+    tokens: list[str | None] | None  # by position, with the prompts aligned at their ends; None where they differ
+    example_tokens: list[str] | None  # by position, those of one of the longest clean prompts
     positions: list[PositionEffect] | None  # those of the largest estimates
     edges: list[EdgeEffect] | None  # those of the largest estimates
     subgraph: Subgraph | None

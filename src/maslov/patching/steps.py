@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.patching.edges import Graph
-from maslov.patching.effects import EdgeEffects, SourceEffects, usual_tokens
+from maslov.patching.effects import EdgeEffects, SourceEffects, example_tokens, shared_tokens
 from maslov.patching.estimates import Estimates
 from maslov.patching.options import PatchOptions
 from maslov.patching.results import EdgeEffect, Patching, Remark, Subgraph
@@ -59,7 +59,8 @@ def take_steps(study: Study, options: PatchOptions, remarks: list[Remark]) -> Pa
         clean_gap=float(estimates.clean_gaps.mean()),
         corrupt_gap=None if sought.corrupt_gaps is None else float(sought.corrupt_gaps.mean()),
         sources=effects.sources(also_confirmed),
-        tokens=usual_tokens(study) if options.by_position else None,
+        tokens=shared_tokens(study) if options.by_position else None,
+        example_tokens=example_tokens(study) if options.by_position else None,
         positions=effects.positions() if options.by_position else None,
         edges=edges,
         subgraph=sought.subgraph,

@@ -42,6 +42,8 @@ class WatchedSource:
         source: Its name.
         mean_activation: Over all the decisions.
         mean_attribution: The same.
+        least_activation: The lowest at any decision.
+        most_activation: The highest.
         by_activation: The decisions of largest activation, of either sign, the largest first.
         by_attribution: Those to whose token it adds most.
     """
@@ -49,6 +51,8 @@ class WatchedSource:
     source: str
     mean_activation: float
     mean_attribution: float
+    least_activation: float
+    most_activation: float
     by_activation: list[Peak]
     by_attribution: list[Peak]
 
@@ -65,6 +69,8 @@ def watched_sources(sample: Sample) -> list[WatchedSource]:
             source=source,
             mean_activation=float(activations.mean()),
             mean_attribution=float(attributions.mean()),
+            least_activation=float(activations.min()),
+            most_activation=float(activations.max()),
             by_activation=_peaks(sample, source, strengths=abs(activations)),
             by_attribution=_peaks(sample, source, strengths=attributions),
         )

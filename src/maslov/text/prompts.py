@@ -144,3 +144,11 @@ def is_one_prompt(given: PromptLike | Sequence[PromptLike]) -> bool:
     if getattr(given, "ndim", None) == 1:  # an array of ids
         return True
     return any(isinstance(item, Number | Mapping) for item in given)
+
+
+def lacks_space(prompt: PromptLike, answer: object) -> bool:
+    """Whether the answer would join the prompt's last word. "Mary" is another token than " Mary"."""
+    if not isinstance(prompt, str) or not isinstance(answer, str):
+        return False
+    meeting = prompt[-1:] + answer[:1]
+    return meeting.isascii() and meeting.isalpha()

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from maslov.patching.results import EdgeEffect, Patching, PositionEffect, Remark, SourceEffect, Subgraph, rank_by_size
 from maslov.views.ablation import prompt_ending
-from maslov.views.plots.patching import effects_by_position, estimates_against_effects, faithfulness_curve
+from maslov.views.plots.patching import estimates_against_effects, faithfulness_curve, position_maps
 from maslov.views.plots.subgraph import graph_of
 from maslov.views.terminal import Screen, counted, quoted
 
@@ -18,7 +18,7 @@ REMARK_HEADINGS = {
     "same_answers": "Left out, since no token tells their answers apart",
     "several_tokens": "Kept, with answers of several tokens",
     "same_prompts": "Kept, though their two prompts are the same",
-    "no_space": "Kept, though their answers may lack a leading space",
+    "spacing": "Kept, though a space may be out of place",
     "id_answer": "Kept, with numbers as token ids",
     "model_is_wrong": "Kept, though the model gets them wrong",
 }
@@ -26,6 +26,8 @@ REMARK_HEADINGS = {
 
 def show_patching(screen: Screen, patching: Patching, everything: bool = False) -> None:
     _describe(screen, patching)
+    if patching.corrupt_gap is not None and patching.corrupt_gap >= patching.clean_gap:
+        screen.say("That does not lower the gap, so what follows may not be about the behaviour that you meant.")
     _show_remarks(screen, patching.remarks, everything)
     _show_sources(screen, patching, everything)
     if patching.positions is not None:
@@ -67,10 +69,14 @@ def _show_remarks(screen: Screen, remarks: list[Remark], everything: bool) -> No
         of_kind = [remark for remark in remarks if remark.kind == kind]
         if not of_kind:
             continue
+        screen.gap()
+        if len(of_kind) == 1:
+            verdict = "is left out" if of_kind[0].left_out else "is kept"
+            screen.say(f"In {of_kind[0].pair}, {of_kind[0].text}. That pair {verdict}.")
+            continue
         named = of_kind if everything else of_kind[:PAIRS_NAMED]
         more = f", and {len(of_kind) - len(named):,} more" if len(named) < len(of_kind) else ""
         names = ", ".join(remark.pair for remark in named)
-        screen.gap()
         screen.say(f"{heading}: {names}{more}. In {of_kind[0].pair}, {of_kind[0].text}.")
 
 
@@ -107,14 +113,16 @@ def _draw_sources(screen: Screen, patching: Patching) -> None:
 
 def _show_positions(screen: Screen, patching: Patching, positions: list[PositionEffect], everything: bool) -> None:
     tokens = patching.tokens or []
+    examples = patching.example_tokens or []
     screen.heading(f"With one {patching.source_kind} patched at one position")
     if screen.illustrated:
-        screen.figures(effects_by_position(patching))
+        screen.figures(*position_maps(patching))
     shown = _cut(_largest_first(positions), everything)
     rows = []
     for cell in shown:
-        token = tokens[cell.position]
-        label = "varies" if token is None else quoted(token)
+        label = quoted(examples[cell.position])
+        if tokens[cell.position] is None:
+            label = f"such as {label}"
         rows.append([cell.source, str(cell.position), label, *_effect_cells(patching, cell)])
     screen.table([patching.source_kind, ">position", "token", *_effect_header(patching)], rows)
     if patching.n > 1:
@@ -144,7 +152,7 @@ def _show_subgraph(screen: Screen, patching: Patching, subgraph: Subgraph) -> No
 
     interval = "" if subgraph.low is None else f" [{subgraph.low:.2f}, {subgraph.high:.2f}]"
     screen.gap()
-    screen.say(f"With every other {part} patched, its faithfulness is {_share(subgraph.faithfulness)}{interval}.")
+    screen.say(f"With all the other {part}s patched, its faithfulness is {_share(subgraph.faithfulness)}{interval}.")
     if subgraph.held_out_pairs:
         held_out = counted(len(subgraph.held_out_pairs), "pair")
         screen.say(f"On the {held_out} that the search did not see, it is {_share(subgraph.held_out)}.")

@@ -19,13 +19,16 @@ def _show_source(screen: Screen, watched: WatchedSource, where: str) -> None:
     screen.heading(f"Where {watched.source} is strongest{where}")
     meaning = " (the length of its output)" if Source.parse(watched.source).is_attention else ""
     screen.note(
-        f"Its mean activation{meaning} is {watched.mean_activation:.2f}, and on average it adds "
+        f"Its activation{meaning} runs from {watched.least_activation:.2f} to {watched.most_activation:.2f}, with a "
+        f"mean of {watched.mean_activation:.2f}. On average it adds "
         f"{watched.mean_attribution:+.2f} to the predicted token's logit. It is measured at the token in brackets, "
         "whose place is given as document:position."
     )
     if not watched.by_activation:
         screen.say("It was never active.")
-    _show_peaks(screen, "where it is most active", watched.by_activation)
+    elif watched.most_activation <= 0:
+        screen.say("It was never above 0. Unless the model's MLPs are gated, that means that it never fired.")
+    _show_peaks(screen, "where it is furthest from 0", watched.by_activation)
     _show_peaks(screen, "where it adds most to the logit", watched.by_attribution)
 
 

@@ -1,5 +1,9 @@
 """The figures of `patch`, apart from the drawing of its subgraph."""
 
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
 from maslov.patching.results import Patching, SourceEffect, Subgraph
 from maslov.views.palette import HARMS, HELPS, INK, LINE
 from maslov.views.plots.canvas import Axes, Plot
@@ -31,40 +35,55 @@ def estimates_against_effects(sources: list[SourceEffect]) -> Plot:
     return Plot(name="estimates", caption="On the line, the estimate was right.", draw=draw, height=3)
 
 
-def effects_by_position(patching: Patching) -> Plot:
-    """A map of the sources that matter most anywhere, in the model's order."""
-    tokens = patching.tokens or []
-    positions = range(len(tokens))[-POSITIONS_MAPPED:]
-    by_source = {source.source: (source.by_position or [])[positions.start :] for source in patching.sources}
-    largest = sorted(by_source, key=lambda name: -max(map(abs, by_source[name])))[:SOURCES_MAPPED]
-    names = [name for name in by_source if name in largest]
+def position_maps(patching: Patching) -> list[Plot]:
+    """Of the estimates, and of any effects, for the sources that matter most anywhere. Each has its own scale."""
+    positions = range(len(patching.tokens or []))[-POSITIONS_MAPPED:]
+    estimates = {source.source: (source.by_position or [])[positions.start :] for source in patching.sources}
+    confirmed = [cell for cell in patching.positions or [] if cell.effect is not None]
+    effects = {(cell.source, cell.position): cell.effect for cell in confirmed if cell.position in positions}
+    largest = sorted(estimates, key=lambda name: -max(map(abs, estimates[name])))[:SOURCES_MAPPED]
+    names = [name for name in estimates if name in largest]  # in the model's order
+    labels = [_position_label(patching, position) for position in positions]
 
+    which = f"at the last {POSITIONS_MAPPED} positions" if positions.start else "at each position"
+    caption = (
+        f"Estimates {which}, for the {len(names)} largest {patching.source_kind}s. Orange lowers the gap. "
+        "A token in brackets is only an example."
+    )
+    maps = [_position_map("estimate", caption, {name: estimates[name] for name in names}, labels)]
+    if effects:
+        rows = {name: [effects.get((name, position)) for position in positions] for name in names}
+        maps.append(_position_map("effect", "Effects from real reruns. A cell with a dot was not rerun.", rows, labels))
+    return maps
+
+
+def _position_map(quantity: str, caption: str, rows: Mapping[str, Sequence[float | None]], labels: list[str]) -> Plot:
     def draw(axes: Axes) -> None:
         from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
-        rows = [by_source[name] for name in names]
-        full = max(abs(value) for row in rows for value in row) or 1
+        values = np.array(list(rows.values()), float)  # [sources, positions], NaN where there is none
+        shown = np.nan_to_num(values)
+        full = np.abs(shown).max() or 1
         # The middle is clear, so that it suits a dark page too.
         stops = [(0, to_rgba(HARMS)), (0.5, to_rgba(HARMS, 0)), (0.5, to_rgba(HELPS, 0)), (1, to_rgba(HELPS))]
-        mesh = axes.pcolormesh(rows, cmap=LinearSegmentedColormap.from_list("effects", stops), vmin=-full, vmax=full)
+        mesh = axes.pcolormesh(shown, cmap=LinearSegmentedColormap.from_list("effects", stops), vmin=-full, vmax=full)
+        missing_rows, missing_columns = np.nonzero(np.isnan(values))
+        axes.plot(missing_columns + 0.5, missing_rows + 0.5, ".", color=LINE, markersize=2)
         axes.invert_yaxis()
-        labels = [f"{_token_label(tokens[position])} {position}" for position in positions]
         axes.set_xticks([column + 0.5 for column in range(len(labels))], labels, rotation=90)
-        axes.set_yticks([row + 0.5 for row in range(len(names))], names)
-        axes.figure.colorbar(mesh, label="estimate")
+        axes.set_yticks([row + 0.5 for row in range(len(rows))], list(rows))
+        axes.figure.colorbar(mesh, label=quantity)
 
-    which = f" at the last {POSITIONS_MAPPED} positions" if positions.start else " at each position"
-    return Plot(
-        name="positions",
-        caption=f"Estimates{which}, for the {len(names)} largest {patching.source_kind}s. Orange lowers the gap.",
-        draw=draw,
-        width=2 + INCHES_A_CELL * len(positions),
-        height=1.3 + INCHES_A_CELL * len(names),
-    )
+    width = 2 + INCHES_A_CELL * len(labels)
+    height = 1.3 + INCHES_A_CELL * len(rows)
+    return Plot(name=f"{quantity}s_by_position", caption=caption, draw=draw, width=width, height=height)
 
 
-def _token_label(token: str | None) -> str:
-    return "(varies)" if token is None else visible(token)[:LONGEST_TOKEN]
+def _position_label(patching: Patching, position: int) -> str:
+    assert patching.tokens is not None
+    assert patching.example_tokens is not None
+    token = visible(patching.example_tokens[position])[:LONGEST_TOKEN]
+    return f"({token}) {position}" if patching.tokens[position] is None else f"{token} {position}"
 
 
 def faithfulness_curve(subgraph: Subgraph, part: str) -> Plot:
