@@ -42,8 +42,8 @@ def patch(
         int | None,
         Option(
             metavar="N",
-            help=f"Rerun the N largest estimates. By default {defaults.CONFIRMED}, and every head of the subgraph; "
-            "for one prompt, every head or block. With 0 nothing is rerun, and no subgraph is sought.",
+            help=f"Rerun the N largest estimates. By default {defaults.CONFIRMED} and every head of the subgraph, "
+            "or every block, or for one prompt every head. With 0 nothing is rerun, and no subgraph is sought.",
         ),
     ] = None,
     edges: Annotated[bool, Option("--edges", help="Also patch the edges, and make the subgraph of those.")] = False,

@@ -42,8 +42,9 @@ class SourceEffects:
         self._n = len(study.pairs)
         self._changes: dict[int, np.ndarray] = {}  # [pairs], of the gap, for each source that has been rerun
 
-        # One prompt's reruns are cheap, and its estimates are the least sure, above all in the first layers.
-        reruns_all = options.confirm is None and self._n == 1 and options.level != "neuron"
+        # Blocks, and the heads of one prompt, are cheap to rerun, and their estimates are the least sure.
+        is_cheap = options.level == "block" or (options.level == "head" and self._n == 1)
+        reruns_all = options.confirm is None and is_cheap
         self.confirm_count = split.count if reruns_all else options.confirm_count
 
     def changes(self, numbers: Sequence[int]) -> np.ndarray:

@@ -47,8 +47,8 @@ def patch(
             prompt, as text, messages or ids.
         level: The sources to patch: each "head", "block" or "neuron".
         by_position: Also give the effects at each position.
-        confirm: How many of the largest estimates to confirm by real reruns. By default 24, and every head of the
-            subgraph; for one prompt, every head or block. With 0 nothing is rerun, so no subgraph is sought either.
+        confirm: How many of the largest estimates to confirm by real reruns. By default 24 and every head of the
+            subgraph, or every block, or for one prompt every head. With 0 nothing is rerun, and no subgraph is sought.
         edges: Also patch the edges between heads and MLPs, and make the subgraph of edges.
         faithfulness: How much of the way from the corrupt gap to the clean one the subgraph must keep.
         corrupt: For one prompt, the corrupt prompt that goes with it.
