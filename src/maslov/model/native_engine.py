@@ -44,7 +44,9 @@ class NativeEngine(Engine):
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self.kernel.advance(self.kernel.embed(tokens, tap), last_step, tap)
 
-    def write_gradients(self, contexts: Contexts, directions: Array, tap: Tap | None = None) -> dict[Source, Array]:
+    def write_gradients(
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edits: bool = True
+    ) -> dict[Source, Array]:
         return BackwardPass(self.kernel, contexts, tap).run(directions).of_writes
 
     def reading(self, batch: int, capacity: int, tap: Tap | None = None) -> "IncrementalPass":

@@ -22,7 +22,7 @@ def estimate_edges(graph: Graph, stand_ins: StandIns, batch: Batch) -> np.ndarra
     senders = graph.senders
     replacements, corrupt = stand_ins.of(batch)
     clean = Run.of(senders, batch, batch.clean.tokens)
-    backward = BackwardPass(model.kernel, batch.clean, part_way(senders.kind, clean, corrupt))
+    backward = BackwardPass(model.kernel, batch.clean, part_way(senders, clean, corrupt))
     gradients = backward.run(batch.directions)
 
     texts, positions = batch.clean.tokens[:, batch.start :].shape

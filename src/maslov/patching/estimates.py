@@ -1,4 +1,4 @@
-"""Every source's effect, predicted from three forward passes and one backward pass.
+"""Every source's effect, predicted from two or three forward passes and one backward pass.
 
     estimate = (stand-in - clean activations) . (the gap's gradient with respect to them), summed over positions
     direct   = the same at the last position, along the gap's direction under the frozen final norm
@@ -12,11 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array
-from maslov.model.taps import write_site
 from maslov.patching.batches import Batch
-from maslov.patching.part_way import part_way
+from maslov.patching.part_way import clean_run_and_gradients, last_residual
 from maslov.patching.splits import SourceSplit
-from maslov.patching.stand_ins import Run, StandIns
+from maslov.patching.stand_ins import StandIns
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +31,9 @@ def estimate_batch(split: SourceSplit, stand_ins: StandIns, batch: Batch) -> Bat
     engine = split.model.forward
     backend = engine.backend
     replacements, corrupt = stand_ins.of(batch)
-    clean = Run.of(split, batch, batch.clean.tokens)
-    gradients = engine.write_gradients(batch.clean, batch.directions, part_way(split.kind, clean, corrupt))
+    clean, gradients = clean_run_and_gradients(split, batch, corrupt)
 
-    writes = [clean.seen.values[block, write_site(block)] for block in engine.sources.blocks]
-    _, frozen_norm = engine.final_norm.normalise_and_freeze(sum(batch.at_decisions(write) for write in writes))
+    _, frozen_norm = engine.final_norm.normalise_and_freeze(last_residual(batch, clean.seen))
     direct_directions = frozen_norm.pull_back(batch.directions)  # [texts, width]
 
     def dots(a: Array, b: Array) -> np.ndarray:

@@ -50,9 +50,11 @@ class HookedEngine(Engine):
     def show(self, tokens: np.ndarray, tap: Tap, last_step: int) -> None:
         self._residual(tokens, tap, edited=())
 
-    def write_gradients(self, contexts: Contexts, directions: Array, tap: Tap | None = None) -> dict[Source, Array]:
+    def write_gradients(
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edits: bool = True
+    ) -> dict[Source, Array]:
         self._require_same_weights()
-        return write_gradients(self._structure, contexts, directions, tap)
+        return write_gradients(self._structure, contexts, directions, tap, edits)
 
     def reading(self, batch: int, capacity: int, tap: Tap | None = None) -> Reading:
         self._require_same_weights()
