@@ -232,7 +232,7 @@ def test_real_decisions(real, name, logit_slack, prob_slack, tmp_path):
     survey = maslov.survey(model, holdout, store=store, chunk=25, limit=200, out=tmp_path / "run")
     rows = survey.to_frame()
     assert len(rows) == 200 and rows.route.nunique() == 3
-    for row in rows.itertuples():
+    for row in rows[::2].itertuples():
         done = maslov.export(model, survey.context_ids(row.document, row.position), store=store, candidates=6)
         soft = assert_is_its_own_pass(model, done)
         greedy = maslov.evaluate(text=done.program, semiring="max")

@@ -70,7 +70,8 @@ def test_a_report_routes_by_either_set_of_rules(cli, checkpoint, folder, tmp_pat
     store = ("--store", folder / "store")
     survey = ("survey", folder / "texts", "--model", checkpoint, *store, "--out")
     cli(*survey, tmp_path / "paper")
-    assert "with the rule longest" in cli(*survey, tmp_path / "longest", "--rules", "longest")
+    printed = cli(*survey, tmp_path / "longest", "--rules", "longest")
+    assert "with the rule longest" in " ".join(printed.split())  # the folder's path moves the line breaks
     frames = [maslov.Survey.load(tmp_path / rules).to_frame() for rules in ("paper", "longest")]
     pd.testing.assert_frame_equal(frames[0][COLUMNS], frames[1][COLUMNS])
     assert "longest" in set(frames[1]["rule"]) - set(frames[0]["rule"])
