@@ -4,12 +4,14 @@ Both questions are a direction in the final residual, along which every source h
 unembedding, or the difference of two rows. The readout works on whole recordings, so each answer is its last row.
 """
 
+from dataclasses import asdict
+
 import numpy as np
 
 from maslov.core.backend import Array
 from maslov.explanations.decisions import by_block_name, rule_evidence
 from maslov.explanations.experts import active_expert_names
-from maslov.explanations.trace import Contrast, Lead, Part, Target
+from maslov.explanations.trace import Contrast, Lead, NamedToken, Part, Target
 from maslov.model.model import Model
 from maslov.model.recording import Recording
 from maslov.readout.attribution import (
@@ -53,15 +55,7 @@ class LastDecision:
         columns = retrieval_columns(contexts, proposals, host_tokens) | {"token_id": host_tokens}
         row = {name: column.tolist()[-1] for name, column in columns.items()}
         return Target(
-            text=tokenizer.decode(ids),
-            ids=ids,
-            tokens=[tokenizer.label(part) for part in ids],
-            split=len(ids) > 1,
-            token_id=token,
-            token=tokenizer.label(token),
-            logit=float(self._logits[token]),
-            prob=self._prob(token),
-            rank=self._rank(token),
+            **asdict(self._named(ids)),
             behind=float(self._logits[self._own_token] - self._logits[token]),
             blocks=blocks,
             bias=bias,
@@ -82,7 +76,6 @@ class LastDecision:
     def contrast(self, against_ids: list[int], explained: int | None) -> Contrast:
         """The model's token against the first of `against_ids`. Its `lead` is that of `explained`, if there is one."""
         model = self._model
-        tokenizer = model.tokenizer
         other = against_ids[0]
         blocks, bias = self._lead_by_block(self._own_token, other)
         circuits = {}
@@ -90,20 +83,29 @@ class LastDecision:
             parts = self._backend.get(top.writes[-1] @ self._unembedding.differences(self._own_token, other))
             circuits = dict(zip(model.sources.names(top.numbers[-1]), parts.tolist()))
         return Contrast(
-            text=tokenizer.decode(against_ids),
-            ids=against_ids,
-            tokens=[tokenizer.label(part) for part in against_ids],
-            split=len(against_ids) > 1,
-            token_id=other,
-            token=tokenizer.label(other),
-            logit=float(self._logits[other]),
-            prob=self._prob(other),
-            rank=self._rank(other),
+            **asdict(self._named(against_ids)),
             margin=float(self._logits[self._own_token] - self._logits[other]),
             blocks=blocks,
             bias=bias,
             circuits=circuits,
             lead=self._lead(self._own_token if explained is None else explained, other),
+        )
+
+    def _named(self, ids: list[int]) -> NamedToken:
+        tokenizer = self._model.tokenizer
+        token = ids[0]
+        logit = self._logits[token]
+        log_prob = self._unembedding.capped(self._logits)[token] - self._anatomy.competition.log_partition[-1]
+        return NamedToken(
+            text=tokenizer.decode(ids),
+            ids=ids,
+            tokens=[tokenizer.label(part) for part in ids],
+            split=len(ids) > 1,
+            token_id=token,
+            token=tokenizer.label(token),
+            logit=float(logit),
+            prob=float(np.exp(log_prob)),
+            rank=int((self._logits > logit).sum()) + 1,
         )
 
     def _lead(self, token: int, other: int) -> Lead:
@@ -153,13 +155,6 @@ class LastDecision:
 
     def _tap_parts(self, directions: Array) -> dict[str, float]:
         return {block.name: float(parts[-1]) for block, parts in tap_parts(self._recording, directions).items()}
-
-    def _prob(self, token: int) -> float:
-        capped = self._unembedding.capped(self._logits)[token]
-        return float(np.exp(capped - self._anatomy.competition.log_partition[-1]))
-
-    def _rank(self, token: int) -> int:
-        return int((self._logits > self._logits[token]).sum()) + 1
 
     def _at_every_decision(self, number: int) -> Array:
         """[decisions], on the device."""

@@ -72,12 +72,12 @@ class Part:
     attribution: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Target:
-    """A token of the user's choice at the last decision, whether or not the model picks it."""
+@dataclass(frozen=True)
+class NamedToken:
+    """A token that the user named, and where it stands at the last decision."""
 
     text: str
-    ids: list[int]  # more than one where the text splits; the first is the one explained
+    ids: list[int]  # more than one where the text splits; the first is the one that counts
     tokens: list[str]
     split: bool
     token_id: int
@@ -85,6 +85,12 @@ class Target:
     logit: float
     prob: float
     rank: int  # from 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target(NamedToken):
+    """A token of the user's choice at the last decision, whether or not the model picks it."""
+
     behind: float  # the model's token's logit, less this one's
     blocks: dict[str, float]  # attributions; with `bias` they sum to the convention's logit
     bias: float
@@ -135,18 +141,9 @@ class LensLayer:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class Contrast(NamedToken):
     """The last decision against a token of the user's choice."""
 
-    text: str
-    ids: list[int]  # more than one where the text splits; the first is the one compared
-    tokens: list[str]
-    split: bool
-    token_id: int
-    token: str
-    logit: float
-    prob: float
-    rank: int  # from 1
     margin: float  # the model's token's logit, less this one's
     blocks: dict[str, float]  # each block's part of that margin
     bias: float

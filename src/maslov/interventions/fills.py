@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 import numpy as np
 
 from maslov.core import defaults
-from maslov.core.backend import Array, row_slices
+from maslov.core.backend import Array, Backend, row_slices
 from maslov.core.errors import InputError
 from maslov.core.progress import progress_bar
 from maslov.interventions.ablations import Fills, ablated_sites
@@ -30,15 +30,21 @@ def mean_activations(model: Model, texts: Iterable[np.ndarray], blocks: Collecti
     def sum_over_text(ids: np.ndarray) -> tuple[int, dict[Source, np.ndarray]]:
         return len(ids), _reduced_activations(model, ids, blocks, lambda values: backend.get(values.sum(0)))
 
+    means = means_of_sums(backend, backend.map(sum_over_text, texts))
+    return {block: mean[None] for block, mean in means.items()}
+
+
+def means_of_sums(backend: Backend, by_text: Iterable[tuple[int, dict[Source, np.ndarray]]]) -> dict[Source, Array]:
+    """From each text's length and its sums over tokens, by block, to the means over all the tokens."""
     count = 0
     totals: dict[Source, np.ndarray] = {}
-    for length, sums in backend.map(sum_over_text, texts):
+    for length, sums in by_text:
         count += length
         for block, total in sums.items():
             totals[block] = totals.get(block, 0) + total.astype(np.float64)
     if not count:
         raise InputError("the reference files hold no text; give at least one document that is not empty")
-    return {block: backend.put((total / count).astype(np.float32)[None]) for block, total in totals.items()}
+    return {block: backend.put((total / count).astype(np.float32)) for block, total in totals.items()}
 
 
 def chunks_of_files(model: Model, files: TextFiles, progress: bool) -> Iterator[np.ndarray]:

@@ -54,13 +54,13 @@ class Engine(ABC):
 
     @abstractmethod
     def write_gradients(
-        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edits: bool = True
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edited: Collection[Source] | None = None
     ) -> dict[Source, Array]:
         """Run forward and then backward, for texts that each make one decision. `directions` is [batch, width].
 
         By block, it gives the gradient of directions[i] . final[i] with respect to the block's write: [batch,
         positions, width]. A tap may edit the writes, and the gradient passes that as it would an added constant.
-        Without `edits` the tap only looks, and may then look at any site.
+        `edited` is as for `finals`. Where it is empty the tap only looks, and may then look at any site.
         """
 
     @abstractmethod

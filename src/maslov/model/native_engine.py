@@ -45,7 +45,7 @@ class NativeEngine(Engine):
         self.kernel.advance(self.kernel.embed(tokens, tap), last_step, tap)
 
     def write_gradients(
-        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edits: bool = True
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edited: Collection[Source] | None = None
     ) -> dict[Source, Array]:
         return BackwardPass(self.kernel, contexts, tap).run(directions).of_writes
 

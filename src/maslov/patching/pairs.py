@@ -38,11 +38,17 @@ class Pair:
         for field in ("clean", "answer", "wrong"):
             if values[field] is None:
                 raise InputError(f"{place} has no {field!r}; give each pair the fields {', '.join(FIELDS)}")
-        others = [str(key) for key in row if str(key).strip().casefold() not in FIELDS]
-        alike = [key for key in others if "corrupt" in key.casefold() or get_close_matches(key, ["corrupt"])]
-        if values["corrupt"] is None and alike:  # or means would stand in
-            raise InputError(f"{place} has {alike[0]!r:.40} but no 'corrupt'; rename that field, or remove it")
+        if values["corrupt"] is None:
+            _refuse_misnamed_corrupt(row, place)
         return cls(name, **values, is_from_row=True)
+
+
+def _refuse_misnamed_corrupt(row: Mapping[Any, Any], place: str) -> None:
+    """Or means would stand in, and the user's corrupt prompts would go unread."""
+    for key in map(str, row):
+        is_known = key.strip().casefold() in FIELDS
+        if not is_known and ("corrupt" in key.casefold() or get_close_matches(key, ["corrupt"])):
+            raise InputError(f"{place} has {key!r:.40} but no 'corrupt'; rename that field, or remove it")
 
 
 def _value_of(row: Mapping[Any, Any], field: str) -> Any:

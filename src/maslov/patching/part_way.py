@@ -30,7 +30,7 @@ def clean_run_and_gradients(split: Split, batch: Batch, corrupt: Run | None) -> 
         return clean, engine.write_gradients(batch.clean, batch.directions, part_way(split, clean, corrupt))
 
     seen = Seen(batch.start)  # the gradient is the clean run's own, so one pass serves for both
-    gradients = engine.write_gradients(batch.clean, batch.directions, split.tap_for(seen), edits=False)
+    gradients = engine.write_gradients(batch.clean, batch.directions, split.tap_for(seen), edited=())
     return Run(seen, batch.gaps(engine.final_norm(last_residual(batch, seen)))), gradients
 
 

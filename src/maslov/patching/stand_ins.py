@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.core.backend import Array
-from maslov.core.errors import InputError
+from maslov.interventions.fills import means_of_sums
 from maslov.model.source import Source
 from maslov.patching.batches import Batch
 from maslov.patching.splits import ByBlock, Seen, Split
@@ -51,12 +50,4 @@ def means_over(split: Split, texts: Iterable[np.ndarray]) -> ByBlock:
         model.forward.show(ids[None], split.tap_for(seen), split.blocks[-1].step)
         return len(ids), {block: backend.get(split.activations(seen, block)[0].sum(0)) for block in split.blocks}
 
-    count = 0
-    totals: dict[Source, Array] = {}
-    for length, sums in backend.map(sums_over, texts):
-        count += length
-        for block, total in sums.items():
-            totals[block] = totals.get(block, 0) + total.astype(np.float64)
-    if not count:
-        raise InputError("the reference files hold no text; give at least one document that is not empty")
-    return {block: backend.put((total / count).astype(np.float32)) for block, total in totals.items()}
+    return means_of_sums(backend, backend.map(sums_over, texts))

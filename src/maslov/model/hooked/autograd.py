@@ -5,7 +5,7 @@ not do, since many models go on to change it in place. Where a tap has replaced 
 forward, and the gradient goes back into the write that the model made.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import torch
@@ -21,7 +21,7 @@ from maslov.text.contexts import Contexts
 
 
 def write_gradients(
-    structure: Structure, contexts: Contexts, directions: Array, tap: Tap | None, edits: bool
+    structure: Structure, contexts: Contexts, directions: Array, tap: Tap | None, edited: Collection[Source]
 ) -> dict[Source, Array]:
     """See `Engine.write_gradients`."""
     network = structure.network
@@ -29,7 +29,6 @@ def write_gradients(
     deciding = (backend.put(contexts.rows), backend.put(contexts.columns))
     nudges = _Nudges(structure)
     hooks = Hooks()
-    edited = (EMBED, *structure.by_source) if tap is not None and edits else ()
     # Hooks run in the order in which they are added. So each write is remembered, then tapped, and then nudged.
     nudges.listen(hooks, nudges.remember)
     one_pass = HookedPass(structure, contexts.tokens, tap, edited, hooks)

@@ -51,10 +51,11 @@ class HookedEngine(Engine):
         self._residual(tokens, tap, edited=())
 
     def write_gradients(
-        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edits: bool = True
+        self, contexts: Contexts, directions: Array, tap: Tap | None = None, edited: Collection[Source] | None = None
     ) -> dict[Source, Array]:
         self._require_same_weights()
-        return write_gradients(self._structure, contexts, directions, tap, edits)
+        edited = self.sources.blocks if edited is None else edited
+        return write_gradients(self._structure, contexts, directions, tap, edited)
 
     def reading(self, batch: int, capacity: int, tap: Tap | None = None) -> Reading:
         self._require_same_weights()

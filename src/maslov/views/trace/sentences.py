@@ -1,6 +1,6 @@
 """What the terminal and the explorer both say about a decision."""
 
-from maslov.explanations.trace import Contrast, Decision, Target
+from maslov.explanations.trace import Contrast, Decision, NamedToken, Target
 from maslov.readout.context_needed import LENGTHS
 from maslov.retrieval.evidence import Passage
 from maslov.retrieval.longest import SHORTEST
@@ -115,7 +115,7 @@ def target_sentence(decision: Decision, target: Target) -> str:
     return _standing_sentence(target, decision.token, target.behind)
 
 
-def _standing_sentence(named: Contrast | Target, other_token: str, behind: float) -> str:
+def _standing_sentence(named: NamedToken, other_token: str, behind: float) -> str:
     verb = "trails" if behind >= 0 else "leads"
     return (
         f"{quoted(named.token)} ranks {named.rank:,}, with probability {probability(named.prob)}. "
@@ -123,7 +123,7 @@ def _standing_sentence(named: Contrast | Target, other_token: str, behind: float
     )
 
 
-def split_sentence(named: Contrast | Target, done: str) -> str:
+def split_sentence(named: NamedToken, done: str) -> str:
     """It is empty where the user's text is one token. `done` says what becomes of the first, as "compared"."""
     if not named.split:
         return ""
