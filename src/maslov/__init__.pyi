@@ -7,6 +7,9 @@ from .checkpoints.load import load as load
 from .checkpoints.load import load_tokenizer as load_tokenizer
 from .checkpoints.verify import Verification as Verification
 from .checkpoints.verify import verify as verify
+from .comparisons.compare import compare as compare
+from .comparisons.comparison import Comparison as Comparison
+from .comparisons.differences import Difference as Difference
 from .core.errors import InputError as InputError
 from .core.intervals import Estimate as Estimate
 from .core.intervals import Share as Share
@@ -28,6 +31,8 @@ from .quantization.evaluation import evaluate_plan as evaluate_plan
 from .quantization.plan import PrecisionPlan as PrecisionPlan
 from .quantization.plan_cost import PlanCost as PlanCost
 from .quantization.quantize import quantize as quantize
+from .quantization.to_gguf.quantize_gguf import quantize_gguf as quantize_gguf
+from .quantization.to_gguf.result import QuantizedFile as QuantizedFile
 from .recitation.audit import Audit as Audit
 from .recitation.findings import AuditedDocument as AuditedDocument
 from .recitation.findings import Recitation as Recitation

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from maslov.checkpoints.bundle import BUNDLE, write_bundle
 from maslov.checkpoints.gguf.names import SUFFIX
 from maslov.checkpoints.load import LoadOptions, load
-from maslov.core.errors import InputError, argument, require_choice
+from maslov.core.errors import require_choice
 from maslov.core.flat_folder import BLOB
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
@@ -80,12 +80,11 @@ def convert(
 def _convert_to_gguf(
     model: Model | PathLike, path: Path, revision: str | None, load_options: LoadOptions
 ) -> Conversion:
-    from maslov.checkpoints.gguf.writer import check_destination, write_gguf
+    from maslov.checkpoints.gguf.writer import check_destination, check_not_the_source, write_gguf
 
     check_destination(path)
     loaded = _loaded(model, revision, load_options)
-    if loaded.provenance.location is not None and Path(loaded.provenance.location).resolve() == path.resolve():
-        raise InputError(f"{path} is the model that is being converted; choose another {argument('out')}")
+    check_not_the_source(loaded, path, "out")
     write_gguf(loaded, path)
     size = path.stat().st_size
     return Conversion(model=loaded.name, path=path, parameters=loaded.parameters, bytes=size, format="gguf")

@@ -23,7 +23,7 @@ log = logging.getLogger("maslov")
 # Where that cannot be, this gives the parameter that fills the argument.
 FILLED_BY = {
     "grammar": "no_grammar",  # store build and store capture
-    "worker_device": "device",  # survey and recite
+    "worker_device": "device",  # survey, recite and compare
     "facts": "ids",  # eval, whose --facts is `facts_folder`
     "path": "check",  # certify
 }

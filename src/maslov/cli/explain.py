@@ -40,6 +40,7 @@ def explain(
     encoding: options.Encoding = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
+    plan: options.Plan = None,
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
@@ -58,7 +59,7 @@ def explain(
 
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
     given_caps = caps_from(caps)
-    loaded = loading.load(model)
+    loaded = loading.load(model, plan)
     trace = maslov.explain(
         loaded,
         given_prompt,

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -27,8 +28,11 @@ class Loading:
     engine: options.Engine = "auto"
     weights: options.Weights = "auto"
 
-    def load(self, model: str) -> "Model":
-        return maslov.load(model, **self.keywords())
+    def load(self, model: str, plan: Path | None = None) -> "Model":
+        if plan is None:
+            return maslov.load(model, **self.keywords())
+        precision_plan = maslov.PrecisionPlan.load(plan)  # before the slow loading of the model
+        return precision_plan.apply(self.load(model))
 
     def keywords(self, *left_out: str) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in left_out}

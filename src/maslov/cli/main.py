@@ -12,6 +12,7 @@ from maslov.cli.ablate import ablate
 from maslov.cli.attention import attention
 from maslov.cli.certify import certify
 from maslov.cli.command import Command, Group
+from maslov.cli.compare import compare
 from maslov.cli.convert import convert
 from maslov.cli.eval import evaluate
 from maslov.cli.explain import explain
@@ -34,7 +35,7 @@ from maslov.core.version import __version__
 HELP_SECTIONS = {
     "Where did this token come from?": ["explain", "store", "survey", "report", "recite"],
     "What computed it?": ["explain", "ablate", "patch"],
-    "What can I throw away, and what did that break?": ["quantize"],
+    "What can I throw away, and what did that break?": ["quantize", "compare"],
     "The papers' mathematics:": ["export", "eval", "certify", "attention", "paths", "geometry", "reproduce"],
     "Tools:": ["convert", "verify", "fieldrun"],
 }
@@ -69,6 +70,7 @@ app.command("recite", cls=Command)(recite)
 app.command("ablate", cls=Command)(ablate)
 app.command("patch", cls=Command)(patch)
 app.command("quantize", cls=Command)(quantize)
+app.command("compare", cls=Command)(compare)
 app.command("export", cls=Command)(export)
 app.command("eval", cls=Command)(evaluate)
 app.command("certify", cls=Command)(certify)

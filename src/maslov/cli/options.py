@@ -50,6 +50,10 @@ Adapter = Annotated[
     str | None,
     Option("--adapter", metavar="ADAPTER", help="A LoRA adapter to put on the model: a folder or a hub id."),
 ]
+Plan = Annotated[
+    Path | None,
+    Option("--plan", metavar="PLAN", help="Round the model's weights as this precision plan says."),
+]
 Device = Annotated[
     str,
     Option(
@@ -159,10 +163,38 @@ SampledChunk = Annotated[
 Need = Annotated[bool, Option("--need", help="Find how many tokens of context each decision needs.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of any random choice.")]
 
+# Which decisions a survey or a comparison takes
+
+Chunk = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help=f"Cut documents into chunks of N tokens, and take every position. By default {defaults.CHUNK}.",
+    ),
+]
+Window = Annotated[
+    int | None,
+    Option(metavar="N", help="Give each decision its own window of N tokens, as the paper does."),
+]
+Stride = Annotated[int, Option(metavar="N", help="Start each window N tokens after the last.")]
+Limit = Annotated[int | None, Option(metavar="N", help="Take exactly the first N decisions.")]
+OptionalSample = Annotated[int | None, Option(metavar="N", help="Spread about N decisions over the files.")]
+Passages = Annotated[
+    int | None,
+    Option(
+        metavar="N", help=f"Spread the sample over about N passages or more. By default {defaults.SURVEY_PASSAGES}."
+    ),
+]
+Replies = Annotated[bool, Option("--replies", help="In conversations, keep to the assistant's replies.")]
+
 # A cluster
 
 Workers = Annotated[int | None, Option(metavar="N", help="Run on a local Dask cluster of N one-thread workers.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")]
+ShardSize = Annotated[
+    int | None,
+    Option(metavar="N", help="How many decisions go in each file. By default a few seconds' worth."),
+]
 
 # The output
 

@@ -1,5 +1,6 @@
-"""`maslov quantize`, a shell around `maslov.quantize` and `maslov.evaluate_plan`."""
+"""`maslov quantize`, a shell around `maslov.quantize_gguf`, `maslov.quantize` and `maslov.evaluate_plan`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
-from maslov.cli.output import present, tell
+from maslov.cli.output import present, resumable, tell
 from maslov.cli.values import caps_from, pairs_from
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument
@@ -19,6 +20,16 @@ ROUTE_WEIGHTS_EXAMPLE = "retrieved=1,selected=2,composed=4"
 @with_loading_options()
 def quantize(
     files: options.Files,
+    # Writing a file
+    gguf: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write this GGUF file, calibrated on FILES. One that maslov wrote is replaced."),
+    ] = None,
+    size: Annotated[float | None, Option(metavar="MB", help="The most that it may have, in millions of bytes.")] = None,
+    work: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keep the measurements in this folder, so that another size is quick to make."),
+    ] = None,
     # Making a plan
     bits: Annotated[
         float | None,
@@ -35,16 +46,23 @@ def quantize(
         int,
         Option(metavar="N", help="How many random plans to compare it with."),
     ] = defaults.RANDOM_PLANS,
-    # Both
+    # All three
     sample: Annotated[
         int | None,
         Option(
             metavar="N",
-            help=f"Spread about N decisions over FILES: by default {defaults.PLANNING_SAMPLE}, "
-            f"or {defaults.COSTING_SAMPLE} with --plan.",
+            help=f"Spread about N decisions over FILES: by default {defaults.CALIBRATION_SAMPLE} with --gguf, "
+            f"{defaults.PLANNING_SAMPLE} with --bits, and {defaults.COSTING_SAMPLE} with --plan.",
         ),
     ] = None,
-    chunk: options.SampledChunk = None,
+    chunk: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help=f"Cut the text into chunks of N tokens: by default {defaults.CHUNK} with --gguf, "
+            f"and otherwise {defaults.SAMPLED_CHUNK}.",
+        ),
+    ] = None,
     seed: options.Seed = 0,
     field: options.Field = "text",
     encoding: options.Encoding = None,
@@ -56,21 +74,43 @@ def quantize(
     caps: options.Caps = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Choose each block's number of bits, or measure the cost.
+    """Write a GGUF file of a given size, or plan each block's bits.
 
-    With --bits, it makes a plan that spends the bits where they matter. With --plan, it measures what rounding the
-    weights by that plan changes.
+    With --gguf and --size, it writes a file that llama.cpp runs, and spends the bytes where they matter. With --bits,
+    it makes a plan for a simulated rounding, and with --plan it measures what that plan changes.
 
-    Example: maslov quantize train/ --bits 4.5 --out plan.json; maslov quantize holdout.txt --plan plan.json
+    Example: maslov quantize train/ --model gpt2 --gguf gpt2.gguf --size 90
     """
     from maslov.interventions.rounding import require_width
-    from maslov.views.quantization import show_cost, show_plan
+    from maslov.views.quantization import show_cost, show_plan, show_quantized_file
 
     given_caps = caps_from(caps)
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     asks_for_new_plan = bits is not None or out is not None or bool(route_weights)
 
-    if bits is not None and plan is None:
+    if gguf is not None or size is not None:
+        from maslov.quantization.to_gguf.quantize_gguf import check_arguments
+
+        if gguf is None or size is None:
+            raise InputError("a file needs both a name and a size; give --gguf FILE and --size MB")
+        if asks_for_new_plan or plan is not None:
+            raise InputError("--gguf chooses its own types; leave out --bits, --out, --route-weights and --plan")
+        check_arguments(gguf, size)
+        if loading.weights == "auto":  # one layer is widened at a time, so float32 weights would gain little
+            loading = replace(loading, weights="stored")
+        with resumable():
+            written = maslov.quantize_gguf(
+                loading.load(model),
+                corpus,
+                gguf,
+                size,
+                work=work,
+                sample=defaults.CALIBRATION_SAMPLE if sample is None else sample,
+                chunk=chunk,
+                seed=seed,
+            )
+        present(written, show_quantized_file, as_json=as_json)
+    elif bits is not None and plan is None:
         require_width(argument("bits"), bits, whole=False)  # before the slow loading of the model
         given_weights = pairs_from(route_weights, float, flag="--route-weights", example=ROUTE_WEIGHTS_EXAMPLE)
         loaded = loading.load(model)
@@ -105,4 +145,7 @@ def quantize(
         )
         present(cost, show_cost, as_json=as_json, convention=convention)
     else:
-        raise InputError("give either --bits and --out, to make a plan, or --plan, to measure one")
+        raise InputError(
+            "give either --bits and --out, to make a plan, or --plan, to measure one, "
+            "or --gguf and --size, to write a file"
+        )

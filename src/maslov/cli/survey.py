@@ -21,29 +21,14 @@ def survey(
         Option(metavar="DIR", help="The survey's folder. If it holds part of this survey, go on from there."),
     ],
     # Which decisions to take
-    chunk: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help=f"Cut documents into chunks of N tokens, and take every position. By default {defaults.CHUNK}.",
-        ),
-    ] = None,
-    window: Annotated[
-        int | None,
-        Option(metavar="N", help="Give each decision its own window of N tokens, as the paper does."),
-    ] = None,
-    stride: Annotated[int, Option(metavar="N", help="Start each window N tokens after the last.")] = 1,
-    limit: Annotated[int | None, Option(metavar="N", help="Take exactly the first N decisions.")] = None,
-    sample: Annotated[int | None, Option(metavar="N", help="Spread about N decisions over the files.")] = None,
-    passages: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help=f"Spread the sample over about N passages or more. By default {defaults.SURVEY_PASSAGES}.",
-        ),
-    ] = None,
+    chunk: options.Chunk = None,
+    window: options.Window = None,
+    stride: options.Stride = 1,
+    limit: options.Limit = None,
+    sample: options.OptionalSample = None,
+    passages: options.Passages = None,
     seed: options.Seed = 0,
-    replies: Annotated[bool, Option("--replies", help="In conversations, keep to the assistant's replies.")] = False,
+    replies: options.Replies = False,
     # How to read the files
     field: options.Field = "text",
     encoding: options.Encoding = None,
@@ -85,12 +70,10 @@ def survey(
     # How to run
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
-    shard_size: Annotated[
-        int | None,
-        Option(metavar="N", help="How many decisions go in each file. By default a few seconds' worth."),
-    ] = None,
+    shard_size: options.ShardSize = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
+    plan: options.Plan = None,
     convention: options.Convention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
@@ -132,7 +115,7 @@ def survey(
     if cluster.is_distributed:  # only the workers need the device
         loading = loading.on("cpu")
     with resumable():
-        loaded = loading.load(model)
+        loaded = loading.load(model, plan)
         result = maslov.survey(
             loaded,
             corpus,

@@ -14,6 +14,7 @@ ARROW_TYPES = {
     bool: pa.bool_(),
     str: pa.string(),
     tuple[str, ...]: pa.list_(pa.string()),
+    tuple[float, ...]: pa.list_(pa.float32()),  # single precision, since a row may have hundreds
 }
 
 
@@ -46,4 +47,6 @@ def _arrow_array(values: Any, arrow_type: pa.DataType, rows: int) -> pa.Array:
         return pa.nulls(rows, arrow_type)
     if isinstance(values, np.ma.MaskedArray):
         return pa.array(values.data, arrow_type, mask=np.ma.getmaskarray(values))
+    if isinstance(values, np.ndarray) and values.ndim == 2:  # a list for each row
+        return pa.ListArray.from_arrays(np.arange(rows + 1) * values.shape[1], values.ravel()).cast(arrow_type)
     return pa.array(values, arrow_type)

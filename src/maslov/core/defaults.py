@@ -27,6 +27,7 @@ RECITE_SHARD = 8192  # tokens in each file, roughly
 PLANNING_SAMPLE = 2048  # decisions from which a precision plan is made
 COSTING_SAMPLE = 4096  # decisions on which a plan's cost is measured
 RANDOM_PLANS = 10  # random plans that a plan is compared with
+CALIBRATION_SAMPLE = 16384  # decisions from which a GGUF file is made
 
 # Datalog
 MOST_FACTS = 2_000_000  # facts that a program may derive

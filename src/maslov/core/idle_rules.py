@@ -125,8 +125,18 @@ RULES: dict[str, list[Idle]] = {
     ],
     "quantize": [
         NO_CONVENTION,
+        Idle(
+            ("store", "caps"), "with {gguf}, for which every decision counts alike", lambda values: values.get("gguf")
+        ),
+        Idle(("work",), "without {gguf}", _without("gguf")),
         Idle(("caps", "route_weights"), "with {store:none}", _has_no_store),
         Idle(("random_plans",), "without {plan}", _without("plan")),
+    ],
+    "compare": [
+        NO_CONVENTION,
+        RULES_NEED_A_STORE,
+        Idle(("seed",), "without {sample}", _without("sample")),
+        Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler")),
     ],
     "export": [CAPS_NEED_A_STORE],
     "eval": [JSON_HAS_ALL],

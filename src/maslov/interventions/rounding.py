@@ -8,8 +8,9 @@ from maslov.core.backend import Array, Backend
 from maslov.core.errors import InputError
 from maslov.interventions.edit import Edit
 from maslov.model.matrix import Matrix, Selection
-from maslov.model.model import Model
+from maslov.model.model import Model, Provenance, Rounding
 from maslov.model.source import Source
+from maslov.model.stored import MatrixRows
 from maslov.model.taps import SiteTap, write_site
 
 WIDTHS = range(2, 9)  # bits
@@ -69,6 +70,19 @@ class RoundedMatrix(Matrix):
 
     def outputs(self, part: slice) -> "RoundedMatrix":
         return replace(self, exact=self.exact.outputs(part))
+
+
+def rounded_model(model: Model, widths: tuple[int, ...], name: str) -> Model:
+    """A second model, with each block's matrices rounded to its own number of bits."""
+    arrays = dict(model.arrays)
+    for block, bits in zip(model.kernel.weights.blocks, widths):
+        for weight, matrix in block.matrices.items():
+            rounded_matrix = RoundedMatrix(model.backend, matrix, bits)
+            arrays[weight] = MatrixRows(rounded_matrix) if model.weights == "stored" else rounded_matrix.to_numpy()
+
+    original = model.provenance
+    provenance = Provenance(name=name, weight_names=original.weight_names, rounding=Rounding(original, widths))
+    return Model(model.spec, arrays, model.tokenizer, provenance, model.backend)
 
 
 def round_weights(model: Model, widths: Mapping[Source, int]) -> Edit:

@@ -22,6 +22,7 @@ from maslov.model.rope import Rotations
 from maslov.model.slopes import slope
 from maslov.model.source import EMBED, Source
 from maslov.model.source_index import SourceIndex
+from maslov.model.state import State
 from maslov.model.taps import (
     ACTIVATION_SITES,
     ATTENTION_INPUT_SITES,
@@ -36,7 +37,7 @@ from maslov.model.taps import (
 from maslov.model.weights import Block
 from maslov.text.contexts import Contexts
 
-TAPED_SITES = ("embed", *ATTENTION_INPUT_SITES, "heads", "mlp_input", "experts", "neurons", "residual")
+TAPED_SITES = (*ATTENTION_INPUT_SITES, "heads", "mlp_input", "experts", "neurons", "residual")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,24 +49,44 @@ class Gradients:
 
 
 class BackwardPass:
-    """Making one runs the forward pass on a batch in which each text makes one decision.
+    """Making one runs the whole forward pass, on a batch in which each text makes one decision.
 
     A `tap` may edit the writes. The gradient passes through such an edit as through a constant that was added.
     """
 
     def __init__(self, kernel: Kernel, contexts: Contexts, tap: Tap | None = None) -> None:
         self._kernel = kernel
+        self._deciding = (kernel.backend.put(contexts.rows), kernel.backend.put(contexts.columns))
+        self.layers = TapedLayers(kernel, kernel.embed(contexts.tokens, tap), tap=tap)
+
+    def run(self, directions: Array) -> Gradients:
+        """The gradients of the sum, over the texts, of directions[i] . final[i]. `directions` is [batch, width]."""
+        last_residual = self.layers.last_residual
+        final_norm = self._kernel.weights.norm
+        d_residual = self._kernel.backend.xp.zeros_like(last_residual)  # [batch, positions, width]
+        d_residual[self._deciding] = final_norm.pull_back_at(last_residual[self._deciding], directions)
+
+        gradients = Gradients()
+        gradients.of_writes[EMBED] = self.layers.pull_back(d_residual, gradients)
+        return gradients
+
+
+class TapedLayers:
+    """Making one runs whole layers, from `state` up to the step `stop`, and keeps what the way back needs."""
+
+    def __init__(self, kernel: Kernel, state: State, stop: int | None = None, tap: Tap | None = None) -> None:
+        self._kernel = kernel
         self._spec = kernel.spec
         self._backend = kernel.backend
         self._tap = tap
         self._tape: dict[Place, Array] = {}
-        self._deciding = (self._backend.put(contexts.rows), self._backend.put(contexts.columns))
-
-        taping = SiteTap({*TAPED_SITES, *sites_of(tap)}, self._keep)
-        state = kernel.advance(kernel.embed(contexts.tokens, taping), tap=taping)
-        self._rotations = Rotations(self._backend, self._spec, state.positions, state.text_length)
+        self._first_residual = state.residual
         self._positions = state.positions
-        self._last_residual = state.residual
+        self._rotations = Rotations(self._backend, self._spec, state.positions, state.text_length)
+
+        last_state = kernel.advance(state, stop, SiteTap({*TAPED_SITES, *sites_of(tap)}, self._keep))
+        self.last_residual = last_state.residual  # [batch, positions, width]
+        self._steps = range(state.step + 1, last_state.step + 1)
 
     def _keep(self, site: str, layer: int, value: Array) -> Array:
         if watches(self._tap, site, layer):
@@ -77,22 +98,18 @@ class BackwardPass:
 
     def layer_input(self, layer: int) -> Array:
         """The residual that a layer's attention read: [batch, positions, width]."""
-        return self._tape["embed", 0] if layer == 0 else self._tape["residual", layer - 1]
+        return self._tape.get(("residual", layer - 1), self._first_residual)
 
-    def run(self, directions: Array) -> Gradients:
-        """The gradients of the sum, over the texts, of directions[i] . final[i]. `directions` is [batch, width]."""
+    def pull_back(self, d_residual: Array, gradients: Gradients) -> Array:
+        """From the gradient of the last residual to that of the first. Those on the way go into `gradients`."""
         weights = self._kernel.weights
-        gradients = Gradients()
-        d_residual = self._backend.xp.zeros_like(self._last_residual)  # [batch, positions, width]
-        d_residual[self._deciding] = weights.norm.pull_back_at(self._last_residual[self._deciding], directions)
-
-        for stage in reversed(SourceIndex(self._spec).stages[1:]):
+        stages = [stage for stage in SourceIndex(self._spec).stages if stage[0].step in self._steps]
+        for stage in reversed(stages):
             d_write = d_residual  # the blocks of a stage do not read each other, so their writes share a gradient
             for source in stage:
                 gradients.of_writes[source] = d_write
                 d_residual = d_residual + self._through_block(weights.block(source), d_write, gradients)
-        gradients.of_writes[EMBED] = d_residual
-        return gradients
+        return d_residual
 
     def _through_block(self, block: Block | MixtureBlock, d_write: Array, gradients: Gradients) -> Array:
         """From the gradient of a block's write to that of the residual that it read: [batch, positions, width]."""
@@ -181,19 +198,22 @@ class BackwardPass:
         d_weights = self._backend.xp.zeros_like(weights)
 
         for number, rows, slots in block.assignments(chosen):
-            d_input, d_weight = self._through_expert(block.expert(number), normed[rows], d_write[rows])
-            d_normed[rows] += d_input * weights[rows, slots][:, None]
+            expert = block.expert(number)
+            d_input, d_weight = self._through_expert(expert, normed[rows], weights[rows, slots], d_write[rows])
+            d_normed[rows] += d_input
             d_weights[rows, slots] = d_weight
         if block.shared is not None:
-            d_input, d_weight = self._through_expert(block.shared, normed, d_write)
-            d_normed += d_input * weights[:, -1:]
+            d_input, d_weight = self._through_expert(block.shared, normed, weights[:, -1], d_write)
+            d_normed += d_input
             d_weights[:, -1] = d_weight
         return d_normed + block.pull_back_weights(logits, chosen, weights, d_weights)
 
-    def _through_expert(self, expert: Expert, normed: Array, d_write: Array) -> tuple[Array, Array]:
-        """The gradient of its input if its weight were 1, [rows, width], and that of its weight, [rows]."""
+    def _through_expert(self, expert: Expert, normed: Array, weight: Array, d_write: Array) -> tuple[Array, Array]:
+        """The gradient of its input, [rows, width], and that of its `weight`, [rows]."""
         d_neurons = expert.out.pull_back(d_write)
-        neurons, d_gate, d_into = self._through_gating(expert.gate.apply(normed), expert.into.apply(normed), d_neurons)
+        gate = expert.gate.apply(normed)
+        into = expert.into.apply(normed)
+        neurons, d_gate, d_into = self._through_gating(gate, into, d_neurons * weight[:, None])
         d_input = expert.gate.pull_back(d_gate) + expert.into.pull_back(d_into)
         return d_input, self._backend.dots(neurons, d_neurons)
 

@@ -138,7 +138,7 @@ class ScaledMatrix(Matrix):
         return self.saved.apply(x * self.factor, inputs)
 
     def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
-        return self.saved.pull_back(directions * self.factor, inputs)
+        return self.saved.pull_back(directions, inputs) * self.factor
 
     def columns(self, which: Selection) -> Array:
         return self.saved.columns(which) * self.factor

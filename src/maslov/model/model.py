@@ -42,11 +42,20 @@ class Provenance:
     weight_names: dict[str, list[str]] = field(default_factory=dict)  # for each of maslov's, the checkpoint's own
     config_hash: str | None = None  # under the transformers engine, where no `Spec` stands for the config
     adapter: str | None = None  # what loads its adapter again; `location`, `checkpoint` and `commit` are the base's
+    rounding: "Rounding | None" = None  # where a precision plan was applied; such a model has no `location`
 
     @property
     def revision(self) -> str | None:
         """What to load `location` at. A bundle has no revisions, though its checkpoint had a commit."""
         return self.commit if self.location == self.checkpoint else None
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How a model was made from another, by a precision plan."""
+
+    original: Provenance
+    widths: tuple[int, ...]  # bits, for each attention block and MLP in turn
 
 
 class Model:
@@ -303,10 +312,10 @@ class Model:
         return Generation("".join(texts[len(given.ids) :]), new_ids)
 
 
-def require_loaded(model: object) -> None:
+def require_loaded(model: object, name: str = "model") -> None:
     """The command line takes a model's name, so it is an easy slip to give one in Python too."""
     if isinstance(model, str | os.PathLike):
-        raise InputError(f"{argument('model')} is a name; give the model itself, as maslov.load({str(model)!r:.80})")
+        raise InputError(f"{argument(name)} is a name; give the model itself, as maslov.load({str(model)!r:.80})")
 
 
 def require_kernel(model: Model, job: str) -> None:

@@ -50,5 +50,5 @@ def _read_gradients(graph: Graph, group: Receivers, backward: BackwardPass, grad
 
     by_head = [graph.projection(group, head).pull_back(d_value[:, :, head]) for head in range(len(group))]
     norm = model.kernel.weights.plain_block(Source("attn", group.layer)).norm
-    residual = backward.layer_input(group.layer)[:, None, start:]
+    residual = backward.layers.layer_input(group.layer)[:, None, start:]
     return through_norm(norm, residual, model.backend.xp.stack(by_head, 1))

@@ -14,10 +14,9 @@ from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
 from maslov.core.json_files import check_format, read_object, typed
 from maslov.core.version import __version__
-from maslov.interventions.rounding import GROUP, WIDTHS, RoundedMatrix, require_width
-from maslov.model.model import Model, Provenance
+from maslov.interventions.rounding import GROUP, WIDTHS, require_width, rounded_model
+from maslov.model.model import Model, require_kernel
 from maslov.model.source import Source
-from maslov.model.stored import MatrixRows
 from maslov.quantization.allocation import mean_bits
 
 FORMAT = "maslov-plan"
@@ -188,20 +187,9 @@ class PrecisionPlan:
         Example:
             >>> maslov.explain(plan.apply(model), "The capital of France is")
         """
+        require_kernel(model, "a precision plan")
         widths = self.widths(model)
-        arrays = dict(model.arrays)
-        for block, bits in zip(model.kernel.weights.blocks, widths):
-            for name, matrix in block.matrices.items():
-                rounded = RoundedMatrix(model.backend, matrix, bits)
-                arrays[name] = MatrixRows(rounded) if model.weights == "stored" else rounded.to_numpy()
-
-        provenance = Provenance(
-            name=f"{model.name} at {mean_bits(block_sizes(model), widths):.2f} bits",
-            weight_names=model.provenance.weight_names,
-        )
-        return Model(
-            spec=model.spec, arrays=arrays, tokenizer=model.tokenizer, provenance=provenance, backend=model.backend
-        )
+        return rounded_model(model, widths, name=f"{model.name} at {mean_bits(block_sizes(model), widths):.2f} bits")
 
 
 def block_sizes(model: Model) -> list[int]:

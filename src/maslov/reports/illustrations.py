@@ -1,5 +1,6 @@
 """What a report shows beside its tables: distributions by route, near misses, and examples in their context."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ NEAR_MISSES_SHOWN = 10  # for each route
 TOKEN_ID_BITS = 32
 EXAMPLE_QUANTILES = (0.25, 0.5, 0.75, 0.95)  # of the route's margins
 CONTEXT_TOKENS_SHOWN = 24
+
+Edges = dict[str, np.ndarray]  # by measure, [bins + 1]
 
 
 @dataclass(frozen=True)
@@ -71,17 +74,30 @@ class Example:
     margin: float
 
 
-def distributions(sample: Sample) -> dict[str, Distribution]:
-    """A histogram of each measure that the survey has. A survey with no decisions has none."""
+def shared_edges(samples: Sequence[Sample]) -> Edges:
+    """One set of bins for all of a report's surveys, so that their histograms can be read side by side."""
+    edges: Edges = {}
+    for sample in samples:
+        for measure in _measures_of(sample):
+            own = _bin_edges(measure, sample[measure])
+            if measure not in edges or own[-1] > edges[measure][-1]:
+                edges[measure] = own
+    return edges
+
+
+def distributions(sample: Sample, edges: Edges) -> dict[str, Distribution]:
+    return {measure: _distribution(sample, measure, edges[measure]) for measure in _measures_of(sample)}
+
+
+def _measures_of(sample: Sample) -> tuple[str, ...]:
+    """Those that get a histogram. A survey with no decisions has none."""
     if not len(sample):
-        return {}
-    measures = MEASURES + CIRCUIT_MEASURES if sample.has_circuits else MEASURES
-    return {measure: _distribution(sample, measure) for measure in measures}
+        return ()
+    return MEASURES + CIRCUIT_MEASURES if sample.has_circuits else MEASURES
 
 
-def _distribution(sample: Sample, measure: str) -> Distribution:
+def _distribution(sample: Sample, measure: str, edges: np.ndarray) -> Distribution:
     values = sample[measure]  # [decisions]
-    edges = _bin_edges(measure, values)  # [bins + 1]
     bin_count = len(edges) - 1
     bins = np.searchsorted(edges, values, side="right") - 1  # [decisions]
     bins = bins.clip(0, bin_count - 1)

@@ -15,6 +15,7 @@ from maslov.core.result_page import ResultWithPage
 from maslov.reports import illustrations
 from maslov.reports.catalogue import TABLES
 from maslov.reports.illustrations import Distribution, Example, NearMiss
+from maslov.reports.pairs import SurveyPair, pairs_of
 from maslov.reports.sample import Sample
 from maslov.reports.table import ReportTable
 from maslov.reports.watched import WatchedSource, watched_sources
@@ -94,9 +95,12 @@ class Report(ResultWithPage):
 
     Attributes:
         surveys: A part for each survey, in the order given. With several stores, each survey has a part for each.
+        pairs: How each later survey differs from the first, decision by decision. There is none for a survey that
+            shares no decision with the first.
     """
 
     surveys: list[SurveyReport]
+    pairs: list[SurveyPair] = field(default_factory=list)
 
     def __repr__(self) -> str:
         paths = ", ".join(str(part.survey.path) for part in self.surveys)
@@ -151,7 +155,7 @@ class Report(ResultWithPage):
         """The report as plain values. `surveys` has each in full, and the first one's headline stands at the top."""
         parts = [part.to_json() for part in self.surveys]
         headline = {key: parts[0][key] for key in (*HEADLINE_KEYS, "watched")}
-        return headline | {"surveys": parts}
+        return headline | {"surveys": parts, "pairs": [pair.to_json() for pair in self.pairs]}
 
 
 def short_name(model: str) -> str:
@@ -184,12 +188,13 @@ def report(
         require_choice("set of rules", rules, RULE_SETS)
     opened = _open_surveys(surveys)
     stores = _open_stores(store)
-    parts = []
+    samples = []
     for survey in opened:
         if stores == [None] and rules not in (None, survey.options.rules):
             raise InputError(f"{argument('rules', rules)} routes {survey.path} again; give {argument('store')} too")
-        parts += [_report_on(Sample(survey, one, rules)) for one in stores]
-    return Report(parts)
+        samples += [Sample(survey, one, rules) for one in stores]
+    edges = illustrations.shared_edges(samples)
+    return Report([_report_on(sample, edges) for sample in samples], pairs_of(samples, len(stores)))
 
 
 def _open_surveys(surveys: Survey | PathLike | Iterable[Survey | PathLike]) -> list[Survey]:
@@ -211,14 +216,14 @@ def _open_stores(stores: Store | PathLike | Iterable[Store | PathLike] | None) -
     return [store if isinstance(store, Store) else Store.load(store) for store in given]
 
 
-def _report_on(sample: Sample) -> SurveyReport:
+def _report_on(sample: Sample, edges: illustrations.Edges) -> SurveyReport:
     return SurveyReport(
         survey=sample.survey,
         store=sample.store,
         passages=sample.survey.passages,
         tables={name: recipe.make(sample) for name, recipe in TABLES.items() if recipe.suits(sample)},
         near_misses=illustrations.near_misses(sample),
-        distributions=illustrations.distributions(sample),
+        distributions=illustrations.distributions(sample, edges),
         examples=illustrations.examples(sample),
         rules=sample.rules,
         watched=watched_sources(sample),

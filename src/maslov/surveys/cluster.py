@@ -6,6 +6,7 @@ need the model and nothing else, and one that dies costs only the batches that i
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,13 +28,15 @@ def computing_device(model: Model, cluster: Cluster) -> str:
 
 
 @contextmanager
-def measuring(model: Model, job: Job, cluster: Cluster) -> Iterator[MeasureBatches]:
+def measuring(model: Model, job: Job, cluster: Cluster, *other_models: Model) -> Iterator[MeasureBatches]:
     """Yields a function that measures batches: on the cluster, which is started or joined, or else in this process."""
     if not cluster.is_distributed:
-        yield partial(model.backend.map, job.measurer(model, *job.settings))
+        yield measuring_here(model, job, *other_models)
         return
 
-    worker_model = WorkerModel.of(model, computing_device(model, cluster))
+    device = computing_device(model, cluster)
+    worker_model = WorkerModel.of(model, device)
+    job = replace(job, other_models=tuple(WorkerModel.of(other, device) for other in other_models))
     with connected(cluster.workers, cluster.scheduler) as client:
         _load_on_every_worker(client, worker_model, job)
 
@@ -44,6 +47,12 @@ def measuring(model: Model, job: Job, cluster: Cluster) -> Iterator[MeasureBatch
             return in_order(submit, batches, ThreadCounter(client).batches_to_keep_busy)
 
         yield measure
+
+
+def measuring_here(model: Model, job: Job, *other_models: Model) -> MeasureBatches:
+    """A model whose weights are stored takes one batch at a time, and then all the models do."""
+    slowest = next((one for one in other_models if one.weights == "stored"), model)
+    return partial(slowest.backend.map, job.measurer(model, *other_models, *job.settings))
 
 
 def _load_on_every_worker(client: Any, worker_model: WorkerModel, job: Job) -> None:

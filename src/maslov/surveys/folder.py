@@ -80,12 +80,17 @@ class SurveyFolder:
         plan: Which decisions each shard holds.
     """
 
+    # A comparison's folder differs only in these.
+    _kind = "survey"
+    _format_version = FORMAT_VERSION
+    _schema_for = staticmethod(survey_schema)
+
     def __init__(self, path: Path) -> None:
         if not (path / RUN_FILE).is_file():
-            raise InputError(f"{path} is not a survey: it has no {RUN_FILE}; check the path")
+            raise InputError(f"{path} is not a {self._kind}: it has no {RUN_FILE}; check the path")
         self.path = path
         self.run = read_object(path / RUN_FILE)
-        check_format(self.run, "survey", FORMAT_VERSION, path)
+        check_format(self.run, self._kind, self._format_version, path)
 
         with reading_fields(path):  # each part may be well formed, and still not fit the others
             self.run_file = typed(self.run, RunFile, path)
@@ -94,7 +99,7 @@ class SurveyFolder:
             self.plan = ShardPlan(self.corpus, self.run_file.bos, self.options, self.run_file.shard_size)
             if self.plan.decisions != self.run_file.decisions or not (path / DECISIONS_FOLDER).is_dir():
                 raise ValueError(f"{RUN_FILE} does not match the rest of the folder")
-        self._files = ShardFiles(path, self.plan.shards, job="survey")
+        self._files = ShardFiles(path, self.plan.shards, job=self._kind)
 
     def done(self) -> list[int]:
         """The shards that have been written, in order."""
@@ -117,7 +122,7 @@ class SurveyFolder:
         Example:
             run.folder.read(run.shards, ["token", "route"])
         """
-        empty = survey_schema(self.options).empty_table()
+        empty = self._schema_for(self.options).empty_table()
         if columns is not None:
             empty = empty.select(columns)
         tables = [self._read_shard(shard, columns, empty.schema) for shard in shards]

@@ -4,6 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
+import pyarrow as pa
+
 from maslov.core.atomic_files import new_folder, write_json
 from maslov.core.errors import InputError
 from maslov.core.version import __version__
@@ -18,11 +20,27 @@ from maslov.text.files.text_files import DEFAULT_FIELD
 
 
 def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: bool) -> SurveyFolder:
-    """Makes the folder as a draft, which takes the name `path` only when it is whole."""
+    write_folder(path, inputs, shard_size, progress, "survey", survey_schema(inputs.options), own_fields={})
+    return SurveyFolder(path)
+
+
+def write_folder(
+    path: Path,
+    inputs: SurveyInputs,
+    shard_size: int,
+    progress: bool,
+    kind: str,
+    schema: pa.Schema,
+    own_fields: dict[str, Any],
+) -> None:
+    """Makes the folder as a draft, which takes the name `path` only when it is whole.
+
+    A `kind` of job other than a survey has its own columns, and its `own_fields` go over a survey's in `run.json`.
+    """
     tokenizer = inputs.model.tokenizer
     options = inputs.options
     reader = CorpusReader(tokenizer, inputs.files, options.replies)
-    with new_folder(path, writer="survey") as draft:
+    with new_folder(path, writer=kind) as draft:
         with CORPUS.write(draft / CORPUS_FOLDER) as flat:
             text_counts = tokenise_files(reader, options, flat, progress)
             flat.header["tokenizer"] = tokenizer.save(flat.folder)
@@ -34,13 +52,12 @@ def create_folder(path: Path, inputs: SurveyInputs, shard_size: int, progress: b
             raise InputError(f"no document is as long as the window of {options.window} tokens; give longer ones")
 
         (draft / DECISIONS_FOLDER).mkdir()
-        write_table(draft / DECISIONS_FOLDER / EMPTY_SHARD, survey_schema(options).empty_table())
+        write_table(draft / DECISIONS_FOLDER / EMPTY_SHARD, schema.empty_table())
 
         run = _run_file(inputs, text_counts, plan, shard_size)
-        write_json(draft / RUN_FILE, asdict(run))
+        write_json(draft / RUN_FILE, asdict(run) | own_fields)
         del plan  # it has the corpus mapped, and Windows renames no folder that holds a mapped file
     reader.report(text_counts["documents"], text_counts["tokens"])
-    return SurveyFolder(path)
 
 
 def _run_file(inputs: SurveyInputs, text_counts: dict[str, Any], plan: ShardPlan, shard_size: int) -> RunFile:

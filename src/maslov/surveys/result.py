@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from maslov.core.errors import InputError
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Share
 from maslov.core.result_page import ResultWithPage
@@ -167,16 +166,7 @@ class Survey(ResultWithPage):
         Example:
             run.context_ids(document=0, position=500)
         """
-        corpus = self.folder.corpus
-        if document not in range(len(corpus)) or position not in range(len(corpus.ids(document))):
-            raise InputError(f"the survey has no position {position} in document {document}; take both from a row")
-
-        if self.options.window:
-            start = max(0, position + 1 - self.options.window)
-        else:
-            position_in_chunk = position % self.options.length
-            start = position - position_in_chunk
-        return corpus.ids(document)[start : position + 1].astype(np.int64)
+        return self.folder.plan.context_ids(document, position)
 
     def context(self, document: int, position: int) -> str:
         """The text that the model read for one decision.

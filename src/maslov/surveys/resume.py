@@ -22,12 +22,16 @@ log = logging.getLogger("maslov")
 
 def existing_folder(path: Path) -> SurveyFolder | None:
     """The survey at `path`, or None if nothing is there."""
+    return SurveyFolder(path) if is_begun(path, "survey") else None
+
+
+def is_begun(path: Path, kind: str) -> bool:
+    """Whether a job of this kind was begun at `path`. A folder that holds anything else is refused."""
     if is_vacant(path):
-        return None
-    holds_survey = (path / RUN_FILE).is_file() and (path / DECISIONS_FOLDER).is_dir()
-    if not holds_survey:
-        raise InputError(f"{path} holds something other than a survey; choose a new or empty folder")
-    return SurveyFolder(path)
+        return False
+    if not ((path / RUN_FILE).is_file() and (path / DECISIONS_FOLDER).is_dir()):
+        raise InputError(f"{path} holds something other than a {kind}; choose a new or empty folder")
+    return True
 
 
 def as_begun(folder: SurveyFolder, inputs: SurveyInputs) -> SurveyInputs:
@@ -45,7 +49,7 @@ def as_begun(folder: SurveyFolder, inputs: SurveyInputs) -> SurveyInputs:
 
 def check_same_survey(folder: SurveyFolder, inputs: SurveyInputs, progress: bool) -> None:
     """The device and the number of workers may change. Nothing that decides the rows may."""
-    difference = _first_difference(folder.run_file, inputs, progress)
+    difference = first_difference(folder.run_file, inputs, progress)
     if difference is not None:
         raise cannot_go_on(folder.path, "a survey", difference)
     if folder.run_file.format_version == 1:
@@ -57,7 +61,7 @@ def cannot_go_on(path: Path, job: str, difference: str) -> InputError:
     return InputError(f"{path} holds {job} with {difference}; {remedy}")
 
 
-def _first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> str | None:
+def first_difference(saved: RunFile, inputs: SurveyInputs, progress: bool) -> str | None:
     """What the saved survey has that the inputs do not, in words."""
     other_model = model_difference(saved.model, saved.tokenizer_fingerprint, saved.bos, inputs.model)
     if other_model is not None:

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from maslov.core.atomic_files import new_file
 from maslov.core.drafts import DRAFT
-from maslov.core.errors import InputError, argument, first_line
+from maslov.core.errors import InputError, first_line
+from maslov.core.locks import locked
 
 DECISIONS_FOLDER = "decisions"
-LOCK_FILE = ".lock"
 SHARD_NAME = re.compile(r"shard-(?P<shard>\d+)\.parquet")
 
 
@@ -59,23 +59,10 @@ class ShardFiles:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other writers out. The system drops the lock when its holder dies, so a killed run leaves none."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self._path / LOCK_FILE)
-        remedy = f"choose another {argument('out')}"
-        try:
-            lock.acquire(timeout=0)
-        except Timeout as error:
-            raise InputError(f"another {self._job} is writing to {self._path}; wait for it, or {remedy}") from error
-        except OSError as error:
-            raise InputError(f"cannot write to {self._path}: {error.strerror}; {remedy}") from error
-
-        try:
+        """Keeps other writers out."""
+        with locked(self._path, self._job):
             self._remove_drafts()
             yield
-        finally:
-            lock.release()
 
     def _remove_drafts(self) -> None:
         """A run that was killed may have left a shard half written."""

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from maslov.core.errors import InputError
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.passages import choose_passages, decisions_in, divide_rounding_up
 from maslov.text.batch import Batch
@@ -62,6 +63,19 @@ class ShardPlan:
             groups = self._group_chunks(decisions, positions)
         for group in groups:
             yield self._batch(group)
+
+    def context_ids(self, document: int, position: int) -> np.ndarray:
+        """[context_length], what the model reads for one decision, without a BOS."""
+        corpus = self.corpus
+        if document not in range(len(corpus)) or position not in range(len(corpus.ids(document))):
+            raise InputError(f"the survey has no position {position} in document {document}; take both from a row")
+
+        if self.options.window:
+            start = max(0, position + 1 - self.options.window)
+        else:
+            position_in_chunk = position % self.options.length
+            start = position - position_in_chunk
+        return corpus.ids(document)[start : position + 1].astype(np.int64)
 
     def _cut_into_shards(self, shard_size: int) -> np.ndarray:
         """[shards + 1], the first decision of each shard, and then the number of decisions."""

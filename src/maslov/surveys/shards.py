@@ -54,12 +54,12 @@ def _batch_columns(batch: Batch, measured: Columns, inputs: SurveyInputs) -> Col
 
 
 def _write_shard(folder: SurveyFolder, shard: int, parts: list[Columns], inputs: SurveyInputs) -> None:
-    columns = _in_reading_order(parts)
-    columns |= _store_columns(folder.plan, shard, columns["token_id"], inputs)
+    columns = in_reading_order(parts)
+    columns |= store_columns(folder.plan, shard, columns["token_id"], inputs)
     folder.write(shard, table_of(columns, survey_schema(folder.options)))
 
 
-def _store_columns(plan: ShardPlan, shard: int, token_ids: np.ndarray, inputs: SurveyInputs) -> Columns:
+def store_columns(plan: ShardPlan, shard: int, token_ids: np.ndarray, inputs: SurveyInputs) -> Columns:
     """The routes and the matches of a shard's [decisions] tokens."""
     options = inputs.options
     first_decision = plan.decisions_of(shard).start
@@ -69,10 +69,10 @@ def _store_columns(plan: ShardPlan, shard: int, token_ids: np.ndarray, inputs: S
         proposals = None if inputs.store is None else Proposals(inputs.store, contexts, options.caps, options.rules)
         columns = retrieval_columns(contexts, proposals, token_ids[batch.decisions - first_decision])
         parts.append(columns | {"number": batch.decisions})
-    return _in_reading_order(parts)
+    return in_reading_order(parts)
 
 
-def _in_reading_order(parts: list[Columns]) -> Columns:
+def in_reading_order(parts: list[Columns]) -> Columns:
     """The batches' columns, joined. Batches take chunks by length, and so out of order."""
     columns = concatenate_columns(parts)
     order = np.argsort(columns["number"])

@@ -8,6 +8,7 @@ from typing import Any
 
 from maslov.checkpoints.load import load
 from maslov.core.errors import InputError
+from maslov.interventions.rounding import rounded_model
 from maslov.model.model import Model
 from maslov.readout.columns import Columns
 from maslov.text.contexts import Contexts
@@ -15,14 +16,6 @@ from maslov.text.contexts import Contexts
 _loading = threading.Lock()  # a worker may have several threads, and only one should load the model
 
 MeasureBatch = Callable[[Contexts], Columns]
-
-
-@dataclass(frozen=True)
-class Job:
-    """What is measured. A worker makes its measurer as `measurer(model, *settings)`."""
-
-    measurer: Callable[..., MeasureBatch]
-    settings: tuple[Hashable, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,24 +27,41 @@ class WorkerModel:
     fingerprint: str
     device: str
     load_options: tuple[tuple[str, Any], ...]  # further keywords of `load`, as pairs, which can be hashed
+    widths: tuple[int, ...] | None = None  # of a precision plan, which is applied to what was loaded
 
     @classmethod
     def of(cls, model: Model, device: str) -> "WorkerModel":
-        provenance = model.provenance
+        rounding = model.provenance.rounding
+        provenance = model.provenance if rounding is None else rounding.original
         if provenance.location is None:
             raise InputError(
                 "workers cannot reach a live model; save it, or write it with maslov.convert, and load that"
             )
-        # A bundle records the commit of the checkpoint that it was made from, but has no revisions of its own.
-        is_checkpoint = provenance.location == provenance.checkpoint
-        revision = provenance.commit if is_checkpoint else None
         return cls(
             location=provenance.location,
-            revision=revision,
+            revision=provenance.revision,
             fingerprint=model.fingerprint,
             device=device,
-            load_options=tuple(model.load_options.items()),
+            load_options=tuple((model.load_options | {"adapter": provenance.adapter}).items()),
+            widths=None if rounding is None else rounding.widths,
         )
+
+    def load(self) -> Model:
+        model = load(self.location, revision=self.revision, device=self.device, **dict(self.load_options))
+        if self.widths is not None:
+            model = rounded_model(model, self.widths, model.name)
+        if model.fingerprint != self.fingerprint:
+            raise InputError(f"its {self.location} has other weights than the client's")
+        return model
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is measured. A worker makes its measurer as `measurer(model, *other_models, *settings)`."""
+
+    measurer: Callable[..., MeasureBatch]
+    settings: tuple[Hashable, ...] = ()
+    other_models: tuple[WorkerModel, ...] = ()
 
 
 def prepare(wanted: WorkerModel, job: Job) -> None:
@@ -80,13 +90,11 @@ def _measurer(wanted: WorkerModel, job: Job) -> MeasureBatch:
 
 @lru_cache(maxsize=1)
 def _cached_measurer(wanted: WorkerModel, job: Job) -> MeasureBatch:
-    return job.measurer(_cached_model(wanted), *job.settings)
+    other_models = [other.load() for other in job.other_models]
+    return job.measurer(_cached_model(wanted), *other_models, *job.settings)
 
 
 @lru_cache(maxsize=1)
 def _cached_model(wanted: WorkerModel) -> Model:
     """The model has a cache of its own, so that it outlasts one job."""
-    model = load(wanted.location, revision=wanted.revision, device=wanted.device, **dict(wanted.load_options))
-    if model.fingerprint != wanted.fingerprint:
-        raise InputError(f"its {wanted.location} has other weights than the client's")
-    return model
+    return wanted.load()

@@ -1,5 +1,6 @@
-"""Precision plans, and what they cost, in the terminal or on a page."""
+"""Quantised files, precision plans, and what they cost, in the terminal or on a page."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from statistics import median
 
@@ -7,12 +8,37 @@ from maslov.core.intervals import Estimate
 from maslov.core.json_files import typed
 from maslov.quantization.plan import PrecisionPlan
 from maslov.quantization.plan_cost import PlanCost, Variant
+from maslov.quantization.to_gguf.result import QuantizedFile
 from maslov.retrieval.store_info import StoreInfo
+from maslov.views.comparisons import show_differences
 from maslov.views.estimates import INTERVALS_NOTE, best_middle_worst, estimate_text
 from maslov.views.terminal import Cell, Screen, counted, listed_with_counts, numeric, quoted, route_text, store_line
 
 TOKENS_SHOWN = 10
 MILLINATS_PER_NAT = 1000
+
+
+def show_quantized_file(screen: Screen, file: QuantizedFile) -> None:
+    screen.say(f"Wrote {file.path}: {file.bytes / 1e6:,.2f} MB, at {file.bits_per_weight:.2f} bits a weight.")
+    screen.say(f"Model: {file.model}, calibrated on {counted(file.calibration, 'decision')}")
+    _show_types(screen, file)
+
+    screen.heading("The file against the model, on text that was held back")
+    show_differences(screen, "margin", file.by_margin | {"all": file.held_back})
+    screen.gap()
+    screen.note(INTERVALS_NOTE)
+    screen.note("`maslov compare MODEL FILE TEXT` finds the tokens that it gets wrong on other text.")
+
+
+def _show_types(screen: Screen, file: QuantizedFile) -> None:
+    """A row for each kind of matrix, such as attn_q, over all the layers."""
+    types_by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for name, tensor_type in file.tensors.items():
+        if tensor_type != "F32":
+            types_by_kind[name.split(".")[-2]][tensor_type] += 1
+    rows = [[kind, listed_with_counts(dict(types.most_common()))] for kind, types in types_by_kind.items()]
+    screen.heading("How many matrices of each kind have each type")
+    screen.table(["", ""], rows)
 
 
 def show_plan(screen: Screen, plan: PrecisionPlan) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from maslov.core.errors import argument
 from maslov.core.intervals import Estimate, Share
+from maslov.reports.pairs import SurveyPair
 from maslov.reports.report import Report
 from maslov.reports.table import ReportTable
 from maslov.retrieval.store_info import StoreInfo
+from maslov.surveys.options import SurveyOptions
 from maslov.surveys.result import Survey
 from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
 from maslov.views.plots.reports import report_plots
@@ -59,6 +61,9 @@ def show_report(screen: Screen, report: Report) -> None:
     show_watched(screen, report)
 
     plots = report_plots(report)
+    for pair, plot in zip(report.pairs, plots["pairs"]):
+        _show_pair(screen, report, pair)
+        screen.figures(plot)
     table_names = _in_order_of_appearance(part.tables for part in report.surveys)
     for name in table_names:
         _show_table(screen, report, name)
@@ -67,6 +72,22 @@ def show_report(screen: Screen, report: Report) -> None:
             _show_examples(screen, report)
         if name == "nearest_facet":
             _show_near_misses(screen, report)
+
+
+def _show_pair(screen: Screen, report: Report, pair: SurveyPair) -> None:
+    first = report.labels[pair.first]
+    second = report.labels[pair.second]
+    screen.heading(f"{second} against {first}, decision by decision")
+    agreement = estimate_text(pair.agreement, share=True)
+    screen.say(f"They share {counted(pair.n, 'decision')}, and pick the same token in {agreement}.")
+    screen.note(
+        "Each difference is the second less the first, with a paired interval. Accuracy is how often the token is the "
+        "text's own next one. Routes are compared only under the same store and rules."
+    )
+    lines = []
+    for table in pair.tables.values():
+        lines += [[_row_name(row), *_figures_of(table, row, list(cells), False)] for row, cells in table.rows.items()]
+    screen.table(["", *numeric([first, second, "difference", "n"])], lines)
 
 
 def _show_shares(screen: Screen, shares: Mapping[str, Share], meanings: dict[str, str]) -> None:
@@ -109,10 +130,15 @@ def _survey_line(survey: Survey) -> str:
     line = f"Survey: {survey.path}, {counted(survey.n, 'decision')}"
     if not survey.complete:
         line += f" (unfinished: {survey.planned:,} are planned)"
+    return f"{line} {sampling_phrase(options)}"
+
+
+def sampling_phrase(options: SurveyOptions) -> str:
+    """Such as "in 256-token chunks, sampled with seed 0"."""
     if options.window:
-        line += f" in {options.window}-token windows at stride {options.stride}"
+        line = f"in {options.window}-token windows at stride {options.stride}"
     else:
-        line += f" in {options.chunk}-token chunks"
+        line = f"in {options.chunk}-token chunks"
     if options.replies:
         line += ", from the assistant's replies"
     if options.sample:
@@ -145,6 +171,9 @@ def _warn_of_differences(screen: Screen, report: Report) -> None:
 
     if len({survey.path for survey in surveys}) > 1 and any(survey.options.tap for survey in surveys):
         screen.say("Where one of these surveys ran under a tap, its figures are those of the edited model.")
+
+    if len({survey.path for survey in surveys}) > 1 and not report.pairs:
+        screen.say("These surveys share no decision, so their differences are not paired; survey the same text alike.")
 
     if _differ(part.rules for part in report.surveys):
         screen.say("These surveys use different rules: not all of them have the rule longest.")

@@ -9,6 +9,8 @@ from maslov.checkpoints.gguf.architectures import Architecture
 from maslov.model.spec import Mixture, Spec
 
 EMBEDDING = "token_embd.weight"
+UNEMBEDDING = "output.weight"
+POSITIONS = "position_embd.weight"
 
 
 @dataclass(frozen=True)
@@ -62,16 +64,24 @@ class Place:
             yield run.tensor, is_here, run.tensor_rows(rows[is_here], experts[is_here])
             rows = rows - run.rows
 
+    def each_run(self) -> Iterator[tuple[Run, range, np.ndarray]]:
+        """Each run of each expert, the weight's rows that it holds, and where its tensor holds them."""
+        first = 0
+        for expert in range(self.shape[0] // sum(run.rows for run in self.runs)):
+            for run in self.runs:
+                yield run, range(first, first + run.rows), run.tensor_rows(np.arange(run.rows), np.array(expert))
+                first += run.rows
+
 
 def placement(architecture: Architecture, spec: Spec) -> dict[str, Place]:
     """The places of all the weights that such a model may have, by maslov's names. Biases are among them."""
     weights = {
         "embed": [_whole(EMBEDDING, spec.vocabulary, spec.width)],
         "norm": [_whole("output_norm.weight", spec.width)],
-        "unembed": [_whole("output.weight", spec.vocabulary, spec.width)],
+        "unembed": [_whole(UNEMBEDDING, spec.vocabulary, spec.width)],
     }
     if spec.rope is None:
-        weights["positions"] = [_whole("position_embd.weight", spec.context, spec.width)]
+        weights["positions"] = [_whole(POSITIONS, spec.context, spec.width)]
     in_each_layer = _norms(spec) | _attention(architecture, spec)
     in_each_layer |= _mlp(architecture, spec) if spec.mixture is None else _experts(spec.mixture, spec.width)
     for layer in range(spec.layers):

@@ -21,6 +21,7 @@ DOCUMENTS = {
     "Ablation": Document(title="Ablation", view="maslov.views.ablation:show_ablation"),
     "AttentionStudy": Document(title="How hard is attention?", view="maslov.views.attention:show_attention"),
     "Certification": Document(title="Coalitions", view="maslov.views.certificates:show_certification"),
+    "Comparison": Document(title="What changed", view="maslov.views.comparisons:show_comparison"),
     "Geometry": Document(title="The geometry of decisions", view="maslov.views.geometry:show_geometry"),
     "Patching": Document(title="What computes it", view="maslov.views.patching:show_patching"),
     "Paths": Document(title="Best paths", view="maslov.views.paths:show_paths"),

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 from maslov.core.intervals import Estimate
 from maslov.reports.illustrations import Distribution
+from maslov.reports.pairs import SurveyPair
 from maslov.reports.report import Report, SurveyReport
 from maslov.reports.table import ReportTable
+from maslov.views.palette import MUTED
 from maslov.views.plots.canvas import Axes, Plot
 from maslov.views.plots.lines import PERCENT, add_legend, line_style, plot_estimates
 from maslov.views.plots.split import split_plots
@@ -49,6 +51,7 @@ LINE_CHARTS = {
     "rescue": LineChart(x_label="margin", y_label="%", long_names=True),
 }
 LINE_SPACING = 0.05  # lines are shifted along x by this, so that their intervals do not overlap
+HEADROOM = 1.05  # an axis is this much higher than the highest point on it
 MOST_UPRIGHT_TICKS = 4  # more are slanted
 LONGEST_FILE_LABEL = 40  # characters, from its end
 
@@ -57,10 +60,11 @@ def report_plots(report: Report) -> dict[str, list[Plot]]:
     """The plots, by the name of the table that each follows."""
     plots: defaultdict[str, list[Plot]] = defaultdict(list)
     plots["split"] = split_plots(report)
+    plots["pairs"] = [_pair_plot(pair, report.labels) for pair in report.pairs]
 
     surveys = _each_survey_once(report)
     for number, (label, part) in enumerate(surveys, start=1):
-        for table, plot in _plots_of(part):
+        for table, plot in _plots_of(part, report.surveys):
             if len(surveys) > 1:
                 plots[table].append(_labelled(plot, number, label))
             else:
@@ -77,15 +81,43 @@ def _each_survey_once(report: Report) -> list[tuple[str, SurveyReport]]:
     return list(by_path.values())
 
 
-def _plots_of(part: SurveyReport) -> list[tuple[str, Plot]]:
-    """Each plot, after the name of the table that it follows."""
+def _plots_of(part: SurveyReport, all_parts: list[SurveyReport]) -> list[tuple[str, Plot]]:
+    """Each plot, after the name of the table that it follows. Every part's plot of one kind has the same axes."""
     plots = []
     for measure, distribution in part.distributions.items():
-        plots.append((HISTOGRAMS[measure].follows, _histogram(measure, distribution)))
+        alike = [other.distributions[measure] for other in all_parts if measure in other.distributions]
+        highest = max(max(shares) for other in alike for shares in other.shares.values())
+        plots.append((HISTOGRAMS[measure].follows, _histogram(measure, distribution, highest)))
     for name in LINE_CHARTS:
         if name in part.tables and part.survey.n:
-            plots.append((name, _line_chart(name, part.tables[name])))
+            highest = max(_highest_share(other.tables[name]) for other in all_parts if name in other.tables)
+            plots.append((name, _line_chart(name, part.tables[name], highest)))
     return plots
+
+
+def _highest_share(table: ReportTable) -> float:
+    estimates = [cells[column] for cells in table.rows.values() for column in table.shares if column in cells]
+    return max((estimate.high or estimate.value or 0 for estimate in estimates), default=0)
+
+
+def _limits(highest_share: float) -> tuple[float, float]:
+    """Of an axis in percent."""
+    return 0, HEADROOM * PERCENT * (highest_share or 1)
+
+
+def _pair_plot(pair: SurveyPair, labels: list[str]) -> Plot:
+    """Each difference in shares, with its interval, on one axis."""
+    differences = {name: cells["difference"] for name, cells in pair.tables["shares"].rows.items()}
+
+    def draw(axes: Axes) -> None:
+        axes.axhline(0, color=MUTED, linewidth=0.8)
+        for place, (name, difference) in enumerate(differences.items()):
+            plot_estimates(axes, [place], [difference], line_style(name), scale=PERCENT)
+        axes.set_xticks(range(len(differences)), list(differences))
+        axes.set(ylabel="difference, in points", xlim=(-0.5, len(differences) - 0.5))
+
+    caption = f"{labels[pair.second]} less {labels[pair.first]}."
+    return Plot(name=f"paired_difference-{pair.second + 1}", caption=caption, draw=draw, height=2.3)
 
 
 def _labelled(plot: Plot, number: int, label: str) -> Plot:
@@ -95,7 +127,7 @@ def _labelled(plot: Plot, number: int, label: str) -> Plot:
     return replace(plot, name=f"{plot.name}-{number}-{file_label}", caption=caption)
 
 
-def _histogram(measure: str, distribution: Distribution) -> Plot:
+def _histogram(measure: str, distribution: Distribution, highest_share: float) -> Plot:
     histogram = HISTOGRAMS[measure]
 
     def draw(axes: Axes) -> None:
@@ -103,14 +135,14 @@ def _histogram(measure: str, distribution: Distribution) -> Plot:
             style = line_style(route)
             del style["marker"]  # stairs have none
             axes.stairs([PERCENT * share for share in shares], distribution.edges, linewidth=1.5, **style)
-        axes.set(xlabel=histogram.x_label, ylabel="% of the route")
+        axes.set(xlabel=histogram.x_label, ylabel="% of the route", ylim=_limits(highest_share))
         axes.locator_params("x", integer=histogram.whole_numbers, nbins=6)
         add_legend(axes)
 
     return Plot(name=f"{measure}_by_route", caption=f"{histogram.title} by route.", draw=draw, height=2.3)
 
 
-def _line_chart(name: str, table: ReportTable) -> Plot:
+def _line_chart(name: str, table: ReportTable, highest_share: float) -> Plot:
     chart = LINE_CHARTS[name]
 
     def draw(axes: Axes) -> None:
@@ -121,7 +153,7 @@ def _line_chart(name: str, table: ReportTable) -> Plot:
             style = line_style(line, place) | {"label": line.replace("_", " ")}
             plot_estimates(axes, xs, [estimates.get(tick) for tick in ticks], style, scale=PERCENT)
         _label_ticks(axes, ticks)
-        axes.set(xlabel=chart.x_label, ylabel=chart.y_label, ylim=(0, None))
+        axes.set(xlabel=chart.x_label, ylabel=chart.y_label, ylim=_limits(highest_share))
         makes_a_square = len(lines) == 4
         add_legend(axes, columns=2 if makes_a_square or chart.long_names else 3)
 

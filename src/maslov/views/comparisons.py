@@ -1,0 +1,128 @@
+"""A comparison of two models, in the terminal or on a page."""
+
+import math
+from collections.abc import Mapping
+
+from maslov.comparisons.comparison import Comparison
+from maslov.comparisons.differences import Difference
+from maslov.reports.likelihood import LARGEST_EXPONENT
+from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
+from maslov.views.plots.comparisons import block_plot, disagreement_plot
+from maslov.views.surveys import sampling_phrase
+from maslov.views.terminal import ROUTE_STYLES, Cell, Screen, counted, quoted, route_text, store_line
+
+# How many rows a terminal shows. A page shows all the worst tokens and documents that the result has.
+TOKENS_SHOWN = 10
+DOCUMENTS_SHOWN = 10
+BLOCKS_SHOWN = 5
+CONTEXT_SHOWN = 36  # characters
+
+DIFFERENCE_HEADER = [">KL", ">same token", ">change in loss", ">n"]
+
+
+def show_comparison(screen: Screen, comparison: Comparison) -> None:
+    _describe(screen, comparison)
+    if not comparison.n:
+        return
+    _show_totals(screen, comparison)
+    if comparison.by_route:
+        screen.heading("By the route of A's token")
+        show_differences(screen, "", comparison.by_route)
+    screen.heading("By A's margin: how far its token leads the runner-up, in logits")
+    show_differences(screen, "", comparison.by_margin)
+    screen.figures(disagreement_plot(comparison))
+    _show_documents(screen, comparison)
+    _show_blocks(screen, comparison)
+    _show_worst(screen, comparison)
+
+    screen.gap()
+    screen.note(INTERVALS_NOTE)
+    if comparison.path is not None:
+        screen.note(f"The rows are in {comparison.path / 'decisions'}.")
+
+
+def show_differences(screen: Screen, title: str, differences: Mapping[str, Difference]) -> None:
+    """A row for each group that has decisions. `title` heads the column of their names."""
+    rows: list[list[Cell]] = []
+    for name, difference in differences.items():
+        if difference.n:
+            rows.append([route_text(name) if name in ROUTE_STYLES else name, *_figures_of(difference)])
+    screen.table([title, *DIFFERENCE_HEADER], rows)
+
+
+def _figures_of(difference: Difference) -> list[str]:
+    return [
+        estimate_text(difference.kl, flag_one_passage=False),
+        estimate_text(difference.agreement, share=True),
+        estimate_text(difference.loss_change, flag_one_passage=False),
+        f"{difference.n:,}",
+    ]
+
+
+def _describe(screen: Screen, comparison: Comparison) -> None:
+    unfinished = "" if comparison.n == comparison.planned else f" (unfinished: {comparison.planned:,} are planned)"
+    screen.say(f"A: {comparison.model_a}", style="bold")
+    screen.say(f"B: {comparison.model_b}", style="bold")
+    screen.say(store_line(comparison.store, comparison.options.rules))
+    screen.say(f"Text: {counted(comparison.n, 'decision')}{unfinished} {sampling_phrase(comparison.options)}")
+    if comparison.passages < FEW_PASSAGES:
+        screen.say(f"The intervals rest on {counted(comparison.passages, 'passage')}; take more, or shorter ones.")
+
+
+def _show_totals(screen: Screen, comparison: Comparison) -> None:
+    percentiles = comparison.kl_percentiles
+    spread = f"nats; the median is {percentiles[50]:.2g}, and 99% are at most {percentiles[99]:.2g}"
+    screen.heading("How far B is from A")
+    screen.table(
+        ["", ">", ""],
+        [
+            ["KL divergence", estimate_text(comparison.kl), spread],
+            ["same token", estimate_text(comparison.agreement, share=True), ""],
+            ["change in loss", estimate_text(comparison.loss_change), _perplexities(comparison)],
+        ],
+    )
+
+
+def _perplexities(comparison: Comparison) -> str:
+    losses = [loss.value for loss in comparison.losses.values() if loss.value is not None]
+    if not losses:
+        return ""
+    before, after = (math.exp(min(loss, LARGEST_EXPONENT)) for loss in losses)
+    return f"nats; the perplexity goes from {before:,.2f} to {after:,.2f}"
+
+
+def _show_documents(screen: Screen, comparison: Comparison) -> None:
+    if len(comparison.by_document) < 2:
+        return
+    shown = comparison.by_document if screen.illustrated else comparison.by_document[:DOCUMENTS_SHOWN]
+    screen.heading("By document, the highest KL first")
+    screen.table(["", *DIFFERENCE_HEADER], [[document.name, *_figures_of(document)] for document in shown])
+
+
+def _show_blocks(screen: Screen, comparison: Comparison) -> None:
+    changed = [block for block in comparison.blocks if block.change.value]
+    if not changed:
+        return
+    screen.heading("The blocks whose writes changed most")
+    screen.note(
+        "The distance between the two writes, as a share of their length. It includes what earlier blocks pass on."
+    )
+    screen.table(
+        ["", ">"], [[block.block, estimate_text(block.change, share=True)] for block in changed[:BLOCKS_SHOWN]]
+    )
+    screen.figures(block_plot(comparison))
+
+
+def _show_worst(screen: Screen, comparison: Comparison) -> None:
+    shown = comparison.worst if screen.illustrated else comparison.worst[:TOKENS_SHOWN]
+    if not shown:
+        return
+    rows: list[list[Cell]] = []
+    for decision in shown:
+        context = decision.context if screen.illustrated else decision.context[-CONTEXT_SHOWN:]
+        row: list[Cell] = [quoted(context), quoted(decision.token_a), quoted(decision.token_b)]
+        row += [f"{decision.prob_a:.0%}", f"{decision.prob_b:.0%}", f"{decision.kl:#.3g}"]
+        rows.append([*row, route_text(decision.route)])
+    screen.heading(f"The {counted(len(rows), 'decision')} with the highest KL")
+    screen.note("Both probabilities are those of A's token.")
+    screen.table(["after", "A picks", "B picks", ">in A", ">in B", ">KL", "route" if comparison.store else ""], rows)
