@@ -124,6 +124,7 @@ def test_answers_that_begin_alike_are_compared_where_they_part(model):
         ([GOOD], {"confirm": -1}, "confirm"),
         ([GOOD], {"confirm": 2.5}, "whole number"),
         ([{"clean": CLEAN, "corrupted": CORRUPT, "answer": 1, "wrong": 2}], {}, "has 'corrupted' but no 'corrupt'"),
+        ([{"clean": CLEAN, "corupt": CORRUPT, "answer": 1, "wrong": 2}], {}, "has 'corupt' but no 'corrupt'"),
         ("pairs.csv", {}, "pairs.csv"),
     ],
 )
@@ -216,3 +217,8 @@ def test_the_page_draws_maps_and_the_graph_and_keeps_text_as_text(cli, checkpoin
         assert page.locator("figure svg").count() == 5
         assert not page.locator("img").count()
     assert "\x1b" not in cli("patch", tmp_path / "pairs.jsonl", "--model", checkpoint, "--by-position")
+
+
+def test_a_column_named_correct_is_no_misspelling_of_corrupt(model):
+    rows = [{"clean": clean, "answer": 1, "wrong": 2, "correct": True} for clean in (CLEAN, CORRUPT)]
+    assert maslov.patch(model, rows, confirm=0).n == 2

@@ -47,7 +47,8 @@ def _refuse_misnamed_corrupt(row: Mapping[Any, Any], place: str) -> None:
     """Or means would stand in, and the user's corrupt prompts would go unread."""
     for key in map(str, row):
         is_known = key.strip().casefold() in FIELDS
-        if not is_known and ("corrupt" in key.casefold() or get_close_matches(key, ["corrupt"])):
+        is_misspelt = get_close_matches(key.casefold(), ["corrupt"], cutoff=0.8)  # "correct" scores 0.71
+        if not is_known and ("corrupt" in key.casefold() or is_misspelt):
             raise InputError(f"{place} has {key!r:.40} but no 'corrupt'; rename that field, or remove it")
 
 
