@@ -46,7 +46,7 @@ def weighted(calibration: Calibration, weighting: str, model: maslov.Model, stor
         else:
             routes = Proposals(store, contexts, DEFAULT_CAPS).route(columns["token_id_a"])["route"]
             weights.append(np.array([ROUTE_WEIGHTS[route] for route in routes], np.float32))
-    return replace(calibration, weights=weights)
+    return replace(calibration, importances=weights)
 
 
 def main(novels: Path, book: Path, folder: Path, name: str, size: float, weightings: list[str]) -> None:

@@ -173,8 +173,23 @@ def test_the_changed_block_comes_first_and_its_change_equals_the_activations(com
     assert row.block_changes[5] == pytest.approx(expected, rel=1e-3)
 
 
+def test_no_block_is_blamed_for_a_changed_unembedding(comparison, model, book):
+    assert {worst.block for worst in comparison.worst} <= {"L1.mlp", "L2.attn", "L2.mlp"}
+    result = maslov.compare(model, maslov.load(nudged("lm_head"), tiny.tokenizer()), book, store="none")
+    assert {worst.block for worst in result.worst} == {None}
+    with pytest.raises(maslov.InputError, match="unknown column 'nope'"):
+        result.to_frame(["nope"])
+
+
+def test_a_gguf_file_is_compared_with_its_checkpoint(cli, checkpoint, book, tmp_path):
+    maslov.convert(checkpoint, tmp_path / "f16.gguf")
+    document = cli.json("compare", checkpoint, tmp_path / "f16.gguf", book, "--store", "none", "--weights", "stored")
+    assert 0 < document["kl"]["value"] < 1e-4
+    assert len(document["blocks"]) == 7
+
+
 def test_a_text_that_is_read_in_spans_gives_the_same_rows(comparison, model, changed, shelf, store, monkeypatch):
-    monkeypatch.setattr(recorder, "positions_at_once", lambda spec, device: 5)
+    monkeypatch.setattr(recorder, "positions_at_once", lambda spec, device: 5 if spec is model.spec else 7)
     monkeypatch.setattr("maslov.comparisons.comparer.positions_at_once", lambda spec, device: 5)
     in_spans = maslov.compare(model, changed, shelf, store=store, sampling=CHUNKS)
     pd.testing.assert_frame_equal(in_spans.to_frame(), comparison.to_frame(), atol=1e-4)
@@ -324,9 +339,21 @@ def test_only_the_same_decisions_are_paired(surveys, changed, shelf, book, cli, 
     (pair,) = maslov.report([surveys[0], longer]).pairs
     assert pair.n == (longer.to_frame()["context_length"] <= 16).sum()
 
+    with_bos = maslov.load(tiny.live("llama"), tiny.tokenizer(bos=True))
+    begun_otherwise = maslov.survey(with_bos, shelf, out=tmp_path / "bos", store="none", chunk=16)
+    assert maslov.report([surveys[0], begun_otherwise]).pairs == []
+
     other_text = maslov.survey(changed, book, out=tmp_path / "other", store="none", chunk=16)
     assert maslov.report([surveys[0], other_text]).pairs == []
     assert "share no decision" in cli("report", surveys[0].path, other_text.path)
+
+
+def test_each_later_survey_is_paired_with_the_first_under_each_store(surveys, model, store, book):
+    report = maslov.report([*surveys, surveys[0]], store=[store, maslov.Store.build(model, book)])
+    assert [(pair.first, pair.second) for pair in report.pairs] == [(0, 2), (1, 3), (0, 4), (1, 5)]
+    for pair in report.pairs:
+        first, second = (report.surveys[place].routes["composed"].share for place in (pair.first, pair.second))
+        assert pair.tables["shares"].rows["composed"]["difference"].value == pytest.approx(second - first)
 
 
 def test_two_surveys_are_drawn_on_shared_axes(surveys):

@@ -82,6 +82,14 @@ def test_a_survey_of_version_2_and_an_audit(saved):
     pd.testing.assert_frame_equal(old_audit.to_frame(), maslov.recite(saved, "text.txt", chunk=8).to_frame(), atol=1e-4)
 
 
+def test_a_comparison(saved):
+    old = maslov.Comparison.load(Path(__file__).parent / "formats/rows/comparison")
+    rounded = maslov.PrecisionPlan.load("plan.json").apply(saved)
+    new = maslov.compare(saved, rounded, "text.txt", store="store", sampling=maslov.Sampling(chunk=8))
+    pd.testing.assert_frame_equal(old.to_frame(), new.to_frame(), atol=1e-4)
+    assert old.to_json()["blocks"][0]["block"] == new.blocks[0].block
+
+
 def test_a_survey_of_version_1_has_no_tap_and_watches_nothing(saved):
     options = maslov.Survey.load("survey").options
     assert (options.tap, options.watch) == (None, ())

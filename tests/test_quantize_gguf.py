@@ -2,7 +2,9 @@
 
 import copy
 import re
+from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import gguf
 import numpy as np
@@ -30,9 +32,18 @@ FLAGS = ("--sample", 256, "--chunk", 32)
 CASES = ("gpt2", "gpt_neox", "gpt_neox-serial", "llama-3", "gemma2", "phi3", "olmo2", "granitemoe", "qwen2_moe")
 
 
-def loaded(case, **sizes):
+NEURONS = ("n_inner", "intermediate_size", "moe_intermediate_size", "shared_expert_intermediate_size")
+
+
+def live_model(case, **settings):
+    """Its MLPs are made to divide by 32, so that their out matrices are quantised too."""
     family, changes = tiny_gguf.CASES[case]
-    return maslov.load(tiny.live(family, **changes | sizes), tiny.tokenizer())
+    sizes = {name: 64 for name in (tiny.FAMILIES | tiny.MIXTURES)[family] if name in NEURONS}
+    return tiny.live(family, **changes | sizes | settings)
+
+
+def loaded(case, **settings):
+    return maslov.load(live_model(case, **settings), tiny.tokenizer())
 
 
 def megabytes(model, tensor_type):
@@ -57,7 +68,7 @@ def kl_between(model, other, ids=None):
 
 @pytest.mark.parametrize("case", ["gpt2", "gpt_neox", "gemma2", "phi3", "granitemoe", "qwen2_moe"])
 def test_what_each_piece_is_seen_to_read_and_receive_gives_autograds_gradient(case):
-    live = tiny_gguf.live(case)
+    live = live_model(case)
     model = maslov.load(live)
     ids = tiny.random_ids(20)[None]
     directions = np.random.default_rng(0).normal(size=(1, 20, 32)).astype(np.float32)
@@ -75,18 +86,18 @@ def test_what_each_piece_is_seen_to_read_and_receive_gives_autograds_gradient(ca
         states.append(kernel.advance(states[-1], 2 * layer + 2))
     d_residual = kernel.weights.norm.pull_back_at(states[-1].residual, directions)
     pieces = [piece for tensor in GgufLayout(loaded(case)).tensors.values() for piece in pieces_of(tensor)]
-    checked = 0
+    checked = set()
     for layer in reversed(range(3)):
         seen = Seen()
         taped = TapedLayers(watched(kernel, layer, seen), states[layer], 2 * layer + 2)
         d_residual = taped.pull_back(d_residual, Gradients())
         for piece in pieces:
-            if piece.is_in_layer(layer):
+            if piece.layer == layer:
                 wanted = expected[piece.weight][piece.rows]
                 inputs, gradients = seen.at(piece.weight, piece.rows) or (np.zeros((1, 1)), np.zeros((1, 1)))
                 np.testing.assert_allclose(gradients.T @ inputs - wanted, 0, atol=1e-3 * np.abs(wanted).max())
-                checked += 1
-    assert checked >= 15
+                checked.add(piece.weight)
+    assert checked == {name for block in kernel.weights.blocks for name in block.matrices}
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -180,7 +191,8 @@ def test_each_tensors_estimated_cost_is_near_the_kl_that_it_causes_alone(case, b
         )
         if estimate:
             ratios.append(kl(logits, np.concatenate(alone.batch_logits(chunks))) / estimate)
-    assert 0.4 < np.median(ratios) < 1.6
+    assert 0.4 < np.median(ratios) < 1.6  # damping raises the estimates
+    assert 0.25 < min(ratios) < max(ratios) < 4
 
 
 def test_an_untied_unembedding_is_centred_and_so_loses_nothing_to_its_mean_row(book, tmp_path):
@@ -210,7 +222,7 @@ def test_the_held_back_text_is_apart_and_its_kl_is_the_files(model, book, tmp_pa
     assert written.kl == pytest.approx(kl_between(model, maslov.load(written.path), ids), rel=1e-3)
 
 
-@pytest.mark.parametrize("steps_done", [2, 5, 6, 14, 18, 44, 48, 55])
+@pytest.mark.parametrize("steps_done", [2, 5, 14, 44, 48, 55])
 def test_a_killed_run_goes_on_to_the_same_bytes(steps_done, model, book, tmp_path, monkeypatch):
     saved = []
     save = WorkFolder.save
@@ -239,6 +251,32 @@ def test_a_killed_run_goes_on_to_the_same_bytes(steps_done, model, book, tmp_pat
     steps_in_a_layer = 13
     assert len(saved) <= all_steps - steps_done + min(steps_done - 1, steps_in_a_layer)
     assert not (tmp_path / "killed.gguf.work").exists()
+
+
+@pytest.mark.parametrize(
+    "method", [(WorkFolder, "remove"), (gguf.GGUFWriter, "write_tensor_data")], ids=["tidy", "write"]
+)
+def test_a_run_that_is_killed_among_its_own_texts_goes_on_too(method, model, tmp_path, monkeypatch):
+    (tmp_path / "book.txt").write_text(tiny.prose(300), encoding="utf-8")
+    run = partial(maslov.quantize_gguf, model, tmp_path, size=middling(model), **SMALL)
+    whole = run(tmp_path / "whole.gguf").path.read_bytes()
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(*method, Mock(side_effect=KeyboardInterrupt))
+        run(tmp_path / "killed.gguf")
+    assert not (tmp_path / "killed.gguf").exists()
+    assert run(tmp_path / "killed.gguf").path.read_bytes() == whole
+
+
+def test_a_disk_too_small_is_refused_before_anything_is_measured(book, tmp_path, monkeypatch):
+    model = loaded("qwen2_moe")
+    maslov.quantize_gguf(model, book, tmp_path / "m.gguf", 1, work=tmp_path / "work", **SMALL)
+    used = sum(file.stat().st_size for file in tmp_path.glob("work/steps/*"))
+    monkeypatch.setattr("shutil.disk_usage", lambda path: Mock(free=used // 2))
+    with pytest.raises(maslov.InputError, match="make room, or give `work` on another disk"):
+        maslov.quantize_gguf(model, book, tmp_path / "m.gguf", 1, **SMALL)
+    assert not (tmp_path / "m.gguf.work").exists()
+    monkeypatch.setattr("shutil.disk_usage", lambda path: Mock(free=used))
+    assert maslov.quantize_gguf(model, book, tmp_path / "m.gguf", 1, **SMALL).bytes
 
 
 def test_a_kept_folder_serves_other_sizes_and_no_other_text(model, book, tmp_path, monkeypatch):
@@ -272,7 +310,7 @@ def test_other_ways_to_hold_the_weights_give_as_good_a_file(loading, checkpoint,
     plain = maslov.quantize_gguf(model, book, tmp_path / "plain.gguf", size, **SMALL)
     other = maslov.quantize_gguf(maslov.load(checkpoint, **loading), book, tmp_path / "other.gguf", size, **SMALL)
     assert other.tensors == plain.tensors
-    assert other.kl == pytest.approx(plain.kl, rel=0.5)
+    assert other.kl == pytest.approx(plain.kl, rel=0.05)
 
 
 def test_a_size_too_small_is_refused_at_once_with_the_least_that_works(cli, checkpoint, book, tmp_path):
@@ -315,8 +353,10 @@ def test_refusals_leave_nothing_behind(options, cause, cli, checkpoint, book, tm
 
 def test_a_file_is_not_written_over_its_own_source_nor_from_one_chunk(model, book, tmp_path):
     source = maslov.convert(model, tmp_path / "f16.gguf").path
-    with pytest.raises(maslov.InputError, match="is the model that is being converted"):
-        maslov.quantize_gguf(maslov.load(source), book, source, 1)
+    plan = maslov.quantize(maslov.load(source), book, 6, store="none", sample=16, chunk=8)
+    for from_source in (maslov.load(source), plan.apply(maslov.load(source))):
+        with pytest.raises(maslov.InputError, match="is the model that is being converted"):
+            maslov.quantize_gguf(from_source, book, source, 1)
     (tmp_path / "short.txt").write_text("the cat sat")
     with pytest.raises(maslov.InputError, match="a single chunk"):
         maslov.quantize_gguf(model, tmp_path / "short.txt", tmp_path / "m.gguf", 1)

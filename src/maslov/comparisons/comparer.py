@@ -1,18 +1,20 @@
 """The models' part of a comparison: from a batch of contexts to columns. It is the same here and on a worker."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.core.backend import Array, Backend, row_slices
+from maslov.core.backend import Array, Backend
 from maslov.core.errors import InputError
 from maslov.model.model import Model
 from maslov.model.recorder import positions_at_once, record
+from maslov.model.recording import Recording
 from maslov.model.unembedding import require_finite
 from maslov.readout.columns import Columns, concatenate_columns
 from maslov.text.contexts import Contexts
 
-LOGIT_ROWS_AT_ONCE = 256
+LOGIT_ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,27 +77,20 @@ class Comparer:
 
     def __call__(self, contexts: Contexts) -> Columns:
         assert contexts.next_ids is not None
+        parts = []
         with self._backend.computing():
-            finals_a, writes_a = self._run(self._a, contexts)
-            finals_b, writes_b = self._run(self._b, contexts)
-            parts = []
-            for rows in row_slices(len(contexts), LOGIT_ROWS_AT_ONCE):
-                logits_a = self._a.forward.unembed(finals_a[rows])[:, : self._vocabulary]
-                logits_b = self._b.forward.unembed(finals_b[rows])[:, : self._vocabulary]
-                parts.append(self._compare(logits_a, logits_b, contexts.next_ids[rows]))
-            columns = concatenate_columns(parts)
-            if self._has_blocks:
-                changes = [_write_changes(self._backend, *writes) for writes in zip(writes_a, writes_b)]
-                columns["block_changes"] = np.stack(changes, axis=1)  # [decisions, blocks]
-        return columns
-
-    def _run(self, model: Model, contexts: Contexts) -> tuple[Array, list[Array]]:
-        """The final residual, and each block's write if those are compared: each [decisions, width]."""
-        spans = []
-        for recording in record(model, contexts):
-            spans.append([recording.final, *(recording.writes if self._has_blocks else [])])
-        finals, *writes = (self._backend.xp.concatenate(of_spans) for of_spans in zip(*spans))
-        return finals, writes
+            for decisions, of_a, of_b in _side_by_side(record(self._a, contexts), record(self._b, contexts)):
+                rows_a = _rows_in(of_a, decisions)
+                rows_b = _rows_in(of_b, decisions)
+                logits_a = self._a.forward.unembed(of_a.final[rows_a])[:, : self._vocabulary]
+                logits_b = self._b.forward.unembed(of_b.final[rows_b])[:, : self._vocabulary]
+                columns = self._compare(logits_a, logits_b, contexts.next_ids[decisions])
+                if self._has_blocks:
+                    writes = zip(of_a.writes, of_b.writes)
+                    changes = [_write_changes(self._backend, own[rows_a], other[rows_b]) for own, other in writes]
+                    columns["block_changes"] = np.stack(changes, axis=1)  # [decisions, blocks]
+                parts.append(columns)
+        return concatenate_columns(parts)
 
     def _compare(self, logits_a: Array, logits_b: Array, next_ids: np.ndarray) -> Columns:
         """The logits are [decisions, vocabulary], before any soft-cap. `next_ids` is masked where the text ends."""
@@ -131,6 +126,28 @@ class Comparer:
             "prob_b": np.exp(own_b),
             "margin": two_best[:, 0] - two_best[:, 1],
         }
+
+
+def _side_by_side(
+    recordings_a: Iterator[Recording], recordings_b: Iterator[Recording]
+) -> Iterator[tuple[slice, Recording, Recording]]:
+    """Short runs of a batch's decisions, each with the two recordings that hold it.
+
+    A long text comes in several recordings, which two models may cut at different places.
+    """
+    of_b = next(recordings_b)
+    for of_a in recordings_a:
+        start = of_a.decisions.start
+        while start < of_a.decisions.stop:
+            if start == of_b.decisions.stop:
+                of_b = next(recordings_b)
+            stop = min(of_a.decisions.stop, of_b.decisions.stop, start + LOGIT_ROWS_AT_ONCE)
+            yield slice(start, stop), of_a, of_b
+            start = stop
+
+
+def _rows_in(recording: Recording, decisions: slice) -> slice:
+    return slice(decisions.start - recording.decisions.start, decisions.stop - recording.decisions.start)
 
 
 def _log_probabilities(model: Model, logits: Array) -> Array:

@@ -198,7 +198,7 @@ class Comparison(ResultWithPage):
             kl=row["kl"],
             margin=row["margin"],
             route=row["route"],
-            block=self._folder.second.blocks[int(np.argmax(changes))] if changes else None,
+            block=self._folder.second.blocks[int(np.argmax(changes))] if any(changes or ()) else None,
         )
 
     def context_ids(self, document: int, position: int) -> np.ndarray:

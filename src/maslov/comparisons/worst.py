@@ -23,7 +23,7 @@ class ChangedDecision:
         kl: The KL divergence from A's probabilities to B's, in nats.
         margin: How far A's token leads its runner-up.
         route: The route of A's token, or None without a store.
-        block: The block whose write changed most, or None where the models differ in shape.
+        block: The block whose write changed most, or None if none did or the models differ in shape.
     """
 
     document: int

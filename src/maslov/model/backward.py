@@ -209,7 +209,10 @@ class TapedLayers:
         return d_normed + block.pull_back_weights(logits, chosen, weights, d_weights)
 
     def _through_expert(self, expert: Expert, normed: Array, weight: Array, d_write: Array) -> tuple[Array, Array]:
-        """The gradient of its input, [rows, width], and that of its `weight`, [rows]."""
+        """The gradient of its input, [rows, width], and that of its `weight`, [rows].
+
+        The weight multiplies the neurons before the out matrix reads them, so it comes in after that on the way back.
+        """
         d_neurons = expert.out.pull_back(d_write)
         gate = expert.gate.apply(normed)
         into = expert.into.apply(normed)

@@ -54,9 +54,9 @@ def pairs_of(samples: list[Sample], stores: int) -> list[SurveyPair]:
 
 
 def _shared_rows(first: Sample, second: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The rows, in each, of the decisions that have the same place in the same text, and the same context."""
+    """The rows, in each, of the decisions that have the same place in the same ids, and the same context."""
     runs = [sample.survey.folder.run_file for sample in (first, second)]
-    texts = {(run.text.fingerprint, run.tokenizer_fingerprint) for run in runs}
+    texts = {(run.text.fingerprint, run.tokenizer_fingerprint, run.bos) for run in runs}
     if len(texts) > 1:
         return np.empty(0, np.int64), np.empty(0, np.int64)
 
@@ -87,11 +87,7 @@ class _Paired:
             for route in first.routes:
                 rows[route] = self._cells(first.routes[route], second.routes[route])
         rows["accuracy"] = self._cells(_is_right(first), _is_right(second))
-        note = (
-            "The second survey's share less the first's. Accuracy is how often the token is the text's own next one. "
-            "Routes are compared only under the same store and rules."
-        )
-        return ReportTable.of_shares("Paired differences in shares", note, rows)
+        return ReportTable.of_shares("Paired differences in shares", "The second's share less the first's.", rows)
 
     def means(self) -> ReportTable:
         first = self._first
@@ -101,7 +97,7 @@ class _Paired:
         for measure in MEANS + MEANS_UNDER_A_CONVENTION if has_same_convention else MEANS:
             rows[measure] = self._cells(first[measure], second[measure])
         measured = {measure: cells for measure, cells in rows.items() if cells["difference"].n}
-        return ReportTable("Paired differences in means", "The second survey's mean less the first's.", measured)
+        return ReportTable("Paired differences in means", "The second's mean less the first's.", measured)
 
     def _cells(self, of_first: np.ndarray, of_second: np.ndarray) -> Cells:
         """Each array has a value for every row of its own survey, with null as NaN."""

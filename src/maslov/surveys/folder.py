@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maslov.core.arrow_tables import schema_of
-from maslov.core.errors import InputError
+from maslov.core.errors import InputError, require_choice
 from maslov.core.json_files import check_format, read_object, reading_fields, typed
 from maslov.readout.columns import (
     AblationColumns,
@@ -124,6 +124,8 @@ class SurveyFolder:
         """
         empty = self._schema_for(self.options).empty_table()
         if columns is not None:
+            for column in columns:
+                require_choice("column", column, empty.column_names)
             empty = empty.select(columns)
         tables = [self._read_shard(shard, columns, empty.schema) for shard in shards]
         return pa.concat_tables([empty, *tables])

@@ -68,7 +68,7 @@ class ShardPlan:
         """[context_length], what the model reads for one decision, without a BOS."""
         corpus = self.corpus
         if document not in range(len(corpus)) or position not in range(len(corpus.ids(document))):
-            raise InputError(f"the survey has no position {position} in document {document}; take both from a row")
+            raise InputError(f"the text has no position {position} in document {document}; take both from a row")
 
         if self.options.window:
             start = max(0, position + 1 - self.options.window)

@@ -173,7 +173,7 @@ def _warn_of_differences(screen: Screen, report: Report) -> None:
         screen.say("Where one of these surveys ran under a tap, its figures are those of the edited model.")
 
     if len({survey.path for survey in surveys}) > 1 and not report.pairs:
-        screen.say("These surveys share no decision, so their differences are not paired; survey the same text alike.")
+        screen.say("These surveys share no decision, so they are not paired. That needs one text and one tokenizer.")
 
     if _differ(part.rules for part in report.surveys):
         screen.say("These surveys use different rules: not all of them have the rule longest.")

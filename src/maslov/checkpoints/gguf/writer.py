@@ -83,7 +83,10 @@ def _is_as_written(path: Path) -> bool:
 
 def check_not_the_source(model: Model, path: Path, name: str) -> None:
     """`name` is the argument that gave `path`."""
-    location = model.provenance.location
+    provenance = model.provenance
+    while provenance.rounding is not None:
+        provenance = provenance.rounding.original
+    location = provenance.location
     if location is not None and Path(location).resolve() == path.resolve():
         raise InputError(f"{path} is the model that is being converted; choose another {argument(name)}")
 
@@ -102,7 +105,7 @@ class GgufLayout:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._architecture = architecture_of(model)
+        self._architecture = _architecture_of(model)
         description = describe(self._architecture, model.spec)
         self._rope_tables = description.rope_tables
         self.tensors = plan_tensors(model)
@@ -186,7 +189,7 @@ def _aligned(size: int) -> int:
 
 def plan_tensors(model: Model) -> dict[str, PlannedTensor]:
     """The tensors that the model's file will have, in order, and the weights that each is made of."""
-    architecture = architecture_of(model)
+    architecture = _architecture_of(model)
     places = placement(architecture, model.spec)
     for weight in model.arrays:
         if weight not in places or (weight == "unembed" and architecture.must_be_tied):
@@ -208,7 +211,7 @@ def plan_tensors(model: Model) -> dict[str, PlannedTensor]:
     return tensors
 
 
-def architecture_of(model: Model) -> Architecture:
+def _architecture_of(model: Model) -> Architecture:
     family = model.spec.family
     if family not in architectures.BY_FAMILY:
         raise InputError(

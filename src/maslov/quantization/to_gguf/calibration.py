@@ -19,7 +19,8 @@ POSITIONS_IN_A_BATCH = 512
 @dataclass(frozen=True, eq=False)
 class Calibration:
     batches: list[Batch]
-    weights: list[np.ndarray]  # for each batch, float32 [decisions]: how much each decision's KL counts
+    # For each batch, float32 [decisions]: how much each KL counts. It is 1, except in gguf_weighting.py, a benchmark.
+    importances: list[np.ndarray]
     held_back: list[Batch]
     seed: int
 
@@ -56,14 +57,14 @@ class Calibration:
         return sum(len(batch.contexts) for batch in self.batches)
 
     @property
-    def total_weight(self) -> float:
-        return float(sum(weights.sum() for weights in self.weights))
+    def total_importance(self) -> float:
+        return float(sum(of_batch.sum() for of_batch in self.importances))
 
     @property
     def fingerprint(self) -> str:
         """It changes with anything here that changes a measurement."""
         digest = hashlib.sha256(str(self.seed).encode())
-        for batch, weights in zip(self.batches, self.weights):
-            for array in (batch.contexts.tokens, batch.contexts.columns, weights):
+        for batch, importances in zip(self.batches, self.importances):
+            for array in (batch.contexts.tokens, batch.contexts.columns, importances):
                 digest.update(str(array.shape).encode() + array.tobytes())
         return digest.hexdigest()[:16]

@@ -26,10 +26,10 @@ Costs = dict[str, np.ndarray]  # by a type's name, the KL divergence in nats: ea
 def estimate_costs(weights: Rows, sensitivity: Sensitivity) -> Costs:
     """A sample of the rows is really rounded to each type. A row is drawn as often as its errors are costly."""
     rows, inputs = weights.shape
-    total = sensitivity.row_costs.sum()
+    total = sensitivity.row_factors.sum()
     count = max(FEWEST_SAMPLED_ROWS, rows // ROWS_FOR_EACH_SAMPLED)
     evenly_spaced = (np.arange(count) + 0.5) * total / count
-    drawn, times_drawn = np.unique(np.searchsorted(sensitivity.row_costs.cumsum(), evenly_spaced), return_counts=True)
+    drawn, times_drawn = np.unique(np.searchsorted(sensitivity.row_factors.cumsum(), evenly_spaced), return_counts=True)
     sample = weights[drawn]  # [drawn, inputs]
 
     costs = {}

@@ -65,7 +65,7 @@ def round_rows(grid: Grid, weights: np.ndarray, feedback: Feedback) -> RoundedRo
         original = by_input[members]
         targets = original + feedback.correction(run, errors)
         own_units = units.of_block(members[0] // grid.block)
-        best = _round_group(grid, targets, own_units, feedback.lower[run, run], feedback.costs[run])
+        best = _round_group(grid, targets, own_units, feedback.lower[run, run], feedback.pivots[run])
 
         errors[run] = original - (best.scale * best.levels - best.offset)
         levels[members] = best.levels
@@ -81,8 +81,8 @@ class _RoundedGroup:
     offset: np.ndarray  # [rows]
 
 
-def _round_group(grid: Grid, targets: np.ndarray, units: Units, lower: np.ndarray, costs: np.ndarray) -> _RoundedGroup:
-    """`targets` is [group, rows]. `lower` and `costs` are the group's own part of L and D."""
+def _round_group(grid: Grid, targets: np.ndarray, units: Units, lower: np.ndarray, pivots: np.ndarray) -> _RoundedGroup:
+    """`targets` is [group, rows]. `lower` and `pivots` are the group's own part of L and D."""
     scales, offsets = candidates(grid, targets, units)  # each [candidates, rows]
 
     # A group has one scale, so errors can be passed on in steps of the grid. These are [group, candidates * rows].
@@ -95,7 +95,7 @@ def _round_group(grid: Grid, targets: np.ndarray, units: Units, lower: np.ndarra
 
     remaining = lower @ errors
     remaining *= remaining
-    total_costs = (costs @ remaining).reshape(scales.shape) * scales**2
+    total_costs = (pivots @ remaining).reshape(scales.shape) * scales**2
     best = total_costs.argmin(0)  # [rows]
     rows = np.arange(len(best))
     return _RoundedGroup(levels.reshape(-1, *scales.shape)[:, best, rows], scales[best, rows], offsets[best, rows])

@@ -19,11 +19,11 @@ LARGE_GROUP = 32
 
 @dataclass(frozen=True, eq=False)
 class Feedback:
-    """`lower` and `costs` are in the order of rounding, and so is every array that a method takes."""
+    """`lower` and `pivots` are in the order of rounding, and so is every array that a method takes."""
 
     order: np.ndarray  # [size], which is rounded first, second, and so on
     lower: np.ndarray  # [size, size], L
-    costs: np.ndarray  # [size], D
+    pivots: np.ndarray  # [size], D
 
     @classmethod
     def of(cls, curvature: np.ndarray, order: np.ndarray) -> "Feedback":
@@ -42,11 +42,11 @@ class Feedback:
 
     def cost_of(self, errors: np.ndarray) -> np.ndarray:
         """e^T H e for each row of [rows, size]. These alone are in the original order."""
-        return (errors[:, self.order] @ self.lower.T) ** 2 @ self.costs
+        return (errors[:, self.order] @ self.lower.T) ** 2 @ self.pivots
 
-    def costs_without_feedback_in(self, run: slice) -> np.ndarray:
-        """What each error costs, [run], if a run is rounded all at once, and only later runs make up for it."""
-        return self.costs[run] @ self.lower[run, run] ** 2
+    def pivots_without_feedback_in(self, run: slice) -> np.ndarray:
+        """What takes the place of D, [run], if a run is rounded all at once and only later runs make up for it."""
+        return self.pivots[run] @ self.lower[run, run] ** 2
 
 
 def costliest_first(curvature: np.ndarray) -> np.ndarray:

@@ -29,11 +29,11 @@ def cheapest_within(menus: Sequence[Sequence[Option[Value]]], capacity: int) -> 
     order = np.argsort(smallest, kind="stable").tolist()
     spent = np.zeros(1, np.int64)  # [frontier], of the spare room
     costs = np.zeros(1)  # [frontier]
-    history = []  # for each menu, [frontier]: option * the last frontier's length + the place on it
+    history = []  # for each menu: its number, the places that were kept, and the length of the frontier before
     for number in order:
         extra_sizes = np.array([option.size - smallest[number] for option in menus[number]])
         own_costs = np.array([option.cost for option in menus[number]])
-        all_spent = (extra_sizes[:, None] + spent).ravel()
+        all_spent = (extra_sizes[:, None] + spent).ravel()  # [options * frontier]
         all_costs = (own_costs[:, None] + costs).ravel()
         kept = _frontier(all_spent, all_costs, spare)
         history.append((number, kept, len(spent)))

@@ -23,7 +23,7 @@ from maslov.model.state import State
 from maslov.model.unembedding import require_finite
 from maslov.quantization.to_gguf.calibration import Calibration
 from maslov.quantization.to_gguf.choices import estimate_costs
-from maslov.quantization.to_gguf.pieces import Piece, PieceWeights
+from maslov.quantization.to_gguf.pieces import Piece, PieceWeights, keeps_all_outputs
 from maslov.quantization.to_gguf.probes import probes_for
 from maslov.quantization.to_gguf.sensitivity import Moments, Observed, Sensitivity
 from maslov.quantization.to_gguf.watching import Seen, watched
@@ -31,7 +31,6 @@ from maslov.quantization.to_gguf.work_folder import WorkFolder
 
 BATCHES_AT_ONCE = 8  # whose observations are held, and then summed together
 LOGIT_ROWS_AT_ONCE = 256
-MOST_OUTPUTS = 2  # times the model's width. A piece with more rows is measured with only the diagonal of G.
 
 Stream = list[np.ndarray]  # for each batch, [texts, positions, width]: the residual at one place, or its gradient
 Observations = dict[Piece, list[Observed]]
@@ -97,7 +96,7 @@ class Measurement:
         kernel = self._model.kernel
         contexts = self._calibration.batches[batch].contexts
         residual = residuals[batch][contexts.rows, contexts.columns]  # [decisions, width]
-        roots = np.sqrt(self._calibration.weights[batch])[:, None]  # [decisions, 1]; a cost is a probe's square
+        roots = np.sqrt(self._calibration.importances[batch])[:, None]  # [decisions, 1]; a cost is a probe's square
         rng = np.random.default_rng([self._calibration.seed, batch])
 
         d_residual = np.zeros_like(residuals[batch])
@@ -117,7 +116,7 @@ class Measurement:
         kernel = self._kernel_for(layer)
         residuals = self._work.load_list("residual", layer)
         d_outputs = self._work.load_list("gradient", layer + 1)
-        moments = self._empty_moments([piece for piece in self._pieces if piece.is_in_layer(layer)])
+        moments = self._empty_moments([piece for piece in self._pieces if piece.layer == layer])
 
         def step(batch: int) -> tuple[np.ndarray, Observations]:
             seen = Seen()
@@ -136,9 +135,12 @@ class Measurement:
         self._keep_gradients(layer, gradients)
 
     def _measure_embeddings(self) -> None:
-        """A tied embedding errs in both of its roles, so it has the sum of both kinds of moments."""
+        """A tied embedding errs in both of its roles, and gets the sum of both kinds of moments.
+
+        That is near the truth, since the tokens that are often read are also those that are often predicted.
+        """
         for piece in self._pieces:
-            if piece.tensor.startswith("blk.") or self._work.has("costs", piece.name):
+            if piece.layer is not None or self._work.has("costs", piece.name):
                 continue
             if piece in self._makers_of_logits:
                 moments = Moments(**self._work.load("moments", "logits"))
@@ -150,7 +152,10 @@ class Measurement:
             self._keep_sensitivity(piece, moments)
 
     def _lookups(self, batch: int, d_residual: np.ndarray) -> Observed:
-        """A row's error goes straight into the residual. So the gradient there takes the place of the inputs."""
+        """An error e in a token's row goes straight into the residual, where it costs (g . e)^2.
+
+        That is what it would cost in a matrix that read x = g / |g|, with the gradient |g| at that one row.
+        """
         spec = self._model.spec
         gradients = d_residual.reshape(-1, spec.width) * np.float32(spec.embed_scale)  # [tokens, width]
         energies = np.vecdot(gradients, gradients)
@@ -160,7 +165,7 @@ class Measurement:
     def _keep_sensitivity(self, piece: Piece, moments: Moments) -> None:
         if not np.isfinite(moments.of_inputs).all():
             raise InputError(f"the gradients at {piece.weight} overflow float32; check the model with maslov verify")
-        sensitivity = Sensitivity.of(moments, self._calibration.total_weight)
+        sensitivity = Sensitivity.of(moments, self._calibration.total_importance)
         self._work.save("sensitivity", piece.name, sensitivity.to_arrays())
         self._work.save("costs", piece.name, estimate_costs(PieceWeights(self._model, piece), sensitivity))
 
@@ -192,7 +197,7 @@ class Measurement:
         return {piece: Moments.empty(len(piece.rows), piece.inputs, self._has_all_outputs(piece)) for piece in pieces}
 
     def _has_all_outputs(self, piece: Piece) -> bool:
-        return piece.tensor.startswith("blk.") and len(piece.rows) <= MOST_OUTPUTS * self._model.spec.width
+        return keeps_all_outputs(piece, self._model.spec.width)
 
     def _kernel_for(self, layer: int) -> Kernel:
         """Stored weights would be widened again for every batch, so this layer's are widened once."""

@@ -14,6 +14,8 @@ from maslov.core.lazy_rows import ALL, Indices, LazyRows
 from maslov.model.model import Model
 from maslov.quantization.to_gguf.grids import grids_for
 
+MOST_ROWS_OVER_WIDTH = 2  # so attention's matrices and an MLP's out matrix are in, and its wide ones are out
+
 
 @dataclass(frozen=True, eq=False)
 class Piece:
@@ -27,8 +29,10 @@ class Piece:
     def name(self) -> str:
         return f"{self.tensor}.{self.tensor_rows.min()}"
 
-    def is_in_layer(self, layer: int) -> bool:
-        return self.tensor.startswith(f"blk.{layer}.")
+    @property
+    def layer(self) -> int | None:
+        """None for the embedding and the unembedding."""
+        return None if self.tensor in (EMBEDDING, UNEMBEDDING) else int(self.tensor.split(".")[1])
 
 
 def pieces_of(tensor: PlannedTensor) -> list[Piece]:
@@ -47,6 +51,11 @@ def pieces_of(tensor: PlannedTensor) -> list[Piece]:
 def unembedding_of(tensors: dict[str, PlannedTensor]) -> str:
     """The tensor that makes the logits."""
     return UNEMBEDDING if UNEMBEDDING in tensors else EMBEDDING
+
+
+def keeps_all_outputs(piece: Piece, width: int) -> bool:
+    """Whether all of its matrix G is measured. For a piece with many rows, only the diagonal is."""
+    return piece.layer is not None and len(piece.rows) <= MOST_ROWS_OVER_WIDTH * width
 
 
 class PieceWeights(LazyRows):

@@ -11,13 +11,14 @@ from gguf import GGMLQuantizationType as TensorType
 from maslov.checkpoints.gguf.writer import GgufLayout
 from maslov.core.progress import progress_bar
 from maslov.model.model import Model
+from maslov.model.recorder import FLOAT_BYTES
 from maslov.quantization.to_gguf.calibration import Calibration
 from maslov.quantization.to_gguf.choices import Budget
 from maslov.quantization.to_gguf.compensation import round_matrix
 from maslov.quantization.to_gguf.grids import GRIDS, Grid
 from maslov.quantization.to_gguf.measurement import Measurement
 from maslov.quantization.to_gguf.packing import pack
-from maslov.quantization.to_gguf.pieces import PieceWeights, pieces_of, unembedding_of
+from maslov.quantization.to_gguf.pieces import PieceWeights, keeps_all_outputs, pieces_of, unembedding_of
 from maslov.quantization.to_gguf.sensitivity import Sensitivity
 from maslov.quantization.to_gguf.work_folder import WorkFolder
 
@@ -29,14 +30,25 @@ class Quantiser:
         self._model = model
         self._progress = progress
         self.layout = GgufLayout(model)
-        all_pieces = {name: pieces_of(tensor) for name, tensor in self.layout.tensors.items()}
-        self._pieces = {name: pieces for name, pieces in all_pieces.items() if pieces}
+        by_tensor = {name: pieces_of(tensor) for name, tensor in self.layout.tensors.items()}
+        self._pieces = {name: pieces for name, pieces in by_tensor.items() if pieces}
+        self._all_pieces = [piece for pieces in self._pieces.values() for piece in pieces]
         self._budget = Budget(self.layout, self._pieces, megabytes)
+
+    def disk_needed(self, calibration: Calibration) -> int:
+        """About how many bytes the work folder reaches. The sensitivities take the place of the residuals."""
+        spec = self._model.spec
+        positions = sum(batch.contexts.tokens.size for batch in calibration.batches)
+        residuals = (spec.layers + 2) * positions * spec.width
+        triangles = 0
+        for piece in self._all_pieces:
+            rows = len(piece.rows) if keeps_all_outputs(piece, spec.width) else 0
+            triangles += (piece.inputs**2 + rows**2) // 2
+        return FLOAT_BYTES * max(residuals, triangles)
 
     def write(self, path: Path, calibration: Calibration, work: WorkFolder) -> dict[str, TensorType]:
         """Write the file, and give the type of every tensor in it."""
-        pieces = [piece for of_tensor in self._pieces.values() for piece in of_tensor]
-        measurement = Measurement(self._model, pieces, unembedding_of(self.layout.tensors), calibration, work)
+        measurement = Measurement(self._model, self._all_pieces, unembedding_of(self.layout.tensors), calibration, work)
         with self._model.backend.computing():
             measurement.run(self._progress)
 
@@ -53,14 +65,14 @@ class Quantiser:
         return self.layout.with_defaults(types)
 
     def _round_missing(self, grids: Mapping[str, Grid], work: WorkFolder) -> None:
-        weights = {name: math.prod(self.layout.tensors[name].shape) for name in grids}
+        counts = {name: math.prod(self.layout.tensors[name].shape) for name in grids}
         missing = [name for name, grid in grids.items() if not work.has("rounded", _key(name, grid))]
-        done = sum(weights.values()) - sum(weights[name] for name in missing)
-        with progress_bar("Rounding", sum(weights.values()), "weights", self._progress, done) as bar:
+        done = sum(counts.values()) - sum(counts[name] for name in missing)
+        with progress_bar("Rounding", sum(counts.values()), "weights", self._progress, done) as bar:
             bar.unit_scale = True
             for name in missing:
                 work.save("rounded", _key(name, grids[name]), {"data": self._rounded(name, grids[name], work)})
-                bar.update(weights[name])
+                bar.update(counts[name])
 
     def _rounded(self, name: str, grid: Grid, work: WorkFolder) -> np.ndarray:
         """A tensor's bytes, in the file's order: uint8 [rows, bytes in a row]."""

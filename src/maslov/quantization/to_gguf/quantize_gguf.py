@@ -18,7 +18,12 @@ from maslov.model.model import Model, require_kernel
 from maslov.quantization.to_gguf.calibration import Calibration
 from maslov.quantization.to_gguf.quantiser import Quantiser
 from maslov.quantization.to_gguf.result import QuantizedFile
-from maslov.quantization.to_gguf.work_folder import check_work_destination, opened_work_folder, remove_work_folder
+from maslov.quantization.to_gguf.work_folder import (
+    check_work_destination,
+    opened_work_folder,
+    remove_work_folder,
+    require_room,
+)
 from maslov.readout.columns import concatenate_columns
 from maslov.surveys.cluster import measuring_here
 from maslov.surveys.worker import Job
@@ -76,6 +81,7 @@ def quantize_gguf(
     text_files = as_text_files(files)
     quantiser = Quantiser(model, size, progress)
     calibration = Calibration.of(model, text_files, sample, chunk, seed, progress)
+    require_room(work_path, quantiser.disk_needed(calibration))
 
     with opened_work_folder(work_path, model, calibration) as work_folder:
         types = quantiser.write(path, calibration, work_folder)
@@ -84,15 +90,14 @@ def quantize_gguf(
         remove_work_folder(work_path)
 
     tensors = quantiser.layout.tensors
-    tensor_weights = {name: math.prod(tensor.shape) for name, tensor in tensors.items()}
+    parameters = sum(math.prod(tensor.shape) for tensor in tensors.values())
     tensor_bytes = sum(tensor.bytes(types[name]) for name, tensor in tensors.items())
     return QuantizedFile(
         model=model.name,
         path=path,
         bytes=path.stat().st_size,
         tensors={name: tensor_type.name for name, tensor_type in types.items()},
-        tensor_weights=tensor_weights,
-        bits_per_weight=8 * tensor_bytes / sum(tensor_weights.values()),
+        bits_per_weight=8 * tensor_bytes / parameters,
         calibration=calibration.decisions,
         held_back=differences.over(),
         by_margin=differences.by_margin(),

@@ -16,7 +16,6 @@ class QuantizedFile:
         path: The file, which llama.cpp runs and `maslov.load` takes.
         bytes: Its size.
         tensors: Each tensor's type, such as "Q4_K", by the tensor's name in the file.
-        tensor_weights: How many weights each tensor has.
         bits_per_weight: The mean over all the tensors, scales included.
         calibration: How many decisions the errors were measured on.
         held_back: How far the file is from the model, on text that played no part in making it.
@@ -27,7 +26,6 @@ class QuantizedFile:
     path: Path
     bytes: int
     tensors: dict[str, str]
-    tensor_weights: dict[str, int]
     bits_per_weight: float
     calibration: int
     held_back: Difference

@@ -7,7 +7,7 @@ and leaving out how the errors at different tokens combine, an error E in the ma
 
 That is taken to factor into one matrix for the inputs and one for the outputs, as in Tseng et al. (2025):
 
-    KL = 1/2 trace(G E H E^T),   G = the mean of g g^T,   H = the mean of x x^T, in which a token counts by |g|^2
+    KL = 1/2 trace(G E H E^T),   G = sum(g g^T) / decisions,   H = sum(|g|^2 x x^T) / sum(|g|^2)
 
 So a token with huge activations, such as a text's first, counts only as far as the predictions depend on it.
 """
@@ -79,35 +79,35 @@ class Moments:
 class Sensitivity:
     of_inputs: Feedback  # from H
     of_outputs: Feedback | None  # from G, where all of it was measured
-    row_costs: np.ndarray  # [rows]: a row's error e costs this times e^T H e, once later rows have made up for it
+    row_factors: np.ndarray  # [rows]: a row's error e costs this times e^T H e, once later rows have made up for it
 
     @classmethod
     def of(cls, moments: Moments, decisions: float) -> "Sensitivity":
         """It overwrites the moments, which may be large."""
         energy = moments.row_energies.sum()
-        # Tokens that count unequally tell less. An expert that was never chosen has none at all.
-        effective_tokens = energy**2 / moments.energy_squares if energy else 1.0
+        if energy == 0:  # as in an expert that was never chosen; its weights are rounded to the nearest
+            identity = np.eye(len(moments.of_inputs), dtype=np.float32)
+            return cls(Feedback.of(identity, np.arange(len(identity))), None, moments.row_energies)
+        effective_tokens = energy**2 / moments.energy_squares  # tokens that count unequally tell less
 
         curvature = moments.of_inputs
-        curvature /= energy or 1.0
-        typical = np.median(curvature.diagonal()) or curvature.diagonal().mean() or 1.0
-        _damp(curvature, np.full(len(curvature), typical), INPUT_DAMPING, effective_tokens)
+        curvature /= energy
+        _damp(curvature, np.full(len(curvature), _typical(curvature.diagonal())), INPUT_DAMPING, effective_tokens)
         of_inputs = Feedback.of(curvature, costliest_groups_first(curvature))
-
-        if not moments.of_outputs.size or not energy:
+        if not moments.of_outputs.size:
             return cls(of_inputs, None, moments.row_energies / (2 * decisions))
 
         curvature = moments.of_outputs
         own = curvature.diagonal()
         _damp(curvature, own + ROUNDING_GUARD * own.mean(), OUTPUT_DAMPING, effective_tokens)
         of_outputs = Feedback.of(curvature, costliest_first(curvature))
-        row_costs = np.empty(len(curvature))
+        row_factors = np.empty(len(curvature))
         for slab in slabs(len(curvature), feed_back=True):
-            row_costs[of_outputs.order[slab]] = of_outputs.costs_without_feedback_in(slab)
-        return cls(of_inputs, of_outputs, row_costs / (2 * decisions))
+            row_factors[of_outputs.order[slab]] = of_outputs.pivots_without_feedback_in(slab)
+        return cls(of_inputs, of_outputs, row_factors / (2 * decisions))
 
     def to_arrays(self) -> Arrays:
-        arrays = {"row_costs": self.row_costs} | _feedback_arrays(self.of_inputs, "inputs")
+        arrays = {"row_factors": self.row_factors} | _feedback_arrays(self.of_inputs, "inputs")
         if self.of_outputs is not None:
             arrays |= _feedback_arrays(self.of_outputs, "outputs")
         return arrays
@@ -115,7 +115,13 @@ class Sensitivity:
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Sensitivity":
         of_outputs = _feedback_from(arrays, "outputs") if "outputs_order" in arrays else None
-        return cls(_feedback_from(arrays, "inputs"), of_outputs, arrays["row_costs"])
+        return cls(_feedback_from(arrays, "inputs"), of_outputs, arrays["row_factors"])
+
+
+def _typical(variances: np.ndarray) -> float:
+    """The median, since a few inputs are huge. Those that were always zero, as a dead neuron is, are left out."""
+    live = variances[variances > 0]
+    return float(np.median(live)) if len(live) else 1.0
 
 
 def _damp(curvature: np.ndarray, diagonal: np.ndarray, least_damping: float, tokens: float) -> None:
@@ -129,10 +135,10 @@ def _damp(curvature: np.ndarray, diagonal: np.ndarray, least_damping: float, tok
 def _feedback_arrays(feedback: Feedback, side: str) -> Arrays:
     """Only L's triangle is kept, which halves the room on the disk."""
     triangle, _ = lapack.strttp(feedback.lower.T)
-    return {f"{side}_order": feedback.order, f"{side}_triangle": triangle, f"{side}_costs": feedback.costs}
+    return {f"{side}_order": feedback.order, f"{side}_triangle": triangle, f"{side}_pivots": feedback.pivots}
 
 
 def _feedback_from(arrays: Arrays, side: str) -> Feedback:
     order = arrays[f"{side}_order"]
     upper, _ = lapack.stpttr(len(order), arrays[f"{side}_triangle"])
-    return Feedback(order, upper.T, arrays[f"{side}_costs"])
+    return Feedback(order, upper.T, arrays[f"{side}_pivots"])

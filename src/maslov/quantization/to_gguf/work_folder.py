@@ -32,14 +32,14 @@ from maslov.quantization.to_gguf.calibration import Calibration
 
 WORK_FILE = "work.json"
 STEPS_FOLDER = "steps"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of the files; a release that only measures a little differently can still use them
 
 log = logging.getLogger("maslov")
 
 
 @dataclass(frozen=True)
 class WorkFile:
-    """All that decides the measurements. The size does not."""
+    """`work.json`. The two fingerprints say what was measured, and the size plays no part in that."""
 
     format: str
     format_version: int
@@ -89,6 +89,18 @@ class WorkFolder:
 def check_work_destination(path: Path) -> None:
     if not is_vacant(path) and not (path / WORK_FILE).is_file():
         raise InputError(f"{path} holds something other than measurements; choose another {argument('work')}")
+
+
+def require_room(path: Path, needed: int) -> None:
+    """Refuse a disk that would fill up hours into the job. What the folder already holds counts as room."""
+    nearest_folder = next(folder for folder in (path, *path.resolve().parents) if folder.is_dir())
+    held = sum(file.stat().st_size for file in (path / STEPS_FOLDER).glob("*.npz"))
+    room = shutil.disk_usage(nearest_folder).free + held
+    if needed > room:
+        raise InputError(
+            f"the measurements need {needed / 1e9:,.1f} GB in {path}, and {room / 1e9:,.1f} GB is free; "
+            f"make room, or give {argument('work')} on another disk"
+        )
 
 
 @contextmanager

@@ -21,11 +21,12 @@ SKIPPED_NAMES = {
     "sound or video": re.compile(r".*\.(wav|mp3|flac|ogg|m4a|mp4|mov|webm)"),
 }
 
-# How the pages, programs, plans, certificates and JSON results that maslov writes begin.
-OWN_SUFFIXES = (".html", ".htm", ".dl", ".json")
+# How the pages, programs, plans, certificates, GGUF files and JSON results that maslov writes begin.
+OWN_SUFFIXES = (".html", ".htm", ".dl", ".json", ".gguf")
 OWN_BEGINNING = re.compile(
     rb'<!doctype html>.*<meta name="generator" content="maslov">'
     rb"|// Exported by maslov"
+    rb"|GGUF.*maslov\.file_type"
     rb'|\{\s*"format": "maslov-'
     rb'|\{\s*"schema": \d+,\s*"(convention|model)"',
     re.DOTALL,
@@ -70,7 +71,8 @@ def is_own_folder(folder: Path) -> bool:
     is_survey = (folder / "run.json").exists() and (folder / "decisions").is_dir()
     is_audit = (folder / "audit.json").exists() and (folder / "decisions").is_dir()
     is_reproduction = (folder / "reproduction.json").exists()
-    return is_flat_folder or is_survey or is_audit or is_reproduction
+    is_work_folder = (folder / "work.json").exists() and _is_own_file(folder / "work.json")
+    return is_flat_folder or is_survey or is_audit or is_reproduction or is_work_folder
 
 
 def _reason_to_skip(path: Path) -> str | None:
