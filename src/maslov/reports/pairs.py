@@ -1,7 +1,7 @@
 """Two surveys of the same text, compared decision by decision.
 
 Each decision's own difference is taken first, and those are resampled by passage. What makes a passage hard for both
-models then cancels, so the interval is far narrower than the two surveys' own intervals suggest.
+models then cancels, so two surveys can clearly differ although their own intervals overlap.
 """
 
 from dataclasses import asdict, dataclass
