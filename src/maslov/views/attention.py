@@ -9,20 +9,21 @@ from maslov.theory.tropical.heads import HeadRow
 from maslov.views.estimates import INTERVALS_NOTE, best_middle_worst, estimate_text
 from maslov.views.plots.attention import beta_curves, layer_curves
 from maslov.views.plots.fidelity import AGREEMENT, KL, FidelityMeasure
-from maslov.views.terminal import Screen, counted, listed_with_counts, numeric, store_line
+from maslov.views.terminal import Screen, counted, listed_with_counts, numeric, quoted, store_line
 
 HEADS_SHOWN = 12
-HEAD_COLUMNS = ("top weight", "gap", "entropy", "hard error", "on sink", "top weight", "hard error")
+HEAD_COLUMNS = ("top weight", "gap", "entropy", "hard error", "on sink", "weight off sink", "error off sink")
 HEAD_NOTE = (
     "top weight: on one key. gap: between the two highest scores. entropy: 0 is hard, 1 uniform. hard error: how much "
-    "the output changes if the head goes hard. on sink: queries whose top key is the first token; the last two "
-    "columns leave those out."
+    "the output changes if the head goes hard. on sink: queries whose top key is the first token. The last two "
+    "columns are the top weight and the hard error without those."
 )
 
 
 def show_attention(screen: Screen, study: AttentionStudy, everything: bool = False) -> None:
     decisions = {group: fidelity.kl.n for group, fidelity in study.sweep[0].by_route.items()}
     screen.say(f"Model: {study.model}")
+    screen.say(f"Prompt: {quoted(study.prompt)}" if study.prompt else "Text: a sample of the files")
     screen.say(store_line(study.store))
     screen.say(f"Decisions: {listed_with_counts(decisions)}")
     is_of_a_corpus = not study.ids
@@ -44,10 +45,11 @@ def show_attention(screen: Screen, study: AttentionStudy, everything: bool = Fal
 
 def _show_heads(screen: Screen, heads: list[HeadRow], everything: bool) -> None:
     if everything:
-        screen.heading("Every head")
+        screen.heading("Every head, in the order of the layers")
         listed = heads
     else:
         screen.heading("The heads nearest to hard attention, sinks apart")
+        screen.note("They are ordered by the weight off the sink, times the share of queries that are off it.")
         listed = sorted(heads, key=_sharpness_off_sink, reverse=True)[:HEADS_SHOWN]
 
     rows = [_head_row(head.name, _head_figures(head)) for head in listed]

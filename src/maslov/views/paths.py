@@ -12,9 +12,11 @@ STARTS_SHOWN = 6  # tokens that get a row of their own in the table of where pat
 
 def show_paths(screen: Screen, result: Paths) -> None:
     screen.say(f"Model: {result.model}")
+    screen.say(f"Prompt: {quoted(''.join(result.tokens))}")
     screen.say(f"The margin of {quoted(result.token)} over {quoted(result.against)} is {result.margin:.3f}.")
     screen.note("With patterns, norms and gates frozen it is a sum over paths. Their parts are exact, but static.")
 
+    _show_starts(screen, result)
     screen.heading("Best paths by the max-plus product of the edges' shares")
     _show_list(screen, result, result.max_plus)
     screen.heading("Best paths by beam search on their own parts")
@@ -22,7 +24,6 @@ def show_paths(screen: Screen, result: Paths) -> None:
     screen.heading("The pointer chain: in each layer, the heaviest weight of any head, sinks apart")
     _show_list(screen, result, [result.pointer_chain])
 
-    _show_starts(screen, result)
     _show_cuts(screen, result)
     screen.notes(result.notes)
 
@@ -53,7 +54,7 @@ def _show_starts(screen: Screen, result: Paths) -> None:
     rows.append(["biases", f"{result.from_biases:+.3f}"])
 
     screen.heading("All paths, by where they start")
-    screen.table(["", ">"], rows)
+    screen.table(["position and token", ">part of the margin"], rows)
     if result.explained is not None and result.margin > 0:
         screen.say(f"The paths of the two searches carry {result.explained:.1%} of the margin together.")
 

@@ -12,6 +12,7 @@ from maslov.surveys.options import SurveyOptions
 from maslov.surveys.result import Survey
 from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
 from maslov.views.plots.reports import report_plots
+from maslov.views.small_samples import show_small_sample
 from maslov.views.terminal import (
     ROUTE_MEANINGS,
     ROUTE_STYLES,
@@ -58,6 +59,7 @@ def show_report(screen: Screen, report: Report) -> None:
     screen.note(INTERVALS_NOTE)
     screen.note(CIRCUITS_NOTE)
     _warn_of_differences(screen, report)
+    show_small_sample(screen, report)
     show_watched(screen, report)
 
     plots = report_plots(report)

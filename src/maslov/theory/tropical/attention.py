@@ -40,6 +40,7 @@ class AttentionStudy(ResultWithPage):
         layers: For each beta other than 1, the model with one layer at a time sharpened.
         hard_set: Heads that can go hard together. None if none were asked for, or there was too little text.
         notes: What could not be measured, and why.
+        prompt: The text of `ids`, or None.
     """
 
     model: str
@@ -52,6 +53,7 @@ class AttentionStudy(ResultWithPage):
     layers: list[Sharpened]
     hard_set: HardSet | None
     notes: list[str]
+    prompt: str | None = None
 
     def __repr__(self) -> str:
         return f"<AttentionStudy of {len(self.heads)} heads of {self.model}, over {self.n:,} decisions>"
@@ -181,6 +183,7 @@ def attention(
         layers=[sweep.result(sharpening) for sharpening in single_layers],
         hard_set=hard_heads,
         notes=notes,
+        prompt=None if ids is None else model.tokenizer.decode(ids),
     )
 
 

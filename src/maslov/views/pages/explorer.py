@@ -4,8 +4,7 @@ Field names, repeated for a thousand decisions, would swell the page. So each re
 writes as a list, and the page has each kind's field names once. `assets/explorer/data.js` joins the two again.
 """
 
-import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from maslov.explanations.details import TEMPERATURES, Detail
 from maslov.explanations.trace import Decision, Trace
 from maslov.readout.cells import Section
 from maslov.retrieval.evidence import Passage
+from maslov.retrieval.store_info import StoreInfo
 from maslov.views.pages.page import Page
+from maslov.views.pages.spellings import as_shown, note_on, spelling_notes
 from maslov.views.stores import passage_place
 from maslov.views.terminal import ROUTE_MEANINGS, quoted, store_with_rules, visible
 from maslov.views.trace.answer import say_contrast, say_target
@@ -26,6 +27,7 @@ from maslov.views.trace.sentences import (
     match_passage,
     match_sentence,
     need_sentence,
+    origin_phrase,
     route_sentence,
     rule_passage,
     rule_sentence,
@@ -85,7 +87,9 @@ class DecisionRecord(NamedTuple):
     read: str
     hit: bool  # false where the text has another token than the model predicts
     generated: bool
+    token_note: str  # where the model's token is hard to read
     route: str | None
+    origin: str  # a phrase that follows the route
     route_sentence: str
     rule_sentence: str
     need_sentence: str
@@ -123,32 +127,47 @@ FIELD_NAMES = {
 
 
 def explorer(trace: Trace) -> str:
+    panels = panel_values(trace.model, trace.convention, trace.store, trace.rules, trace.level, trace.level_reason)
+    return _sections_on_last_decision(trace).html(
+        title="Every token, explained",
+        template="explorer.html",
+        tapped=trace.tapped,
+        has_experts=bool(trace[-1].experts),
+        data=explorer_data(trace),
+        **panels,
+    )
+
+
+def panel_values(
+    model: str, convention: str, store: StoreInfo | None, rules: str, level: str, level_reason: str | None
+) -> dict[str, Any]:
+    """What the explorer's template says that is the same for every text."""
+    return {
+        "model": visible(model),
+        "convention": convention,
+        "store": visible(store_with_rules(store, rules)) if store else None,
+        "routes": ROUTE_MEANINGS,
+        "no_circuits": visible(level_sentence(level, level_reason)),
+    }
+
+
+def explorer_data(trace: Trace) -> dict[str, Any]:
+    """What the explorer's script is given of one text, in a saved page or by the server."""
     if trace.details is None:
         made_with = argument("detail", False)
         raise InputError(f"this trace was made with {made_with}, and the explorer needs the details; explain it again")
     last = trace[-1]
-    data = {
+    return {
         "fields": FIELD_NAMES,
         "units_per_logit": UNITS_PER_LOGIT,
-        "units_per_reach": UNITS_PER_REACH,
-        "texts": [_visible_keeping_layout(text) for text in [*trace.texts, last.token]],
+        "texts": [as_shown(text) for text in trace.texts],
+        "notes": spelling_notes([decision.read for decision in trace], trace.texts),
         "blocks": list(margin_parts(last)),
+        "active_experts": len(last.experts),
         "temperatures": TEMPERATURES,
         "against": _named_tokens_sentence(trace),
         "decisions": [_decision_record(trace, decision, detail) for decision, detail in zip(trace, trace.details)],
     }
-    return _sections_on_last_decision(trace).html(
-        title="Every token, explained",
-        template="explorer.html",
-        model=visible(trace.model),
-        tapped=trace.tapped,
-        convention=trace.convention,
-        store=visible(store_with_rules(trace.store, trace.rules)) if trace.store else None,
-        routes=ROUTE_MEANINGS,
-        active_experts=len(last.experts),
-        no_circuits=visible(level_sentence(trace.level, trace.level_reason)),
-        data=data,
-    )
 
 
 def _named_tokens_sentence(trace: Trace) -> str:
@@ -181,17 +200,14 @@ def _sections_on_last_decision(trace: Trace) -> Page:
     return page
 
 
-def _visible_keeping_layout(text: str) -> str:
-    """Line ends and tabs stay as they are, since the page lays the text out."""
-    return re.sub(r"[^\n\t]+", lambda run: visible(run.group()), text)
-
-
 def _decision_record(trace: Trace, decision: Decision, detail: Detail) -> DecisionRecord:
     return DecisionRecord(
         read=quoted(decision.read),
         hit=decision.next_id in (None, decision.token_id),
         generated=decision.generated,
+        token_note=note_on(decision.token),
         route=decision.route,
+        origin=origin_phrase(decision),
         route_sentence=route_sentence(decision, trace.store),
         rule_sentence=visible(rule_sentence(decision, trace.store)),
         need_sentence=need_sentence(decision) if trace.need else "",

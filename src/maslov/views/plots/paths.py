@@ -32,11 +32,13 @@ def path_grid(result: Paths, paths: list[Path]) -> Plot:
     """The first few of `paths`, which must not be empty. The first has its moves named."""
     paths = paths[:MOST_PATHS]
     positions = _positions_shown(len(result.ids), paths)
+    every_path = [*result.max_plus, *result.beam, result.pointer_chain]
+    largest = max(abs(result.margin), *(abs(path.contribution) for path in every_path))  # one scale for every figure
 
     def draw(axes: Axes) -> None:
         for row in range(len(positions)):
             axes.axhline(row, color=LINE, linewidth=0.6, zorder=0)
-        _draw_paths(axes, paths, positions, result.layers)
+        _draw_paths(axes, paths, positions, result.layers, largest)
         _label_axes(axes, result, positions)
 
     width = max(LEAST_WIDTH, min(MOST_WIDTH, LABELS_WIDTH + LAYER_WIDTH * result.layers))
@@ -67,8 +69,7 @@ def _label_axes(axes: Axes, result: Paths, positions: list[int]) -> None:
     axes.locator_params("x", integer=True)
 
 
-def _draw_paths(axes: Axes, paths: list[Path], positions: list[int], layers: int) -> None:
-    largest = max(abs(path.contribution) for path in paths)
+def _draw_paths(axes: Axes, paths: list[Path], positions: list[int], layers: int, largest: float) -> None:
     middle = (len(paths) - 1) / 2
     for place, path in enumerate(paths):
         shift = PATH_SPACING * (place - middle)
@@ -99,7 +100,7 @@ def _draw_path(axes: Axes, path: Path, heights: dict[int, float], layers: int, s
     ys.append(heights[max(heights)])  # every path ends at the last token
 
     style = "-" if helps else "--"
-    axes.plot(xs, ys, style, color=colour, linewidth=0.6 + 1.8 * strength, alpha=0.85)
+    axes.plot(xs, ys, style, color=colour, linewidth=0.4 + 3 * strength, alpha=0.85)
 
 
 def _name_moves(axes: Axes, path: Path, heights: dict[int, float]) -> None:

@@ -21,6 +21,18 @@ RULE_MEANINGS = {
 }
 
 
+def origin_phrase(decision: Decision) -> str:
+    """Where the token came from, in brief. It follows "It is selected", and is empty without a store."""
+    if decision.route is None:
+        return ""
+    if decision.rule is None:
+        return "" if decision.route == "retrieved" else ", since no rule proposes it"
+    if decision.rule == "closed":
+        return " among the function words"
+    how = "by" if decision.route == "retrieved" else "among the candidates of"
+    return f" {how} the {decision.rule} rule ({RULE_MEANINGS[decision.rule]})"
+
+
 def route_sentence(decision: Decision | Target, store: StoreInfo | None) -> str:
     """Why the decision has its route. This completes "It is selected: ", and is empty without a store."""
     if decision.route is None or store is None:

@@ -11,7 +11,24 @@ function isDark() {
 }
 
 function switchTheme() {
-  document.documentElement.style.colorScheme = isDark() ? "light" : "dark";
+  const theme = isDark() ? "light" : "dark";
+  document.documentElement.style.colorScheme = theme;
+  remember("theme", theme);
+}
+
+// A browser may refuse a page its storage. Then nothing outlasts a reload, and all else works.
+function remember(name, value) {
+  try {
+    localStorage.setItem(`maslov-${name}`, value);
+  } catch {}
+}
+
+function recall(name) {
+  try {
+    return localStorage.getItem(`maslov-${name}`) ?? "";
+  } catch {
+    return "";
+  }
 }
 
 function fitFrameToPage() {
@@ -25,6 +42,7 @@ function scrollInsteadOfFollowing(event) {
   document.querySelector(target).scrollIntoView();
 }
 
+document.documentElement.style.colorScheme = recall("theme");
 document.getElementById("theme").addEventListener("click", switchTheme);
 if (window.frameElement) {
   new ResizeObserver(fitFrameToPage).observe(document.body);

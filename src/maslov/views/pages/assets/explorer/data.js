@@ -1,6 +1,9 @@
 // The trace. Its records come as lists, to keep the page small; explorer.py says what each field means.
 
-const data = JSON.parse(byId("data").textContent);
+// Decision i is made after reading the token at position i, and is a guess at the token at i + 1.
+let data = null;
+let decisions = [];
+let lastPosition = -1;
 
 function record(kind, values) {
   const names = data.fields[kind];
@@ -26,6 +29,8 @@ function readDecision(values) {
   return decision;
 }
 
-// Decision i is made after reading the token at position i, and is a guess at the token at i + 1.
-const decisions = data.decisions.map(readDecision);
-const lastPosition = decisions.length - 1;
+function readTrace(given) {
+  data = given;
+  decisions = data.decisions.map(readDecision);
+  lastPosition = decisions.length - 1;
+}

@@ -31,6 +31,19 @@ function token(text, classes = "") {
   return html("bdi", { class: `token ${classes}`, dir: "ltr" }, text);
 }
 
+// The name of a head, a neuron or a block. The live page makes it a button.
+let sourceElement = (name) => name;
+
+// Such as "a, b and c". Each item is a list of nodes.
+function listed(items) {
+  return items.flatMap((item, place) => {
+    if (place === 0) {
+      return item;
+    }
+    return [place === items.length - 1 ? " and " : ", ", ...item];
+  });
+}
+
 function percent(share) {
   return `${(100 * share).toFixed(1)}%`;
 }

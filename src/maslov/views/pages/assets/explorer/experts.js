@@ -2,10 +2,11 @@
 
 function drawExperts(decision) {
   const rows = decision.experts.map((expert) => [
-    expert.name,
+    sourceElement(expert.name),
     expert.weight.toFixed(2),
     signed(expert.to_logit),
     signed(expert.to_margin),
   ]);
+  put("active-experts", data.active_experts);
   putTable("experts", ["expert", ">router weight", ">to logit", ">to margin"], rows);
 }

@@ -1,9 +1,27 @@
 // The selected decision, the address that keeps it, and the controls that change it.
 
-const MOST_TOKENS_WITH_GUESSES = 24; // a longer text opens without the model's other guesses written in
+const MOST_TOKENS_WITH_GUESSES = 24; // a longer text opens without the list of the model's other guesses
 
 const colourMenu = byId("colour");
-let selected = lastPosition;
+let selected = 0;
+
+// Shows a text at the decision that the address names. `opening` is the one to show if it names none.
+function showTrace(given, opening) {
+  readTrace(given);
+  drawText();
+  makeWaterfall();
+  byId("temperature").max = data.temperatures.length - 1;
+  showGuesses(decisions.length <= MOST_TOKENS_WITH_GUESSES);
+  textBox.scrollTop = 0;
+  selected = opening ?? openingPosition();
+  readAddress();
+}
+
+// A prompt is about its last decision. A text that is too long to see at once is read from its start.
+function openingPosition() {
+  const isLong = textBox.scrollHeight > textBox.clientHeight;
+  return isLong && !data.against ? 0 : lastPosition;
+}
 
 function select(position) {
   markDecision(selected, false);
@@ -25,17 +43,25 @@ function select(position) {
 function pick(position) {
   select(position);
   writeAddress();
+  document.dispatchEvent(new Event("picked"));
 }
 
-// A notebook's frame has no address of its own.
+function addressFields() {
+  return new URLSearchParams(location.hash.slice(1));
+}
+
+// A notebook's frame has no address of its own. The live page keeps more in it, which stays.
 function writeAddress() {
   if (!isFramed) {
-    history.replaceState(null, "", `#at=${selected}&colour=${colourMenu.value}`);
+    const address = addressFields();
+    address.set("at", selected);
+    address.set("colour", colourMenu.value);
+    history.replaceState(null, "", `#${address}`);
   }
 }
 
 function readAddress() {
-  const address = new URLSearchParams(location.hash.slice(1));
+  const address = addressFields();
   const measures = Array.from(colourMenu.options, (option) => option.value);
   if (measures.includes(address.get("colour"))) {
     colourMenu.value = address.get("colour");
@@ -43,19 +69,27 @@ function readAddress() {
   colourText(colourMenu.value);
 
   const hasPosition = /^\d+$/.test(address.get("at"));
-  select(hasPosition ? Number(address.get("at")) : lastPosition);
+  select(hasPosition ? Number(address.get("at")) : selected);
 }
 
 function onTextClick(event) {
   const span = event.target.closest("span");
   if (span) {
-    pick(Number(span.dataset.at ?? 0)); // nothing guessed at the first token
+    pick(decisionAfterClick(span, selected));
+  }
+}
+
+function onTokenButtonClick(event) {
+  const button = event.target.closest("button[data-at]");
+  if (button) {
+    pick(Number(button.dataset.at));
+    textBox.focus({ preventScroll: true });
   }
 }
 
 function onKey(event) {
-  const isForAnotherControl = event.target.matches("select, [type=range]");
-  if (isForAnotherControl || event.altKey || event.ctrlKey || event.metaKey) {
+  const isForAnotherControl = event.target.matches("select, textarea, input:not([type=checkbox]), .map");
+  if (isForAnotherControl || !textBox.checkVisibility() || event.altKey || event.ctrlKey || event.metaKey) {
     return;
   }
   const position = positionAfterKey(event.key, event.target === textBox);
@@ -87,12 +121,12 @@ function positionAfterKey(key, textHasFocus) {
 
 function showGuesses(areShown) {
   byId("guesses").checked = areShown;
-  textBox.classList.toggle("guessing", areShown);
+  byId("other-guesses").hidden = !areShown;
 }
 
 textBox.addEventListener("click", onTextClick);
 document.addEventListener("keydown", onKey);
-window.addEventListener("hashchange", readAddress);
+byId("explorer").addEventListener("click", onTokenButtonClick);
 byId("previous").addEventListener("click", () => pick(selected - 1));
 byId("next").addEventListener("click", () => pick(selected + 1));
 byId("guesses").addEventListener("change", (event) => showGuesses(event.target.checked));
@@ -107,6 +141,12 @@ colourMenu.addEventListener("change", () => {
   writeAddress();
 });
 
-byId("temperature").max = lastTemperature;
-showGuesses(decisions.length <= MOST_TOKENS_WITH_GUESSES);
-readAddress();
+// A saved page holds its text. The live one has none yet.
+const saved = JSON.parse(byId("data").textContent);
+if (saved) {
+  showTrace(saved, saved.opening);
+  window.addEventListener("hashchange", readAddress);
+  if (!isFramed) {
+    textBox.focus({ preventScroll: true });
+  }
+}

@@ -1,9 +1,7 @@
 // The model's likeliest tokens, at the temperature that the slider gives.
 
-const lastTemperature = data.temperatures.length - 1;
-
 function drawRivals(decision) {
-  const stop = lastTemperature - byId("temperature").valueAsNumber; // the slider runs from hot to cold
+  const stop = data.temperatures.length - 1 - byId("temperature").valueAsNumber; // the slider runs from hot to cold
   const probs = rivalProbs(decision, stop);
   const rows = decision.rivals.map((rival, place) => rivalRow(token(rival.token), probs[place], rival.is_candidate));
   const rest = Math.max(0, 1 - sum(probs));

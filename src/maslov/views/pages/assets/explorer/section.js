@@ -1,7 +1,7 @@
 // A plane through the final residual, cut into the cells where each token wins.
 // Lengths are in the drawing's units: the residual is at 0, and the square's edges are at -EDGE and EDGE.
 
-const EDGE = data.units_per_reach;
+const EDGE = 100; // as in the viewBox, and in UNITS_PER_REACH of explorer.py
 const CHARACTER_WIDTH = 5;
 const LEAST_LABELLED_HEIGHT = 18;
 const FACET_LINE = { middle: 15, halfWidth: 25, halfHeight: 10 }; // the room that labels leave for the dot and its line

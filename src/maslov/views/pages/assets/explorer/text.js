@@ -7,52 +7,97 @@ const ROOM_ABOVE_PIXELS = 8; // kept in view around the selected token
 const ROOM_BELOW_PIXELS = 32;
 
 const textBox = byId("text");
-startLine();
-const tokenSpans = data.texts.map(appendToken); // [positions][the lines that the token touches]
+let tokenSpans = []; // [positions + 1][the spans that the token touches]; the last is the model's next token
+const spanTokens = new WeakMap(); // for each span, the positions of the tokens that share it
+
+function drawText() {
+  put("text");
+  startLine();
+  tokenSpans = data.texts.map(() => []);
+  for (const run of runsOf(data.texts)) {
+    appendRun(run.text, run.positions);
+  }
+  const firstGenerated = decisions.findIndex((decision) => decision.generated);
+  tokenSpans[firstGenerated]?.[0].classList.add("continues");
+
+  // It is set apart, since it need not fit the letters before it.
+  const next = newSpan(decisions[lastPosition].token.slice(1, -1), []);
+  next.classList.add("next");
+  spanTokens.set(next, [lastPosition + 1]);
+  tokenSpans.push([next]);
+  decisions.forEach(attachGuess);
+  listOtherGuesses();
+}
 
 function startLine() {
   textBox.append(html("div", { dir: "auto" }));
 }
 
-// A token may hold several line ends, so it is a span in each line that it touches.
-function appendToken(text, position) {
+// A run may hold several line ends, so it is a span in each line that it touches.
+function appendRun(text, positions) {
   const parts = text.split("\n");
-  const spans = [];
   parts.forEach((part, index) => {
     const endsLine = index < parts.length - 1;
     const isNothingAfterLineEnd = index > 0 && !endsLine && part === "";
-    if (isNothingAfterLineEnd) {
-      return;
+    if (!isNothingAfterLineEnd) {
+      newSpan(part, positions).classList.toggle("break", endsLine);
     }
-    const span = html("span", {}, part);
-    span.classList.toggle("break", endsLine);
-    span.classList.toggle("partial", text === ""); // the token is only a part of a character
-    span.classList.toggle("beyond", position > lastPosition || decisions[position].generated);
-    spans.push(span);
-    textBox.lastChild.append(span);
     if (endsLine) {
       startLine();
     }
   });
-  if (position > 0) {
-    attachGuess(spans, position - 1);
-  }
-  return spans;
 }
 
-// Makes a token's spans stand for the decision that was made just before it.
-function attachGuess(spans, position) {
-  const decision = decisions[position];
-  for (const span of spans) {
-    span.setAttribute("role", "option");
-    span.dataset.at = position;
-    span.title = `after ${decision.read}, it predicts ${decision.token}`;
-    span.classList.toggle("missed", !decision.hit);
+function newSpan(text, positions) {
+  const span = html("span", {}, text);
+  spanTokens.set(span, positions);
+  for (const position of positions) {
+    tokenSpans[position].push(span);
   }
-  spans[0].id = `at-${position}`;
-  if (!decision.hit) {
-    spans[0].dataset.guess = decision.token;
+  textBox.lastChild.append(span);
+  return span;
+}
+
+// Makes a token's spans stand for the decision that was made just before it. A shared span goes by its first token.
+function attachGuess(decision, position) {
+  for (const span of spansOfGuess(position)) {
+    if (span.dataset.at === undefined) {
+      span.setAttribute("role", "option");
+      span.dataset.at = position;
+      span.id = byId(`at-${position}`) ? `at-${position}-${spansOfGuess(position).indexOf(span)}` : `at-${position}`;
+      span.title = `after ${decision.read}, it predicts ${decision.token}`;
+      span.classList.toggle("missed", !decision.hit);
+    }
   }
+}
+
+// Below the text and never inside it, so that its words stay whole.
+function listOtherGuesses() {
+  const buttons = decisions.flatMap((decision, position) => {
+    if (decision.hit) {
+      return [];
+    }
+    const written = token(decisions[position + 1].read, "dim");
+    return [html("button", { type: "button", "data-at": position, tabindex: -1 }, token(decision.token), " for ", written)];
+  });
+  put("other-guesses", ...buttons);
+}
+
+// The tokens that have a part in the same characters as this one, itself among them. Nothing guessed at the first.
+function tokensSharingWith(position) {
+  const sharers = new Set(tokenSpans[position].flatMap((span) => spanTokens.get(span)));
+  return [...sharers].filter((sharer) => sharer > 0).sort((one, other) => one - other);
+}
+
+// A click on a span that several tokens share goes to each of their decisions in turn.
+function decisionAfterClick(span, current) {
+  const positions = spanTokens.get(span).filter((position) => position > 0);
+  const next = positions[(positions.indexOf(current + 1) + 1) % positions.length];
+  return positions.length ? next - 1 : 0;
+}
+
+function colouredSpans() {
+  return Array.from(textBox.querySelectorAll("[data-at]"), (span) => [span, decisions[span.dataset.at]]);
 }
 
 function spansOfGuess(position) {
@@ -62,14 +107,12 @@ function spansOfGuess(position) {
 // The measure is "route", or the name of a number that every decision has.
 function colourText(measure) {
   const byRoute = measure === "route";
-  decisions.forEach((decision, position) => {
-    for (const span of spansOfGuess(position)) {
-      span.classList.toggle("scaled", !byRoute);
-      if (decision.route) {
-        span.classList.toggle(decision.route, byRoute);
-      }
+  for (const [span, decision] of colouredSpans()) {
+    span.classList.toggle("scaled", !byRoute);
+    if (decision.route) {
+      span.classList.toggle(decision.route, byRoute);
     }
-  });
+  }
   byId("route-legend").hidden = !byRoute;
   byId("pale").hidden = !byRoute;
   byId("scale-legend").hidden = byRoute;
@@ -80,12 +123,10 @@ function colourText(measure) {
 
 function scaleColours(measure) {
   const full = measure === "prob" ? 1 : highValueOf(measure);
-  decisions.forEach((decision, position) => {
+  for (const [span, decision] of colouredSpans()) {
     const level = Math.min(1, decision[measure] / full);
-    for (const span of spansOfGuess(position)) {
-      span.style.setProperty("--scale", `${FULL_COLOUR_PERCENT * level}%`);
-    }
-  });
+    span.style.setProperty("--scale", `${FULL_COLOUR_PERCENT * level}%`);
+  }
   put("scale-top", measure === "prob" ? "1" : `${Number(full.toFixed(2))} or more`);
 }
 

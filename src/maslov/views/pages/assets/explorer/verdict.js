@@ -2,6 +2,8 @@
 
 function drawVerdict(decision, position) {
   drawHeadline(decision, position);
+  drawSpelling(decision, position);
+  drawSummary(decision);
   drawRoute(decision);
   drawPassage("passage", decision.passage);
   put("match", decision.match_sentence);
@@ -28,13 +30,53 @@ function drawHeadline(decision, position) {
   }
 }
 
+// Names the characters of tokens that are hard to read, and offers the other tokens of the same character.
+function drawSpelling(decision, position) {
+  const predictedNote = decision.hit && position < lastPosition ? data.notes[position + 1] : decision.token_note;
+  const notes = [
+    [decision.read, data.notes[position]],
+    [decision.token, predictedNote],
+  ];
+  if (!decision.hit) {
+    notes.push([decisions[position + 1].read, data.notes[position + 1]]);
+  }
+  put("spelling", ...notes.flatMap(([text, note]) => (note ? [token(text), ` is ${note}. `] : [])));
+
+  const sharers = tokensSharingWith(position + 1);
+  if (sharers.length > 1) {
+    const buttons = sharers.map((other) => {
+      const attributes = { type: "button", "data-at": other - 1, "aria-current": other === position + 1 };
+      return html("button", attributes, token(decisions[other].read));
+    });
+    byId("spelling").append(`${sharers.length} tokens share this place in the text: `, ...buttons);
+  }
+}
+
+// Where the token came from and what carried it, in one sentence.
+function drawSummary(decision) {
+  const origin = decision.route ? ["It is ", routeElement(decision.route), decision.origin, ", and its"] : ["Its"];
+  const carriers = mostHelpful([...headParts(decision), ...partsBesideHeads(decision)]);
+  const carried = carriers.length ? [" is carried most by ", ...carriers, "."] : [" is a tie."];
+  put("summary", ...origin, " lead over ", token(decision.rivals[1].token), ...carried);
+}
+
+// With the heads, these make up the whole margin, but for attention's biases.
+function partsBesideHeads(decision) {
+  const hasHeads = decision.head_leads.flat().length > 0;
+  const blocks = data.blocks.map((name, block) => ({ name, part: decision.block_leads[0][block] }));
+  return blocks.filter((block) => !(hasHeads && block.name.endsWith(".attn")));
+}
+
+function routeElement(route) {
+  return html("b", { class: route }, route);
+}
+
 function drawRoute(decision) {
   if (!decision.route) {
     put("why", decision.need_sentence);
     return;
   }
-  const route = html("b", { class: decision.route }, decision.route);
-  put("why", "It is ", route, `: ${decision.route_sentence} ${decision.rule_sentence} ${decision.need_sentence}`);
+  put("why", `It is ${decision.route}: ${decision.route_sentence} ${decision.rule_sentence} ${decision.need_sentence}`);
 }
 
 function drawPassage(id, passage) {
@@ -59,7 +101,7 @@ function drawProposals(decision) {
 function drawCircuits(decision) {
   const rows = decision.circuits.map((circuit) => {
     const ownToken = circuit.agrees ? `${circuit.own_token} ✓` : circuit.own_token;
-    return [circuit.name, signed(circuit.to_logit), signed(circuit.to_margin), token(ownToken)];
+    return [sourceElement(circuit.name), signed(circuit.to_logit), signed(circuit.to_margin), token(ownToken)];
   });
   putTable("circuits", ["head or neuron", ">to logit", ">to margin", "alone, it picks"], rows);
 }

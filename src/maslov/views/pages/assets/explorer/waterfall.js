@@ -6,10 +6,17 @@ function waterfallRow(name, control) {
   return row;
 }
 
-// The rows are made once, so that a switch keeps its state and the keyboard's focus.
-const switches = data.blocks.map((name) => html("input", { type: "checkbox", checked: "", value: name }));
-const blockRows = data.blocks.map((name, block) => waterfallRow(name, switches[block]));
-const marginRow = waterfallRow("margin", html("span", {}));
+let switches = [];
+let blockRows = [];
+let marginRow = null;
+
+// The rows are made once for a text, so that a switch keeps its state and the keyboard's focus.
+function makeWaterfall() {
+  put("waterfall");
+  switches = data.blocks.map((name) => html("input", { type: "checkbox", checked: "", value: name }));
+  blockRows = data.blocks.map((name, block) => waterfallRow(name, switches[block]));
+  marginRow = waterfallRow("margin", html("span", {}));
+}
 
 function drawWaterfall(decision) {
   const leads = remainingLeads(decision);
@@ -23,7 +30,7 @@ function drawWaterfall(decision) {
 function remainingLeads(decision) {
   const overOthers = decision.block_leads.map((byBlock, rival) => {
     const removed = byBlock.filter((_, block) => !switches[block].checked);
-    return decision.leads[rival] - sum(removed);
+    return removed.length === byBlock.length ? 0 : decision.leads[rival] - sum(removed);
   });
   return [0, ...overOthers];
 }
@@ -61,10 +68,18 @@ function drawStanding(rivals, leads) {
   const rows = standing.map((rival) => [token(rival.token), (rival.behind - leader.behind).toFixed(2)]);
   putTable("static", ["token", ">behind the leader"], rows);
 
-  const allOn = switches.every((control) => control.checked);
-  byId("restore").hidden = allOn;
-  if (allOn) {
+  // The page has each block's part only to the nearest unit, so it cannot tell leads that are closer than this.
+  const switchedOff = switches.filter((control) => !control.checked).length;
+  const rounding = switchedOff / data.units_per_logit;
+  const tied = standing.filter((rival) => rival.behind - leader.behind <= rounding);
+
+  byId("restore").hidden = switchedOff === 0;
+  if (switchedOff === 0) {
     put("static-verdict");
+  } else if (switchedOff === switches.length) {
+    put("static-verdict", "Nothing is left in the sum, so all tokens tie (static).");
+  } else if (tied.length > 1) {
+    put("static-verdict", "It is a tie between ", ...listed(tied.map((rival) => [token(rival.token)])), " (static).");
   } else {
     put("static-verdict", leader.isOwn ? "It is still " : "It flips to ", token(leader.token), " (static).");
   }
