@@ -64,7 +64,7 @@ def test_picking_by_mouse_keyboard_and_address(browser, explained):
         row = decisions[at]
         headline = page.text_content("#headline")
         assert f"{quoted(row['read'])} at position {at}, the model predicts {quoted(row['token'])}" in headline
-        assert page.text_content("#why").startswith(f"It is {row['route']}")
+        assert page.text_content("#summary").startswith(f"It is {row['route']}")
         for name in ("margin", "facet_distance"):
             assert number(page.text_content(f"#{name}")) == pytest.approx(row[name], abs=6e-4)
         assert page.text_content("#mu") == f"{row['mu']} of 12"

@@ -14,11 +14,13 @@ from .core.errors import InputError as InputError
 from .core.intervals import Estimate as Estimate
 from .core.intervals import Share as Share
 from .core.version import __version__ as __version__
+from .explanations.continuation import GeneratedToken as GeneratedToken
 from .explanations.explain import explain as explain
 from .explanations.trace import Decision as Decision
 from .explanations.trace import Trace as Trace
 from .interventions.ablate import ablate as ablate
 from .interventions.outcomes import Ablation as Ablation
+from .interventions.scaling import scaling_tap as scaling_tap
 from .model.activations import Activations as Activations
 from .model.generation import Generation as Generation
 from .model.model import Model as Model
@@ -46,6 +48,8 @@ from .retrieval.routes import Caps as Caps
 from .retrieval.starter import starter_store as starter_store
 from .retrieval.store import Store as Store
 from .retrieval.store_info import StoreInfo as StoreInfo
+from .server.serve import Server as Server
+from .server.serve import serve as serve
 from .surveys.arguments import Cluster as Cluster
 from .surveys.arguments import Probes as Probes
 from .surveys.arguments import Sampling as Sampling

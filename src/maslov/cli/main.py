@@ -26,6 +26,7 @@ from maslov.cli.quantize import quantize
 from maslov.cli.recite import recite
 from maslov.cli.report import report
 from maslov.cli.reproduce import reproduce
+from maslov.cli.serve import serve
 from maslov.cli.store import store_app
 from maslov.cli.survey import survey
 from maslov.cli.verify import verify
@@ -34,7 +35,7 @@ from maslov.core.version import __version__
 
 HELP_SECTIONS = {
     "Where did this token come from?": ["explain", "store", "survey", "report", "recite"],
-    "What computed it?": ["explain", "ablate", "patch"],
+    "What computed it?": ["explain", "ablate", "patch", "serve"],
     "What can I throw away, and what did that break?": ["quantize", "compare"],
     "The papers' mathematics:": ["export", "eval", "certify", "attention", "paths", "geometry", "reproduce"],
     "Tools:": ["convert", "verify", "fieldrun"],
@@ -69,6 +70,7 @@ app.command("report", cls=Command)(report)
 app.command("recite", cls=Command)(recite)
 app.command("ablate", cls=Command)(ablate)
 app.command("patch", cls=Command)(patch)
+app.command("serve", cls=Command)(serve)
 app.command("quantize", cls=Command)(quantize)
 app.command("compare", cls=Command)(compare)
 app.command("export", cls=Command)(export)

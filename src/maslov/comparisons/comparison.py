@@ -53,6 +53,8 @@ class Comparison(ResultWithPage):
 
     Attributes:
         path: The folder that holds the rows, or None if they were not kept.
+        folder: That folder, opened.
+        shards: The numbers of its finished shards.
         model_a: The name of the original model.
         model_b: The name of the changed one.
         store: The store that decided the routes, or None if there was none.
@@ -62,14 +64,14 @@ class Comparison(ResultWithPage):
     """
 
     def __init__(self, folder: ComparisonFolder) -> None:
-        self._folder = folder
-        self._shards = folder.done()
+        self.folder = folder
+        self.shards = folder.done()
         self.path = None if folder.scratch else folder.path
         self.model_a = folder.run_file.model["name"]
         self.model_b = folder.second.model_b["name"]
         self.store = folder.run_file.store
         self.options = folder.options
-        self.n = folder.plan.count_decisions(self._shards)
+        self.n = folder.plan.count_decisions(self.shards)
         self.planned = folder.plan.decisions
 
     @classmethod
@@ -135,7 +137,7 @@ class Comparison(ResultWithPage):
         """The difference on each route of A's tokens. It is empty without a store."""
         if self.store is None:
             return {}
-        routes = self._folder.read(self._shards, ["route"])["route"]
+        routes = self.folder.read(self.shards, ["route"])["route"]
         return {route: self._differences.over(pc.equal(routes, route).to_numpy()) for route in ROUTES}
 
     @cached_property
@@ -152,18 +154,18 @@ class Comparison(ResultWithPage):
         differences = []
         for document in present[np.argsort(-mean_kl, kind="stable")[:MOST_DOCUMENTS]].tolist():
             difference = self._differences.over(documents == document)
-            name = self._folder.corpus.name(document)
+            name = self.folder.corpus.name(document)
             differences.append(DocumentDifference(**vars(difference), document=document, name=name))
         return differences
 
     @cached_property
     def blocks(self) -> list[BlockChange]:
         """Every block, the one whose write changed most first. It is empty unless the models have the same shape."""
-        names = self._folder.second.blocks
+        names = self.folder.second.blocks
         if not names or not self.n:
             return []
-        column = self._folder.read(self._shards, ["block_changes"])["block_changes"]
-        with reading_fields(self._folder.path):
+        column = self.folder.read(self.shards, ["block_changes"])["block_changes"]
+        with reading_fields(self.folder.path):
             changes = pc.list_flatten(column).to_numpy().reshape(self.n, len(names))
         bootstrap = self._differences.bootstrap
         blocks = [BlockChange(name, bootstrap.mean(own, least=0.0)) for name, own in zip(names, changes.T)]
@@ -173,14 +175,14 @@ class Comparison(ResultWithPage):
     def worst(self) -> list[ChangedDecision]:
         """The 50 decisions with the highest KL, highest first, in their contexts."""
         rows = worst_rows(self._columns["kl"])
-        sizes = [len(self._folder.plan.decisions_of(shard)) for shard in self._shards]
+        sizes = [len(self.folder.plan.decisions_of(shard)) for shard in self.shards]
         starts = np.cumsum([0, *sizes])  # [shards + 1]
         places = np.searchsorted(starts, rows, side="right") - 1  # [rows], among the finished shards
 
         found: dict[int, dict[str, Any]] = {}
         for place in np.unique(places).tolist():
             own_rows = rows[places == place]
-            table = self._folder.read([self._shards[place]]).take(own_rows - starts[place])
+            table = self.folder.read([self.shards[place]]).take(own_rows - starts[place])
             found |= dict(zip(own_rows.tolist(), table.to_pylist()))
         return [self._changed_decision(found[row]) for row in rows.tolist()]
 
@@ -190,7 +192,7 @@ class Comparison(ResultWithPage):
         return ChangedDecision(
             document=row["document"],
             position=row["position"],
-            context=self._folder.tokenizer.decode(ids[-CONTEXT_TOKENS_KEPT:]),
+            context=self.folder.tokenizer.decode(ids[-CONTEXT_TOKENS_KEPT:]),
             token_a=row["token_a"],
             token_b=row["token_b"],
             prob_a=row["prob_a"],
@@ -198,7 +200,7 @@ class Comparison(ResultWithPage):
             kl=row["kl"],
             margin=row["margin"],
             route=row["route"],
-            block=self._folder.second.blocks[int(np.argmax(changes))] if any(changes or ()) else None,
+            block=self.folder.second.blocks[int(np.argmax(changes))] if any(changes or ()) else None,
         )
 
     def context_ids(self, document: int, position: int) -> np.ndarray:
@@ -215,9 +217,7 @@ class Comparison(ResultWithPage):
             worst = result.worst[0]
             maslov.explain(b, result.context_ids(worst.document, worst.position), token=worst.token_a)
         """
-        ids = self._folder.plan.context_ids(document, position)
-        bos = self._folder.run_file.bos if self._folder.corpus.from_text[document] else ()
-        return np.concatenate([np.array(bos, np.int64), ids])
+        return self.folder.plan.ids_with_bos(document, position)
 
     def to_frame(self, columns: list[str] | None = None) -> Any:
         """Reads the rows.
@@ -231,7 +231,7 @@ class Comparison(ResultWithPage):
         Example:
             result.to_frame(["document", "position", "token_a", "token_b", "kl"])
         """
-        return self._folder.read(self._shards, columns).to_pandas()
+        return self.folder.read(self.shards, columns).to_pandas()
 
     def to_json(self) -> dict[str, Any]:
         """What was compared, and every summary of it, as plain values."""
@@ -255,7 +255,7 @@ class Comparison(ResultWithPage):
 
     @cached_property
     def _columns(self) -> dict[str, np.ndarray]:
-        table = self._folder.read(self._shards, list(NUMERIC_COLUMNS))
+        table = self.folder.read(self.shards, list(NUMERIC_COLUMNS))
         return {name: table[name].to_numpy() for name in NUMERIC_COLUMNS}
 
     @cached_property

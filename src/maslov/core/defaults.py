@@ -29,6 +29,9 @@ COSTING_SAMPLE = 4096  # decisions on which a plan's cost is measured
 RANDOM_PLANS = 10  # random plans that a plan is compared with
 CALIBRATION_SAMPLE = 16384  # decisions from which a GGUF file is made
 
+# The live explorer
+PORT = 8735  # the same each time, so that a bookmark goes on working
+
 # Datalog
 MOST_FACTS = 2_000_000  # facts that a program may derive
 MOST_ROUNDS = 200_000  # rounds that a recursion may take

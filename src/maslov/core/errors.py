@@ -27,8 +27,11 @@ class NotInKernel(InputError):
 
 
 @contextmanager
-def arguments_as_flags(flags: Mapping[str, str]) -> Iterator[None]:
-    """Within this, `argument` spells flags. One that `flags` lacks is the argument's own name, with dashes."""
+def arguments_as_flags(flags: Mapping[str, str] | None) -> Iterator[None]:
+    """Within this, `argument` spells flags. One that `flags` lacks is the argument's own name, with dashes.
+
+    With None it spells Python's arguments again.
+    """
     global _flags
     outer = _flags
     _flags = flags

@@ -123,6 +123,7 @@ RULES: dict[str, list[Idle]] = {
         JSON_HAS_ALL,
         Idle(("faithfulness", "seed"), "where no subgraph is sought", _seeks_no_subgraph),
     ],
+    "serve": [RULES_NEED_A_STORE],
     "quantize": [
         NO_CONVENTION,
         Idle(

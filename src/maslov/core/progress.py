@@ -1,7 +1,10 @@
 """Progress bars on stderr."""
 
 import sys
+import threading
 from typing import Any
+
+from maslov.core.cancellation import CancelledError, current_signal
 
 # Seconds before a bar first appears, and between its updates.
 INTERACTIVE_DELAY = 1
@@ -22,7 +25,7 @@ def progress_bar(label: str, total: int | None, unit: str, show: bool = True, do
     in_notebook = "ipykernel" in sys.modules
     has_stderr = sys.stderr is not None  # a Windows program without a console has none
     interactive = in_notebook or (has_stderr and sys.stderr.isatty())
-    return tqdm(
+    bar = tqdm(
         desc=label,
         total=total,
         initial=done,
@@ -33,3 +36,19 @@ def progress_bar(label: str, total: int | None, unit: str, show: bool = True, do
         smoothing=RATE_SMOOTHING,
         leave=not interactive,
     )
+    signal = current_signal.get()
+    if signal is not None:
+        _stop_at_next_step(bar, signal)
+    return bar
+
+
+def _stop_at_next_step(bar: Any, signal: threading.Event) -> None:
+    """The bar holds the signal itself, since other threads may be the ones that advance it."""
+    advance = bar.update
+
+    def update(steps: float = 1) -> None:
+        if signal.is_set():
+            raise CancelledError
+        advance(steps)
+
+    bar.update = update

@@ -1,18 +1,20 @@
 """`explain`: every decision of one prompt, in full."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 
 from maslov.core.defaults import RULE_SETS
-from maslov.core.errors import argument, require_choice
+from maslov.core.errors import InputError, argument, require_choice
 from maslov.core.progress import progress_bar
+from maslov.explanations.continuation import OnToken, continuation_of
 from maslov.explanations.decisions import ExplainedText, decisions_of
 from maslov.explanations.details import Detail, details_of
 from maslov.explanations.last_decision import LastDecision
 from maslov.explanations.lens import lens_of
 from maslov.explanations.trace import Decision, Trace
-from maslov.model.generation import continue_greedily, require_room
+from maslov.model.generation import require_room
 from maslov.model.model import Model, require_loaded, require_tap_fits
 from maslov.model.recorder import positions_at_once, record
 from maslov.model.taps import Tap
@@ -43,6 +45,8 @@ def explain(
     token: str | int | None = None,
     lens: bool = False,
     tap: Tap | None = None,
+    continuation: Sequence[int] = (),
+    on_token: OnToken | None = None,
 ) -> Trace:
     """Say, for each position of a prompt, where the model's next token came from and what carried it.
 
@@ -65,6 +69,9 @@ def explain(
         token: A token, as text or an id, to explain at the last decision, whether or not the model picks it.
         lens: Also find what the last decision would be after each layer (the logit lens).
         tap: A function that edits values inside the model, which is then explained as edited. See `SiteTap`.
+        continuation: Token ids to put after the prompt, in place of generating. With a `tap`, this explains what the
+            edited model makes of the text that the unedited one wrote.
+        on_token: A function that is called with each `GeneratedToken`, as soon as it is written.
 
     Returns:
         A `Trace`, in which `trace[i]` is the decision made after position i.
@@ -78,6 +85,9 @@ def explain(
     require_tap_fits(model, tap)
     given = read_prompt(tokenizer, prompt, model.spec.context, chat)
     require_room(model.spec.context, len(given.ids), generate, "generate")
+    require_room(model.spec.context, len(given.ids), len(continuation), "continuation")
+    if generate and len(continuation):
+        raise InputError(f"{argument('generate')} and {argument('continuation')} both follow the prompt; give one")
     token_ids = None if token is None else read_target(tokenizer, token, "token")
     if not given.is_chat and not generate and lacks_space(prompt, token):
         log.warning("%s has no leading space, so it goes on the prompt's last word.", argument("token"))
@@ -87,7 +97,11 @@ def explain(
     opened = resolve_store(model, store, progress)
     check_rules(opened, rules)
 
-    ids = given.ids.tolist() + _continuation(model, given.ids, generate, given.is_chat, tap, progress)
+    def propose(contexts: Contexts) -> Proposals | None:
+        return None if opened is None else Proposals(opened, contexts, caps, rules)
+
+    ids = given.ids.tolist() + tokenizer.checked(continuation, argument("continuation")).tolist()
+    ids += continuation_of(model, given, generate, tap, on_token, propose, progress)
     text = ExplainedText(ids[given.added :], prompt_length=len(given.ids) - given.added, bos_length=given.added)
     contexts = Contexts.of_prompt(np.array(ids), given.added)
 
@@ -101,7 +115,7 @@ def explain(
                 positions = positions_at_once(model.spec, model.device)
                 needed = context_needed(model, span, anatomy.competition.tokens, positions, tap)
                 anatomy.columns["context_needed"] = needed
-            proposals = None if opened is None else Proposals(opened, span, caps, rules)
+            proposals = propose(span)
             decisions += decisions_of(model, text, span, recording, anatomy, proposals)
             if detail:
                 details += details_of(model, recording, anatomy.competition, proposals)
@@ -114,7 +128,7 @@ def explain(
         contrast = None if against_ids is None else last.contrast(against_ids, explained_id)
         layers = lens_of(model, recording, decisions[-1].token_id, explained_id) if lens else None
 
-    if tap is not None:
+    if tap is not None and generate:
         _warn_if_generation_differs(decisions, text.prompt_length)
     return Trace(
         model=model.name,
@@ -135,16 +149,6 @@ def explain(
         lens=layers,
         tapped=tap is not None,
     )
-
-
-def _continuation(model: Model, ids: np.ndarray, count: int, chat: bool, tap: Tap | None, progress: bool) -> list[int]:
-    stop_at = model.spec.end_ids if chat else ()
-    tokens = []
-    with model.backend.computing(), progress_bar("Generating", count, "tokens", progress) as bar:
-        for token in continue_greedily(model.forward, ids, count, stop_at, tap):
-            tokens.append(token)
-            bar.update()
-    return tokens
 
 
 def _warn_if_generation_differs(decisions: list[Decision], prompt_length: int) -> None:

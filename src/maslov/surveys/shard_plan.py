@@ -77,6 +77,11 @@ class ShardPlan:
             start = position - position_in_chunk
         return corpus.ids(document)[start : position + 1].astype(np.int64)
 
+    def ids_with_bos(self, document: int, position: int) -> np.ndarray:
+        """The same, after any BOS that the model reads too."""
+        ids = self.context_ids(document, position)
+        return np.concatenate([self._bos, ids]) if self.corpus.from_text[document] else ids
+
     def _cut_into_shards(self, shard_size: int) -> np.ndarray:
         """[shards + 1], the first decision of each shard, and then the number of decisions."""
         cuts = np.arange(0, self.decisions, shard_size)

@@ -162,6 +162,7 @@ def explorer_data(trace: Trace) -> dict[str, Any]:
         "units_per_logit": UNITS_PER_LOGIT,
         "texts": [as_shown(text) for text in trace.texts],
         "notes": spelling_notes([decision.read for decision in trace], trace.texts),
+        "is_edited": trace.tapped,
         "blocks": list(margin_parts(last)),
         "active_experts": len(last.experts),
         "temperatures": TEMPERATURES,

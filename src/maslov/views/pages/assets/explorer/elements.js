@@ -44,6 +44,10 @@ function listed(items) {
   });
 }
 
+function capitalised(sentence) {
+  return sentence[0].toUpperCase() + sentence.slice(1);
+}
+
 function percent(share) {
   return `${(100 * share).toFixed(1)}%`;
 }

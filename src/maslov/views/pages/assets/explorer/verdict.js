@@ -23,7 +23,8 @@ function drawHeadline(decision, position) {
   const opening = decision.generated ? "After reading its own " : "After reading ";
   const read = token(decision.read, "was-read");
   const predicted = token(decision.token, `was-predicted ${decision.route ?? ""}`);
-  put("headline", opening, read, ` at position ${position}, the model predicts `, predicted, ".");
+  const model = data.is_edited ? "the edited model" : "the model";
+  put("headline", opening, read, ` at position ${position}, ${model} predicts `, predicted, ".");
   if (!decision.hit) {
     const written = decisions[position + 1].read;
     byId("headline").append(" The text has ", token(written), ".");
@@ -76,7 +77,7 @@ function drawRoute(decision) {
     put("why", decision.need_sentence);
     return;
   }
-  put("why", `It is ${decision.route}: ${decision.route_sentence} ${decision.rule_sentence} ${decision.need_sentence}`);
+  put("why", `${capitalised(decision.route_sentence)} ${decision.rule_sentence} ${decision.need_sentence}`);
 }
 
 function drawPassage(id, passage) {

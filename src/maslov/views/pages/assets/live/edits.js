@@ -1,0 +1,79 @@
+// Edits: knocking out or scaling sources, and what the selected decision becomes when the model is run again.
+
+let numbersKey = null; // names the decision and the edits that the numbers are about
+
+// A name anywhere on the page puts itself into the form. The final norm's bias is in no block, and cannot be edited.
+sourceElement = (name) => (name === "bias" ? name : html("button", { type: "button", class: "source" }, name));
+
+function chooseSource(name) {
+  byId("source").value = name;
+  byId("knock-out").focus();
+}
+
+function onSourceClick(event) {
+  if (event.target.matches("button.source")) {
+    chooseSource(event.target.textContent);
+  }
+}
+
+// A map's readout gets a name that can be clicked, too.
+function onCellChosen(event) {
+  const [name, value] = event.target.title.split(": ");
+  event.target.closest(".scroll").nextElementSibling.replaceChildren(sourceElement(name), `: ${value}`);
+  byId("source").value = name;
+}
+
+// The edit is tried first, so that a misspelt name never gets into the address.
+function onEdit(event) {
+  event.preventDefault();
+  const factor = event.submitter === byId("scale") ? byId("factor").valueAsNumber : 0;
+  const edits = [...wantedEdits(), { source: byId("source").value.trim(), factor }];
+  stopDepth();
+  startTask("numbers", "running the edited model", async (signal) => {
+    await findNumbers(edits, signal);
+    go({ edits: editsField(edits), at: selected });
+  });
+}
+
+function removeEdit(place) {
+  go({ edits: editsField(wantedEdits().toSpliced(place, 1)), at: selected });
+}
+
+function drawEdits(edits) {
+  byId("edited").hidden = edits.length === 0;
+  byId("undo").disabled = edits.length === 0;
+  byId("continuations").hidden = original.tokens.length === 0;
+  put("edit-list", ...edits.map(editChip));
+  put("before", ...original.tokens.map(writtenToken));
+  put("after");
+}
+
+function editChip(edit, place) {
+  const what = edit.factor === 0 ? `${edit.source} knocked out` : `${edit.source} × ${edit.factor}`;
+  const remove = html("button", { type: "button", class: "live-only", "aria-label": `Remove: ${what}` }, "✕");
+  remove.addEventListener("click", () => removeEdit(place));
+  return html("span", {}, html("b", {}, what), " ", remove);
+}
+
+async function findNumbers(edits, signal) {
+  const request = { ids: selectedIds(), edits };
+  const position = selected;
+  if (JSON.stringify(request) !== numbersKey) {
+    drawNumbers(await call("ablate", request, signal), position);
+    numbersKey = JSON.stringify(request);
+  }
+  byId("edit-numbers").classList.remove("stale");
+}
+
+function drawNumbers(ablation, position) {
+  const [outcome] = ablation.results;
+  const before = token(ablation.shown.token);
+  const verdict = outcome.flip ? [" flips to ", token(ablation.shown.edited)] : [" holds"];
+  const lead = `Its lead over the best other token goes from ${ablation.margin.toFixed(3)} to ${outcome.lead.toFixed(3)}.`;
+  put("edit-numbers", `At position ${position}, `, before, ...verdict, `. ${lead}`);
+}
+
+document.addEventListener("click", onSourceClick);
+document.addEventListener("chosen", onCellChosen);
+byId("edit-form").addEventListener("submit", onEdit);
+byId("undo").addEventListener("click", () => removeEdit(-1));
