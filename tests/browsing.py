@@ -20,26 +20,38 @@ def chromium():
 
 @contextmanager
 def opened(browser, path, address="", width=1200, **options):
-    """The page, which on leaving must be free of faults and no wider than the window."""
+    """A saved page, which on leaving must be free of faults and no wider than the window."""
+    with visited(browser, path.as_uri(), path.as_uri() + address, width, offline=True, **options) as page:
+        yield page
+
+
+@contextmanager
+def visited(browser, home, address, width=1200, refusals=False, **options):
+    """The same for any page. It may ask only for what begins with `home`.
+
+    A browser logs each request that fails, and with `refusals` that is no fault.
+    """
     faults = []
 
     def check_message(message):
-        if message.type in ("error", "warning"):
+        is_refusal = message.text.startswith("Failed to load resource")
+        if message.type in ("error", "warning") and not (refusals and is_refusal):
             faults.append(message.text)
 
     def check_request(request):
-        if not request.url.startswith(path.as_uri()):
+        if not request.url.startswith((home, f"blob:{home}")):
             faults.append(request.url)
 
-    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
-    page.set_default_timeout(10_000)
-    page.on("console", check_message)
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", check_request)
-    page.goto(path.as_uri() + address)
+    context = browser.new_context(viewport={"width": width, "height": 800}, **options)
+    context.set_default_timeout(20_000)
+    context.on("console", check_message)
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("request", check_request)
+    page = context.new_page()
+    page.goto(address)
     try:
         yield page
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     finally:
-        page.close()
+        context.close()
     assert not faults

@@ -1,7 +1,6 @@
 """`maslov serve`, a shell around `maslov.serve`."""
 
 import webbrowser
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -61,7 +60,7 @@ def serve(
     loaded = loading.load(model or defaults.MODEL)
     server = maslov.serve(loaded, opened, store=store, convention=convention, caps=given_caps, rules=rules, port=port)
     # The API names its own keys in a message, and no flags.
-    with server, suppress(KeyboardInterrupt), arguments_as_flags(None):
+    with server, arguments_as_flags(None):
         present(server, lambda screen, _: print(server.address), as_json=as_json)
         tell(f"Serving {loaded.name}. Press Ctrl-C to stop.")
         if not no_browser:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from maslov.recitation.audit import Audit
 from maslov.retrieval.routes import DEFAULT_CAPS
 from maslov.retrieval.starter import StoreLike
 from maslov.retrieval.store import Store
@@ -66,7 +67,8 @@ def python_for_rows(collection: Collection, request: RowsRequest, conditions: li
     result = collection.result
     opening = "# `result` is the one that was given to maslov.serve."
     if result.path is not None:
-        opening = f"result = maslov.{type(result).__name__}.load({str(result.path.absolute())!r})"
+        shortest_run = f", min_length={result.thresholds.min_length}" if isinstance(result, Audit) else ""
+        opening = f"result = maslov.{type(result).__name__}.load({str(result.path.absolute())!r}{shortest_run})"
     lines = ["import maslov", "", opening, "rows = result.to_frame()", *collection.python_lines]
 
     for alternatives in conditions:

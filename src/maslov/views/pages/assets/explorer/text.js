@@ -17,6 +17,7 @@ function drawText() {
   for (const run of runsOf(data.texts)) {
     appendRun(run.text, run.positions);
   }
+  shareLigatures();
   const firstGenerated = decisions.findIndex((decision) => decision.generated);
   tokenSpans[firstGenerated]?.[0].classList.add("continues");
 
@@ -56,6 +57,23 @@ function newSpan(text, positions) {
   }
   textBox.lastChild.append(span);
   return span;
+}
+
+// A font may draw two letters as one, as lam and alef always are. The second then has no width, and shares the first's.
+function shareLigatures() {
+  const spans = textBox.checkVisibility() ? [...textBox.querySelectorAll("span")] : [];
+  const hasNoWidth = (span) => span.getBoundingClientRect().width < 1;
+  let drawn = null;
+  for (const span of spans) {
+    if (drawn === null || !hasNoWidth(span)) {
+      drawn = span;
+      continue;
+    }
+    for (const position of spanTokens.get(span).filter((own) => !spanTokens.get(drawn).includes(own))) {
+      spanTokens.set(drawn, [...spanTokens.get(drawn), position]);
+      tokenSpans[position].push(drawn);
+    }
+  }
 }
 
 // Makes a token's spans stand for the decision that was made just before it. A shared span goes by its first token.

@@ -1,5 +1,7 @@
 // Asking: the form, the reply as it streams in, and the text that the explorer then shows.
 
+const TOKENS_IN_A_REPLY = "64";
+
 let original = null; // the unedited model's answer to the text: its key, ids, tokens and explorer
 let shownKey = null; // names the text and the edits that the explorer now shows
 
@@ -18,6 +20,14 @@ function chatWith(typed) {
   const isAnswered = earlier.length > 0 && original?.key === JSON.stringify(wantedText());
   const reply = { role: "assistant", content: original?.tokens.map((line) => line.token.text).join("") };
   return [...(isAnswered ? [...earlier, reply] : earlier.slice(0, -1)), { role: "user", content: typed }];
+}
+
+// A reply needs more room than a continuation, unless the user has chosen a length.
+function onModeChange() {
+  const count = byId("generate");
+  if ([count.defaultValue, TOKENS_IN_A_REPLY].includes(count.value)) {
+    count.value = byId("is-chat").checked ? TOKENS_IN_A_REPLY : count.defaultValue;
+  }
 }
 
 function onPromptKey(event) {
@@ -129,6 +139,7 @@ function selectedIds() {
   return original.ids.slice(0, original.ids.length - lastPosition + selected);
 }
 
+byId("is-chat").addEventListener("change", onModeChange);
 byId("ask-form").addEventListener("submit", onAsk);
 byId("prompt").addEventListener("keydown", onPromptKey);
 byId("new-chat").addEventListener("click", () => go(without(TEXT_FIELDS)));
