@@ -10,10 +10,12 @@ import pytest
 from playwright.sync_api import expect
 
 import maslov
+import tiny
 from browsing import chromium, opened, visited
 from maslov.server import answers
 from maslov.server.work_queue import MOST_WAITING
 from maslov.views.terminal import quoted
+from maslov.views.trace.sentences import need_sentence
 from processes import wait_until
 from serving import chatty_checkpoint, send, status_of
 
@@ -87,7 +89,7 @@ def test_ask_click_edit_and_undo_by_mouse(width, scheme, browser, served):
         assert_shows(page, decision)
         assert_settled(page)
         assert page.text_content("#summary").startswith(f"It is {decision.route}")
-        assert str(decision.context_needed) in page.text_content("#need") or decision.context_needed == 1
+        assert page.text_content("#need") == need_sentence(decision)
         effects = maslov.ablate(model, ids, each="head").results
         strongest = min(effects, key=lambda outcome: outcome.margin_change)
         assert page.locator("#effects-answer .source").first.text_content() == strongest.source
@@ -164,6 +166,7 @@ def test_from_a_bar_to_its_tokens_and_on_to_an_explanation(browser, served):
     wanted = frame.query("route == 'composed' and margin < 0.25").sort_values("prob", ascending=False, kind="stable")
     with visit(browser, served.server, {"view": "browse"}) as page:
         page.click(".bin:has-text('composed')")
+        expect(page.locator(".bin[aria-pressed=true]")).to_have_count(1)
         page.click(".bin:has-text('under 0.25')")
         page.select_option("#sort", "-prob")
         expect(page.locator("#rows-heading")).to_have_text(f"1 to 25 of {len(wanted):,} decisions")
@@ -189,12 +192,11 @@ def test_a_chat_goes_on_from_the_models_own_reply(browser, served):
         page.check("#is-chat")
         ask(page, "the cat", 3)
         expect(page.locator("#prompt")).to_have_value("")
-        reply = page.text_content("#reply")
-        assert served.model.generate(first, 3).text.startswith(reply[:1])
         ask(page, "a dog", 3)
         expect(page.locator("#prompt")).to_have_value("")
         messages = json.loads(page.evaluate("new URLSearchParams(location.hash.slice(1)).get('messages')"))
-        assert [message["role"] for message in messages] == ["user", "assistant", "user"]
+        reply = {"role": "assistant", "content": served.model.generate(first, 3).text}
+        assert messages == [*first, reply, {"role": "user", "content": "a dog"}]
         assert_shows(page, maslov.explain(served.model, messages, store=served.store)[-1])
         page.click("#new-chat")
         expect(page.locator("#explorer")).to_be_hidden()
@@ -315,3 +317,41 @@ def test_the_address_outlasts_a_restart_and_so_does_what_was_typed(browser, serv
             assert_settled(other)
             assert other.text_content("#explorer") == shown
             assert other.evaluate("document.documentElement.style.colorScheme") == "dark"
+
+        # A tab never shows parts of two models.
+        another = maslov.load(tiny.live("llama", seed=1), tiny.tokenizer())
+        with maslov.serve(another, store="none", port=first.port) as third:
+            other.goto(third.address)
+            page.click("#at-2")
+            assert_shows(page, maslov.explain(another, "typed meanwhile", store="none")[2])
+
+
+def test_edits_that_come_quickly_or_are_stopped_or_refused(browser, served, monkeypatch):
+    release = threading.Event()
+    explain = answers.explain
+
+    def held_up(*arguments, **options):
+        assert release.wait(60)
+        return explain(*arguments, **options)
+
+    with visit(browser, served.server, {"prompt": PROMPT, "generate": 2, "edits": "L9.H0*0"}, refusals=True) as page:
+        expect(page.locator("#notice")).to_contain_text("Unknown source")
+        page.click("#undo")
+        assert_settled(page)
+
+        monkeypatch.setattr(answers, "explain", held_up)
+        both_at_once = """() => ["L0.H0", "L1.H1"].forEach(name => {
+          document.getElementById("source").value = name;
+          document.getElementById("knock-out").click();
+        })"""
+        page.evaluate(both_at_once)
+        expect(page.locator("#edit-list b")).to_have_text(["L0.H0 knocked out", "L1.H1 knocked out"])
+        page.click("#stop")
+        expect(page.locator("#verdict")).to_have_class("card stale")
+        expect(page.locator("#save")).to_be_disabled()
+
+        release.set()
+        page.click("#retry")
+        expect(page.locator("#save")).to_be_enabled()
+        assert page.locator("#after span").count() == 2
+        assert "the edited model predicts" in page.text_content("#headline")

@@ -15,10 +15,15 @@ import pytest
 
 import maslov
 import tiny
+from maslov.core.cancellation import CancelledError, cancelled_by, current_signal
 from maslov.core.progress import progress_bar
+from maslov.explanations import continuation
+from maslov.model.generation import continue_greedily
+from maslov.readout.context_needed import context_needed
 from maslov.server import answers
 from maslov.server.responses import MOST_BYTES
 from maslov.server.work_queue import MOST_WAITING
+from maslov.text.contexts import Contexts
 from processes import running, wait_until
 from serving import call, chatty_checkpoint, fetch, lines, send, status_of
 
@@ -64,7 +69,7 @@ def test_tokens_stream_with_the_routes_that_explain_gives(prompt, served):
     assert [(token["token_id"], token["route"]) for token in tokens] == [
         (row.token_id, row.route) for row in trace[-11:-1]
     ]
-    assert [token["text"] for token in tokens[:-1]] == trace.texts[-10:-1]  # the last may leave a character unfinished
+    assert [token["text"] for token in tokens] == trace.texts[-10:]
 
 
 @pytest.mark.parametrize("sources", [["L1.H2"], ["L0.N5", "L2.attn"], ["embed"], ["L1.mlp", "L1.N3"]], ids="+".join)
@@ -286,7 +291,8 @@ def endless(monkeypatch):
     def run_for_ever(model, ids, **options):
         started.append((ids, threading.current_thread().name))
         with progress_bar("Waiting", None, "steps", show=False) as bar:
-            wait_until(bar.update)
+            current_signal.get().wait()
+            bar.update()
 
     monkeypatch.setattr(answers, "ablate", run_for_ever)
     return started
@@ -313,16 +319,35 @@ def test_a_full_queue_is_refused_and_work_that_nobody_waits_for_is_cancelled(ser
 
 
 def test_a_stream_that_is_dropped_stops_being_written(server, monkeypatch):
-    def write_for_ever(model, prompt, on_token, **options):
-        on_token(maslov.GeneratedToken(1, "a", None))
-        with progress_bar("Generating", None, "tokens", show=False) as bar:
-            wait_until(bar.update)
+    written = []
 
-    monkeypatch.setattr(answers, "explain", write_for_ever)
-    with closing(send(server, "/api/explain", {"prompt": "cat"})) as connection, connection.getresponse() as response:
-        assert json.loads(response.readline())["token"]["text"] == "a"
+    def slowly(*arguments):
+        for token in continue_greedily(*arguments):
+            written.append(token)
+            yield token
+            assert current_signal.get().wait(60)
+
+    monkeypatch.setattr(continuation, "continue_greedily", slowly)
+    request = {"prompt": "cat", "generate": 50}
+    with closing(send(server, "/api/explain", request)) as connection, connection.getresponse() as response:
+        assert json.loads(response.readline())["token"]["token_id"] == written[0]
         assert status_of(server)["busy"]
     wait_until(lambda: not status_of(server)["busy"])
+    assert len(written) == 2
+
+
+def test_each_real_job_can_be_cancelled(model):
+    unwanted = threading.Event()
+    unwanted.set()
+    contexts = Contexts.of_prompt(np.array(IDS), 0)
+    jobs = [
+        lambda: maslov.explain(model, IDS, store="none"),
+        lambda: maslov.ablate(model, IDS, each="head"),
+        lambda: context_needed(model, contexts, np.array(IDS), 64),
+    ]
+    for job in jobs:
+        with cancelled_by(unwanted), pytest.raises(CancelledError):
+            job()
 
 
 def test_stopping_answers_those_who_wait_and_frees_the_port(model, endless):

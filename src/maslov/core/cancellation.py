@@ -1,4 +1,4 @@
-"""Stopping a job that nobody waits for. Every long job has a progress bar, so that is where it is stopped."""
+"""Stopping a job that nobody waits for. A job stops when its progress bar moves, or at `stop_if_cancelled`."""
 
 import threading
 from collections.abc import Iterator
@@ -20,3 +20,10 @@ def cancelled_by(signal: threading.Event) -> Iterator[None]:
         yield
     finally:
         current_signal.reset(token)
+
+
+def stop_if_cancelled() -> None:
+    """For a step of a job that has no progress bar."""
+    signal = current_signal.get()
+    if signal is not None and signal.is_set():
+        raise CancelledError

@@ -53,7 +53,8 @@ def continuation_of(
                 contexts = Contexts.of_prompt(np.append(prompt.ids, tokens).astype(np.int64), prompt.added)
                 proposals = propose(contexts.only(slice(-1, None)))
                 route = None if proposals is None else proposals.route(np.array([token]))["route"][0]
-                on_token(GeneratedToken(token, decoder.decode(model.tokenizer.spelling(token)), route))
+                text = decoder.decode(model.tokenizer.spelling(token), final=len(tokens) + 1 == count)
+                on_token(GeneratedToken(token, text, route))
             tokens.append(token)
             bar.update()
     return tokens

@@ -69,8 +69,8 @@ def explain(
         token: A token, as text or an id, to explain at the last decision, whether or not the model picks it.
         lens: Also find what the last decision would be after each layer (the logit lens).
         tap: A function that edits values inside the model, which is then explained as edited. See `SiteTap`.
-        continuation: Token ids to put after the prompt, in place of generating. With a `tap`, this explains what the
-            edited model makes of the text that the unedited one wrote.
+        continuation: Token ids to put after the prompt, in place of generating. They count as `generated`. With a
+            `tap`, this explains what the edited model makes of the text that the unedited one wrote.
         on_token: A function that is called with each `GeneratedToken`, as soon as it is written.
 
     Returns:
@@ -85,7 +85,11 @@ def explain(
     require_tap_fits(model, tap)
     given = read_prompt(tokenizer, prompt, model.spec.context, chat)
     require_room(model.spec.context, len(given.ids), generate, "generate")
-    require_room(model.spec.context, len(given.ids), len(continuation), "continuation")
+    if len(given.ids) + len(continuation) > model.spec.context:
+        raise InputError(
+            f"the prompt and {argument('continuation')} exceed the model's context of {model.spec.context:,} tokens; "
+            "shorten one"
+        )
     if generate and len(continuation):
         raise InputError(f"{argument('generate')} and {argument('continuation')} both follow the prompt; give one")
     token_ids = None if token is None else read_target(tokenizer, token, "token")

@@ -6,6 +6,7 @@ A token that needs four or fewer is an n-gram that the model holds, whether or n
 import numpy as np
 
 from maslov.core.backend import row_slices
+from maslov.core.cancellation import stop_if_cancelled
 from maslov.model.model import Model
 from maslov.model.taps import Tap
 from maslov.text.contexts import Contexts
@@ -55,6 +56,7 @@ def _picks_after(model: Model, endings: np.ndarray, positions: int, tap: Tap | N
 
     picks = []
     for part in row_slices(len(texts), texts_at_once):
+        stop_if_cancelled()
         batch = texts[part]
         reading = model.forward.reading(batch=len(batch), capacity=batch.shape[1], tap=tap)
         logits = reading.read(batch)  # [texts, vocabulary]

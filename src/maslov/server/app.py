@@ -1,5 +1,6 @@
 """The server's addresses. None of them takes a path, so only what was named at the start can ever be read."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,15 +14,15 @@ from starlette.routing import Route
 from maslov.core.errors import require_choice
 from maslov.server import requests
 from maslov.server.answers import Answers
-from maslov.server.browsing import Browser
+from maslov.server.browsing import RowFinder
 from maslov.server.python_source import python_for_text
 from maslov.server.responses import HEADERS, Document, Emit, Line, answer, refusal
 from maslov.server.work_queue import WorkQueue
 from maslov.views.pages.live import live_page
 
 
-def make_app(answers: Answers, store_source: str | None, browsers: dict[str, Browser], queue: WorkQueue) -> Starlette:
-    """`browsers` are by the names of their collections. `store_source` is as for `python_for_text`."""
+def make_app(answers: Answers, store_code: str | None, finders: dict[str, RowFinder], queue: WorkQueue) -> Starlette:
+    """`finders` are by the names of their collections. `store_code` is as for `python_for_text`."""
     model = answers.model
     store = None if answers.store is None else answers.store.info()
     about = {
@@ -30,8 +31,11 @@ def make_app(answers: Answers, store_source: str | None, browsers: dict[str, Bro
         "context": model.spec.context,
         "has_chat": bool(model.tokenizer.settings.get("chat_template")),
         "store": None if store is None else store.to_json(),
-        "collections": [{"name": name} | browser.describe() for name, browser in browsers.items()],
+        "collections": [{"name": name} | finder.describe() for name, finder in finders.items()],
     }
+    # It tells an open page whether a server that has been started again is still the same.
+    settings = (about, model.fingerprint, answers.convention, answers.caps, answers.rules)
+    about["setup"] = hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
     page = live_page(model, answers.convention, store, answers.rules, about)
 
     async def get_page(request: Request) -> Response:
@@ -41,11 +45,11 @@ def make_app(answers: Answers, store_source: str | None, browsers: dict[str, Bro
         return Line.of(about | queue.status()).as_response()
 
     def rows(request: requests.RowsRequest, emit: Emit) -> Document:
-        require_choice("collection", request.collection, browsers)
-        return browsers[request.collection].rows(request)
+        require_choice("collection", request.collection, finders)
+        return finders[request.collection].rows(request)
 
     def python(request: requests.PythonRequest, emit: Emit) -> Document:
-        return {"python": python_for_text(answers, store_source, request)}
+        return {"python": python_for_text(answers, store_code, request)}
 
     def computed(path: str, kind: type[requests.Request], compute: Callable[[Any, Emit], Document]) -> Route:
         return Route(path, partial(answer, kind=kind, compute=compute, queue=queue), methods=["POST"], name=path)

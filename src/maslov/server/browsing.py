@@ -22,7 +22,7 @@ TOKENS_AFTER = 5
 Masks = dict[str, np.ndarray]  # by the name of a filter, [rows]
 
 
-class Browser:
+class RowFinder:
     """One collection, with every row already in its bins. `model` and `store` are the ones that explain a row."""
 
     def __init__(self, collection: Collection, model: Model, store: Store | None) -> None:

@@ -40,6 +40,7 @@ RECITED_IN_PYTHON = [
 @dataclass(frozen=True, eq=False)
 class Collection:
     result: Result
+    path: Path | None  # absolute, since a notebook may change its folder while it serves
     model: SurveyedModel  # in a comparison, model A
     store: StoreInfo | None
     corpus: Corpus
@@ -88,6 +89,7 @@ def _of_folder(
     table = folder.read(result.shards, [*PLACE_COLUMNS, *tokens, *(column for column in charts if column in has)])
     return Collection(
         result=result,
+        path=result.path and result.path.absolute(),
         model=model_of(result),
         store=result.store,
         corpus=folder.corpus,
@@ -117,6 +119,7 @@ def _of_audit(audit: Audit) -> Collection:
 
     return Collection(
         result=audit,
+        path=audit.path and audit.path.absolute(),
         model=model_of(audit),
         store=None,
         corpus=folder.corpus,

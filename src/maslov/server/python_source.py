@@ -25,9 +25,9 @@ def store_in_python(store: StoreLike) -> str | None:
     return repr(str(path.absolute())) if path.exists() else "store"  # one that was never saved is a variable
 
 
-def python_for_text(answers: Answers, store_source: str | None, request: PythonRequest) -> str:
-    """`store_source` is from `store_in_python`."""
-    settings = "" if store_source is None else f", store={store_source}"
+def python_for_text(answers: Answers, store_code: str | None, request: PythonRequest) -> str:
+    """`store_code` is from `store_in_python`."""
+    settings = "" if store_code is None else f", store={store_code}"
     options = {"convention": answers.convention, "rules": answers.rules}
     settings += _keywords(options, {"convention": "centred", "rules": "paper"})
     if answers.caps != DEFAULT_CAPS:
@@ -38,13 +38,11 @@ def python_for_text(answers: Answers, store_source: str | None, request: PythonR
     lines.append(f"trace = maslov.explain(model, prompt, {following}{settings})")
     if request.edits:
         factors = [(edit.source, edit.factor) for edit in request.edits]
-        lines += [
-            "",
-            f"tap = maslov.scaling_tap(model, {factors!r})",
-            f"print(model.generate(prompt, {request.generate}, tap=tap))",
-            "written = [decision.next_id for decision, after in zip(trace, trace[1:]) if after.generated]",
-            f"trace = maslov.explain(model, prompt, continuation=written, tap=tap{settings})",
-        ]
+        lines += ["", f"tap = maslov.scaling_tap(model, {factors!r})"]
+        if request.generate:
+            lines.append(f'print("After the edits:", model.generate(prompt, {request.generate}, tap=tap))')
+        lines.append("written = [trace[row.position - 1].next_id for row in trace if row.generated]")
+        lines.append(f"trace = maslov.explain(model, prompt, continuation=written, tap=tap{settings})")
     lines += ["", f"decision = trace[{request.at}]", "print(repr(decision.token), decision.route, decision.margin)"]
     return "\n".join(lines) + "\n"
 
@@ -66,9 +64,9 @@ def python_for_rows(collection: Collection, request: RowsRequest, conditions: li
     """`conditions` has, for each chart that filters, the queries of its chosen bins."""
     result = collection.result
     opening = "# `result` is the one that was given to maslov.serve."
-    if result.path is not None:
+    if collection.path is not None:
         shortest_run = f", min_length={result.thresholds.min_length}" if isinstance(result, Audit) else ""
-        opening = f"result = maslov.{type(result).__name__}.load({str(result.path.absolute())!r}{shortest_run})"
+        opening = f"result = maslov.{type(result).__name__}.load({str(collection.path)!r}{shortest_run})"
     lines = ["import maslov", "", opening, "rows = result.to_frame()", *collection.python_lines]
 
     for alternatives in conditions:

@@ -136,4 +136,4 @@ async def _stream(line: Line, lines: "asyncio.Queue[Line]", watcher: "asyncio.Ta
             line = await lines.get()
             yield line.text
     finally:
-        watcher.cancel()
+        watcher.cancel()  # which cancels the work, if the stream was cut short

@@ -19,7 +19,7 @@ from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.server.answers import Answers
 from maslov.server.app import make_app
-from maslov.server.browsing import Browser
+from maslov.server.browsing import RowFinder
 from maslov.server.collections import Result, collection_of, open_result
 from maslov.server.guards import Guards
 from maslov.server.python_source import store_in_python
@@ -41,7 +41,7 @@ class Server:
         token: The secret that every request must have. It is new each time.
     """
 
-    def __init__(self, answers: Answers, store_source: str | None, browsers: dict[str, Browser], port: int | None):
+    def __init__(self, answers: Answers, store_code: str | None, finders: dict[str, RowFinder], port: int | None):
         listener = listening_socket(port)
         self.port: int = listener.getsockname()[1]
         self.token = secrets.token_urlsafe(TOKEN_BYTES)
@@ -49,7 +49,7 @@ class Server:
 
         self._queue = WorkQueue()
         config = uvicorn.Config(
-            Guards(make_app(answers, store_source, browsers, self._queue), self.token),
+            Guards(make_app(answers, store_code, finders, self._queue), self.token),
             http="h11",
             ws="none",
             lifespan="off",
@@ -125,10 +125,10 @@ def serve(
     opened_store = resolve_store(model, store)
     check_rules(opened_store, rules)
 
-    browsers = {}
+    finders = {}
     for name, result in zip(_names_of(opened), opened):
-        browsers[name] = Browser(collection_of(result), model, opened_store)
-    return Server(Answers(model, opened_store, convention, caps, rules), store_in_python(store), browsers, port)
+        finders[name] = RowFinder(collection_of(result), model, opened_store)
+    return Server(Answers(model, opened_store, convention, caps, rules), store_in_python(store), finders, port)
 
 
 def listening_socket(port: int | None) -> socket.socket:

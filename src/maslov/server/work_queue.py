@@ -37,7 +37,10 @@ class WorkQueue:
 
     def submit(self, work: Work) -> None:
         with self._changed:
-            if len(self._waiting) >= MOST_WAITING or self._is_closed:
+            if self._is_closed:
+                work.give_up()
+                return
+            if len(self._waiting) >= MOST_WAITING:
                 raise QueueFullError
             self._waiting.append(work)
             self._changed.notify()

@@ -43,6 +43,7 @@ function drawMap(id, values, nameOf) {
 function mapCell(name, value, full) {
   const level = Math.abs(value) / full;
   const cell = html("td", { style: `--level: ${100 * level}%`, title: `${name}: ${signed(value)}` });
+  Object.assign(cell.dataset, { source: name, value: signed(value) });
   cell.classList.add(value < 0 ? "harms" : "helps");
   cell.classList.toggle("strong", level > LEAST_MARKED_LEVEL);
   return cell;

@@ -1,4 +1,5 @@
-// The whole state is in the address. A control only changes the address, and `render` then makes the page match it.
+// The whole state is in the address. A control changes the address with `go`, and `render` then makes the page match
+// it. Only picking a token is drawn at once, and an edit is first tried.
 //
 //   prompt, messages or ids   the text: as typed, as a chat in JSON, or as numbers with commas
 //   generate, edits           how many tokens to write; such as L3.H2*0,L4.mlp*2

@@ -5,7 +5,7 @@ const GONE = "The server does not answer. Start maslov serve again and open its 
 
 class Refusal extends Error {}
 
-const addressToken = new URLSearchParams(location.search).get("token");
+let serverToken = new URLSearchParams(location.search).get("token");
 const tasks = new Map(); // by name, those that are running: each has a label and a controller
 let fault = null; // the last task that failed: its name, its message, and how to try it again
 let noticeTimer = null;
@@ -14,8 +14,8 @@ let noticeTimer = null;
 async function call(path, body, signal, onLine) {
   let last = null;
   try {
-    // After a restart, another tab may have been given a newer token.
-    const headers = { Authorization: `Bearer ${recall("token") || addressToken}`, "Content-Type": "application/json" };
+    await followRestart();
+    const headers = { Authorization: `Bearer ${serverToken}`, "Content-Type": "application/json" };
     const response = await fetch(`/api/${path}`, { method: "POST", headers, body: JSON.stringify(body), signal });
     for await (const line of linesOf(response)) {
       signal.throwIfAborted();
@@ -32,6 +32,19 @@ async function call(path, body, signal, onLine) {
   return last;
 }
 
+// After a restart, another tab is given the new token. If the model or the store is new too, nothing here still holds.
+async function followRestart() {
+  const latest = recall("token");
+  if (latest && latest !== serverToken) {
+    const response = await fetch("/api/status", { headers: { Authorization: `Bearer ${latest}` } });
+    if (response.ok && (await response.json()).setup !== about.setup) {
+      location.reload();
+      throw new DOMException("The page is being loaded again.", "AbortError");
+    }
+    serverToken = response.ok ? latest : serverToken;
+  }
+}
+
 async function* linesOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
@@ -45,6 +58,7 @@ async function* linesOf(response) {
 // A task takes the place of any other of its name. Dropping that one's request makes the server cancel its work.
 async function startTask(name, label, work) {
   stopTask(name);
+  stopTask("stopped");
   const task = { label, controller: new AbortController() };
   tasks.set(name, task);
   noticeTimer ??= setTimeout(drawNotice, PATIENCE_MILLISECONDS);
@@ -79,6 +93,18 @@ function stopAllTasks() {
   settleNotice();
 }
 
+// The button stops the work, or closes the notice of a fault. Work that was stopped can be taken up again.
+function onStop() {
+  if (fault) {
+    fault = null;
+  } else {
+    clearTimeout(settling);
+    stopAllTasks();
+    fault = { name: "stopped", message: "Stopped. Whatever is pale is unfinished or out of date.", retry: render };
+  }
+  drawNotice();
+}
+
 // A notice of waiting appears only after a while, but changes and goes at once.
 function settleNotice() {
   if (tasks.size === 0) {
@@ -99,5 +125,6 @@ function drawNotice() {
   put("notice-text", fault ? fault.message : `The server is busy: ${oldest?.label}…`);
 }
 
-remember("token", addressToken);
+remember("token", serverToken);
 byId("retry").addEventListener("click", () => fault.retry());
+byId("stop").addEventListener("click", onStop);

@@ -1,52 +1,25 @@
-// Asking: the form, the reply as it streams in, and the text that the explorer then shows.
+// From the text and the edits in the address, to what the explorer shows of them. That takes up to three steps:
+//
+//   1. The unedited model answers, and its reply streams in. That is `original`, which is kept while the text stays.
+//   2. If there are edits, the edited model explains that same text. Until then, the explanation is pale.
+//   3. The edited model writes its own continuation.
 
-const TOKENS_IN_A_REPLY = "64";
+const EXPLANATION = ["text", "verdict", "panels"];
 
-let original = null; // the unedited model's answer to the text: its key, ids, tokens and explorer
-let shownKey = null; // names the text and the edits that the explorer now shows
+let original = null; // the answer's ids, decisions and explorer, with its `text` and the `tokens` that were streamed
+let finishedView = null; // the text and the edits for which all three steps are done
 
-function onAsk(event) {
-  event.preventDefault();
-  const typed = byId("prompt").value;
-  const text = byId("is-chat").checked ? { messages: JSON.stringify(chatWith(typed)) } : { prompt: typed };
-  if (typed !== "") {
-    go({ ...without(TEXT_FIELDS), ...text, generate: byId("generate").value });
-  }
+function isSame(one, other) {
+  return JSON.stringify(one) === JSON.stringify(other);
 }
 
-// If the last message never got its reply, the new one takes its place.
-function chatWith(typed) {
-  const earlier = wantedMessages() ?? [];
-  const isAnswered = earlier.length > 0 && original?.key === JSON.stringify(wantedText());
-  const reply = { role: "assistant", content: original?.tokens.map((line) => line.token.text).join("") };
-  return [...(isAnswered ? [...earlier, reply] : earlier.slice(0, -1)), { role: "user", content: typed }];
+function isAnswered(text) {
+  return original !== null && isSame(original.text, text);
 }
 
-// A reply needs more room than a continuation, unless the user has chosen a length.
-function onModeChange() {
-  const count = byId("generate");
-  if ([count.defaultValue, TOKENS_IN_A_REPLY].includes(count.value)) {
-    count.value = byId("is-chat").checked ? TOKENS_IN_A_REPLY : count.defaultValue;
-  }
-}
-
-function onPromptKey(event) {
-  if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
-    event.preventDefault();
-    byId("ask-form").requestSubmit();
-  }
-}
-
-// After a reload or the Back button. Text that was typed and not yet asked is never replaced.
-function fillAskForm() {
-  const address = addressFields();
-  const box = byId("prompt");
-  if (box.value === "" || box.value === JSON.parse(original?.key ?? "{}").prompt) {
-    box.value = address.get("prompt") ?? "";
-  }
-  if (address.has("prompt") || address.has("messages")) {
-    byId("is-chat").checked = address.has("messages");
-    byId("generate").value = wantedText()?.generate ?? 0;
+function setStale(ids, isStale) {
+  for (const id of ids) {
+    byId(id).classList.toggle("stale", isStale);
   }
 }
 
@@ -55,44 +28,56 @@ function renderText() {
   const edits = wantedEdits();
   drawChat();
   put("origin", addressFields().get("origin") ?? "");
-  if (JSON.stringify([text, edits]) === shownKey) {
+  if (isSame(finishedView, { text, edits })) {
     readAddress();
     onPicked();
     return;
   }
 
+  stopDepth();
   stopAllTasks();
-  shownKey = null;
-  const isNewText = original?.key !== JSON.stringify(text);
-  if (isNewText) {
+  finishedView = null;
+  if (!isAnswered(text)) {
     byId("explorer").hidden = true;
     byId("reply").hidden = true;
   }
   if (text !== null) {
-    startTask("text", isNewText ? "answering" : "running the edited model", (signal) => showText(text, edits, signal));
+    const label = isAnswered(text) ? "running the edited model" : "answering";
+    startTask("text", label, (signal) => showText(text, edits, signal));
   }
 }
 
 async function showText(text, edits, signal) {
-  if (original?.key !== JSON.stringify(text)) {
+  if (!isAnswered(text)) {
     original = await answerTo(text, signal);
   }
   drawReply();
   drawEdits(edits);
-
-  let explained = original;
-  if (edits.length) {
-    const continuation = original.tokens.map((line) => line.token.token_id);
-    explained = await call("explain", { prompt: text.prompt, continuation, edits }, signal);
+  // With edits too, so that one which the model refuses can be seen and removed.
+  if (edits.length === 0 || byId("explorer").hidden) {
+    showExplanation(original);
   }
-  shownKey = JSON.stringify([text, edits]);
-  byId("explorer").hidden = false;
-  showTrace(explained.explorer, original.decisions.length - 1 - original.tokens.length);
-  offerKeeping();
+
+  if (edits.length) {
+    setStale([...EXPLANATION, "after", "need", "lens"], true);
+    const continuation = original.tokens.map((line) => line.token.token_id);
+    showExplanation(await call("explain", { prompt: text.prompt, continuation, edits }, signal));
+  }
   onPicked();
+
   if (edits.length && text.generate) {
     await streamInto("after", { ...text, edits }, signal);
   }
+  setStale(["after"], false);
+  finishedView = { text, edits };
+  offerKeeping();
+}
+
+// Unless the address names a decision, it opens at the one that follows the prompt.
+function showExplanation(answer) {
+  byId("explorer").hidden = false;
+  setStale(EXPLANATION, false);
+  showTrace(answer.explorer, original.decisions.length - 1 - original.tokens.length);
 }
 
 async function answerTo(text, signal) {
@@ -101,7 +86,7 @@ async function answerTo(text, signal) {
   if (byId("prompt").value === wantedMessages()?.at(-1).content) {
     byId("prompt").value = "";
   }
-  return { ...answer, key: JSON.stringify(text) };
+  return { ...answer, text };
 }
 
 // Writes each token into an element as it comes. It gives the last line, and as `tokens` all those before it.
@@ -138,8 +123,3 @@ function drawChat() {
 function selectedIds() {
   return original.ids.slice(0, original.ids.length - lastPosition + selected);
 }
-
-byId("is-chat").addEventListener("change", onModeChange);
-byId("ask-form").addEventListener("submit", onAsk);
-byId("prompt").addEventListener("keydown", onPromptKey);
-byId("new-chat").addEventListener("click", () => go(without(TEXT_FIELDS)));

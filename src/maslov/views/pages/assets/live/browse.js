@@ -4,7 +4,7 @@ const ROWS_ON_A_PAGE = 25; // as in requests.py
 const FILTER_FIELDS = ["bins", "token", "document", "offset"];
 const ROUTES = ["retrieved", "selected", "composed"];
 
-let rowsPython = ""; // that finds the rows which are shown
+let rowsPython = null; // that finds the rows which are shown, once they are those that the address asks for
 
 function wantedCollection() {
   const name = addressFields().get("collection") ?? about.collections[0]?.name;
@@ -27,6 +27,8 @@ function renderRows() {
   const request = wantedRows();
   const collection = wantedCollection();
   fillFilters(request, collection);
+  rowsPython = null;
+  setStale(["rows", "rows-heading"], true);
   startTask("rows", "finding the rows", async (signal) => {
     const found = await call("rows", request, signal);
     const size = `${collection.n.toLocaleString("en")} decisions`;
@@ -34,8 +36,22 @@ function renderRows() {
     byId("collection-about").append(collection.caveat);
     drawCharts(found.charts, request.bins);
     drawRows(found, request, collection);
+    put("filters-used", filtersSentence(request));
+    setStale(["rows", "rows-heading"], false);
     rowsPython = found.python;
+    offerKeeping();
   });
+}
+
+// A saved page has no form, so it needs these in words.
+function filtersSentence(request) {
+  const order = request.sort.startsWith("-") ? `the highest ${request.sort.slice(1)}` : `the lowest ${request.sort}`;
+  const sentences = [
+    request.token && `The model's token is "${request.token}".`,
+    request.document && `The document's name holds "${request.document}".`,
+    request.sort && `Rows with ${order} come first.`,
+  ];
+  return sentences.filter(Boolean).join(" ");
 }
 
 function fillFilters(request, collection) {

@@ -9,9 +9,8 @@ let effects = null; // the total effects that were last found, which no edit cha
 
 function onPicked() {
   stopDepth();
-  for (const id of ["need", "lens", "edit-numbers"]) {
-    byId(id).classList.add("stale");
-  }
+  setStale(["need", "lens", "edit-numbers"], true);
+  byId("python-card").hidden = true;
   put("lens-heading", `Through the layers, at position ${selected}`);
   put("effects-heading", `Total effects, at position ${selected}`);
   if (selectedIds().join() === effects?.ids.join()) {
@@ -47,8 +46,7 @@ function drawDepth(found) {
     .map((layer) => [layer.layer, token(layer.shown), percent(layer.prob), layer.final_rank.toLocaleString("en")]);
   putTable("lens", ["after layer", "it predicts", ">prob", ">rank of its final token"], rows);
   put("need", found.need_sentence);
-  byId("need").classList.remove("stale");
-  byId("lens").classList.remove("stale");
+  setStale(["need", "lens"], false);
 }
 
 function offerEffects() {

@@ -1,6 +1,7 @@
 // Edits: knocking out or scaling sources, and what the selected decision becomes when the model is run again.
 
-let numbersKey = null; // names the decision and the edits that the numbers are about
+let editsOnTrial = [];
+let numbersRequest = null; // the ids and the edits that the numbers are about
 
 // A name anywhere on the page puts itself into the form. The final norm's bias is in no block, and cannot be edited.
 sourceElement = (name) => (name === "bias" ? name : html("button", { type: "button", class: "source" }, name));
@@ -18,19 +19,28 @@ function onSourceClick(event) {
 
 // A map's readout gets a name that can be clicked, too.
 function onCellChosen(event) {
-  const [name, value] = event.target.title.split(": ");
-  event.target.closest(".scroll").nextElementSibling.replaceChildren(sourceElement(name), `: ${value}`);
-  byId("source").value = name;
+  const { source, value } = event.target.dataset;
+  event.target.closest(".scroll").nextElementSibling.replaceChildren(sourceElement(source), `: ${value}`);
+  byId("source").value = source;
 }
 
-// The edit is tried first, so that a misspelt name never gets into the address.
+// An edit is tried first, so that a misspelt name never gets into the address. One that comes meanwhile joins it.
 function onEdit(event) {
   event.preventDefault();
   const factor = event.submitter === byId("scale") ? byId("factor").valueAsNumber : 0;
-  const edits = [...wantedEdits(), { source: byId("source").value.trim(), factor }];
+  const earlier = tasks.has("numbers") ? editsOnTrial : wantedEdits();
+  const edits = [...earlier, { source: byId("source").value.trim(), factor }];
+  editsOnTrial = edits;
   stopDepth();
   startTask("numbers", "running the edited model", async (signal) => {
-    await findNumbers(edits, signal);
+    try {
+      await findNumbers(edits, signal);
+    } catch (error) {
+      if (error instanceof Refusal) {
+        onPicked(); // to take up what was stopped for this
+      }
+      throw error;
+    }
     go({ edits: editsField(edits), at: selected });
   });
 }
@@ -46,6 +56,7 @@ function drawEdits(edits) {
   put("edit-list", ...edits.map(editChip));
   put("before", ...original.tokens.map(writtenToken));
   put("after");
+  setStale(["edit-numbers"], !isSame(edits, numbersRequest?.edits));
 }
 
 function editChip(edit, place) {
@@ -58,11 +69,11 @@ function editChip(edit, place) {
 async function findNumbers(edits, signal) {
   const request = { ids: selectedIds(), edits };
   const position = selected;
-  if (JSON.stringify(request) !== numbersKey) {
+  if (!isSame(request, numbersRequest)) {
     drawNumbers(await call("ablate", request, signal), position);
-    numbersKey = JSON.stringify(request);
+    numbersRequest = request;
   }
-  byId("edit-numbers").classList.remove("stale");
+  setStale(["edit-numbers"], false);
 }
 
 function drawNumbers(ablation, position) {

@@ -19,9 +19,9 @@ function render() {
   offerKeeping();
 }
 
-// There is nothing to keep until something is shown.
+// There is nothing to keep until a view is whole.
 function offerKeeping() {
-  const isEmpty = !isBrowsing() && shownKey === null;
+  const isEmpty = isBrowsing() ? rowsPython === null : finishedView === null;
   byId("save").disabled = isEmpty;
   byId("copy").disabled = isEmpty;
 }
@@ -31,13 +31,7 @@ function onAddressChange() {
   render();
 }
 
-function onStop() {
-  clearTimeout(settling);
-  stopAllTasks();
-}
-
 window.addEventListener("popstate", onAddressChange);
-byId("stop").addEventListener("click", onStop);
 byId("to-ask")?.addEventListener("click", () => go({ view: null }));
 byId("to-browse")?.addEventListener("click", () => go({ view: "browse" }));
 
