@@ -152,7 +152,10 @@ def test_pairing_narrows_the_interval_of_the_loss(comparison):
 def test_the_worst_tokens_can_be_explained_again(comparison, model, changed):
     rows = comparison.to_frame().nlargest(50, "kl")
     assert [(worst.document, worst.position) for worst in comparison.worst] == list(zip(rows.document, rows.position))
+    lost = comparison.to_frame().query("not agrees").nlargest(50, "margin")
+    assert [(one.document, one.position) for one in comparison.lost] == list(zip(lost.document, lost.position))
     worst = comparison.worst[0]
+    assert worst.name == comparison.documents().name[worst.document]
     ids = comparison.context_ids(worst.document, worst.position)
     assert model.tokenizer.decode(ids) == worst.context
     assert [maslov.explain(one, ids, store="none")[-1].token for one in (model, changed)] == [
@@ -229,7 +232,7 @@ def test_it_goes_on_from_its_folder_and_only_with_the_same_models(model, changed
     for pair in [(model, model), (changed, changed)]:
         with pytest.raises(maslov.InputError, match="holds a comparison with another model"):
             maslov.compare(*pair, book, **options)
-    with pytest.raises(maslov.InputError, match="is not a maslov survey"):
+    with pytest.raises(maslov.InputError, match="is not a maslov survey, but a maslov comparison"):
         maslov.report(out)
 
     for shard in (out / "decisions").glob("shard-*"):

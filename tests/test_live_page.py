@@ -65,6 +65,10 @@ def assert_settled(page):
     expect(page.locator(".stale:visible")).to_have_count(0)
 
 
+def routes_in(page, selector):
+    return page.locator(f"{selector} span").evaluate_all("all => all.map(one => one.classList[0])")
+
+
 def shown_lines(page):
     lines = "lines => lines.map(line => [...line.querySelectorAll('span:not(.next)')].map(s => s.textContent).join(''))"
     return "\n".join(page.locator("#text > div").evaluate_all(lines))
@@ -79,9 +83,7 @@ def test_ask_click_edit_and_undo_by_mouse(width, scheme, browser, served):
         page.fill("#generate", "5")
         page.click("#send")
         assert_shows(page, trace[-6])
-        assert page.locator("#reply span").evaluate_all("all => all.map(one => one.className)") == [
-            decision.route for decision in trace[-6:-1]
-        ]
+        assert routes_in(page, "#reply") == [decision.route for decision in trace[-6:-1]]
 
         page.click("#at-4")
         decision = trace[4]
@@ -106,7 +108,8 @@ def test_ask_click_edit_and_undo_by_mouse(width, scheme, browser, served):
         (both,) = maslov.ablate(model, ids, tap=tap).results
         expect(page.locator("#margin")).to_have_text(f"{both.margin:.3f}")
         edited = maslov.explain(model, PROMPT, store=served.store, generate=5, tap=tap)
-        expect(page.locator("#after span")).to_have_class([decision.route for decision in edited[-6:-1]])
+        expect(page.locator("#save")).to_be_enabled()
+        assert routes_in(page, "#after") == [decision.route for decision in edited[-6:-1]]
         assert page.text_content("#after") != page.text_content("#before") == page.text_content("#reply")
 
         page.click("#undo")
@@ -340,11 +343,11 @@ def test_edits_that_come_quickly_or_are_stopped_or_refused(browser, served, monk
         assert_settled(page)
 
         monkeypatch.setattr(answers, "explain", held_up)
-        both_at_once = """() => ["L0.H0", "L1.H1"].forEach(name => {
+        three_and_an_undo = """() => ["L0.H0", "L1.H1", "L2.H2"].forEach(name => {
           document.getElementById("source").value = name;
           document.getElementById("knock-out").click();
-        })"""
-        page.evaluate(both_at_once)
+        }) ?? document.getElementById("undo").click()"""
+        page.evaluate(three_and_an_undo)
         expect(page.locator("#edit-list b")).to_have_text(["L0.H0 knocked out", "L1.H1 knocked out"])
         page.click("#stop")
         expect(page.locator("#verdict")).to_have_class("card stale")

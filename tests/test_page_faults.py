@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 import maslov
 import tiny
 from browsing import chromium, opened
+from maslov.views.pages.page import Page
 from maslov.views.pages.spellings import spelling_notes
 from maslov.views.plots.paths import path_grid
 
@@ -172,3 +173,30 @@ def test_a_report_on_a_small_sample_says_what_it_can_tell(cli, model, store, boo
     assert "tell nothing of any other text" in report("one", book, limit=16)
     (tmp_path / "long.txt").write_text(tiny.prose(3000), encoding="utf-8")
     assert "small sample" not in report("large", tmp_path / "long.txt")
+
+
+def test_a_quotation_from_right_to_left_keeps_the_number_after_it_outside(browser, model, tmp_path):
+    words = f'it followed "{ARABIC}" 1 of 1 time'
+    document = Page()
+    document.say(words)
+    (tmp_path / "document.html").write_text(document.html("A page"), encoding="utf-8")
+    lefts = """(paragraph, word) => {
+      const texts = document.createTreeWalker(paragraph, NodeFilter.SHOW_TEXT);
+      const found = {};
+      while (texts.nextNode()) {
+        for (const wanted of [word, "1"]) {
+          const place = texts.currentNode.data.indexOf(wanted);
+          const range = new Range();
+          range.setStart(texts.currentNode, Math.max(place, 0));
+          found[wanted] ??= place < 0 ? null : range.getBoundingClientRect().left;
+        }
+      }
+      return [found[word], found["1"]];
+    }"""
+    with opened(browser, tmp_path / "document.html") as page:
+        word, number = page.locator("main p").evaluate(lefts, ARABIC[1])
+        assert word < number
+    with opened(browser, page_of(maslov.explain(model, "a", store="none"), tmp_path)) as page:
+        page.evaluate("words => put('why', ...sentence(words))", words)
+        word, number = page.locator("#why").evaluate(lefts, ARABIC[1])
+        assert word < number

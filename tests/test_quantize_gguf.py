@@ -279,12 +279,13 @@ def test_a_disk_too_small_is_refused_before_anything_is_measured(book, tmp_path,
     assert maslov.quantize_gguf(model, book, tmp_path / "m.gguf", 1, **SMALL).bytes
 
 
-def test_a_kept_folder_serves_other_sizes_and_no_other_text(model, book, tmp_path, monkeypatch):
+def test_a_kept_folder_serves_other_sizes_and_no_other_text(model, book, tmp_path, monkeypatch, caplog):
     options = {"work": tmp_path / "work", **SMALL}
     small = maslov.quantize_gguf(model, book, tmp_path / "small.gguf", middling(model), **options)
     monkeypatch.setattr(TapedLayers, "pull_back", None)
     large = maslov.quantize_gguf(model, book, tmp_path / "large.gguf", 1000, **options)
     assert set(large.tensors.values()) == {"F16", "F32"}
+    assert "No matrix had to be quantised" in caplog.text
     assert large.kl < small.kl / 100
 
     with pytest.raises(maslov.InputError, match="on other text, or with another `sample`"):

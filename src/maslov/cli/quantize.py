@@ -91,10 +91,12 @@ def quantize(
     if gguf is not None or size is not None:
         from maslov.quantization.to_gguf.quantize_gguf import check_arguments
 
+        if asks_for_new_plan or plan is not None:
+            raise InputError(
+                "--gguf chooses its own types to fit --size; leave out --bits, --out, --route-weights and --plan"
+            )
         if gguf is None or size is None:
             raise InputError("a file needs both a name and a size; give --gguf FILE and --size MB")
-        if asks_for_new_plan or plan is not None:
-            raise InputError("--gguf chooses its own types; leave out --bits, --out, --route-weights and --plan")
         check_arguments(gguf, size)
         if loading.weights == "auto":  # one layer is widened at a time, so float32 weights would gain little
             loading = replace(loading, weights="stored")

@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 
 from maslov.comparisons.differences import Difference, Differences
 from maslov.comparisons.folder import ComparisonFolder
-from maslov.comparisons.worst import CONTEXT_TOKENS_KEPT, ChangedDecision, worst_rows
+from maslov.comparisons.worst import CONTEXT_TOKENS_KEPT, ChangedDecision, lost_rows, worst_rows
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Estimate
 from maslov.core.json_files import reading_fields
 from maslov.core.result_page import ResultWithPage
 from maslov.retrieval.routes import ROUTES
+from maslov.surveys.result import documents_frame
 
 MOST_DOCUMENTS = 100  # that `by_document` has
 KL_PERCENTILES = (50, 90, 99, 100)
@@ -174,7 +175,14 @@ class Comparison(ResultWithPage):
     @cached_property
     def worst(self) -> list[ChangedDecision]:
         """The 50 decisions with the highest KL, highest first, in their contexts."""
-        rows = worst_rows(self._columns["kl"])
+        return self._in_context(worst_rows(self._columns["kl"]))
+
+    @cached_property
+    def lost(self) -> list[ChangedDecision]:
+        """Of the decisions in which B picks another token, the 50 where A's margin is largest, in their contexts."""
+        return self._in_context(lost_rows(self._columns["agrees"], self._columns["margin"]))
+
+    def _in_context(self, rows: np.ndarray) -> list[ChangedDecision]:
         sizes = [len(self.folder.plan.decisions_of(shard)) for shard in self.shards]
         starts = np.cumsum([0, *sizes])  # [shards + 1]
         places = np.searchsorted(starts, rows, side="right") - 1  # [rows], among the finished shards
@@ -191,8 +199,10 @@ class Comparison(ResultWithPage):
         changes = row["block_changes"]
         return ChangedDecision(
             document=row["document"],
+            name=self.folder.corpus.name(row["document"]),
             position=row["position"],
             context=self.folder.tokenizer.decode(ids[-CONTEXT_TOKENS_KEPT:]),
+            next_token=None if row["next_id"] is None else self.folder.tokenizer.label(row["next_id"]),
             token_a=row["token_a"],
             token_b=row["token_b"],
             prob_a=row["prob_a"],
@@ -233,6 +243,10 @@ class Comparison(ResultWithPage):
         """
         return self.folder.read(self.shards, columns).to_pandas()
 
+    def documents(self) -> Any:
+        """A pandas frame of each document's `name` and the `tokens` read of it, indexed like the column `document`."""
+        return documents_frame(self.folder.corpus)
+
     def to_json(self) -> dict[str, Any]:
         """What was compared, and every summary of it, as plain values."""
         return {
@@ -251,6 +265,7 @@ class Comparison(ResultWithPage):
             "by_document": [asdict(document) for document in self.by_document],
             "blocks": [asdict(block) for block in self.blocks],
             "worst": [asdict(decision) for decision in self.worst],
+            "lost": [asdict(decision) for decision in self.lost],
         }
 
     @cached_property

@@ -1,6 +1,7 @@
 """JSON from files, as plain values or as typed documents, with every failure as an InputError."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,7 +59,9 @@ def reading_fields(path: Path) -> Iterator[None]:
 def check_format(header: dict[str, Any], kind: str, newest: int, path: Path) -> None:
     """Refuse the header of a file that is not of this `kind`, or whose version is past `newest`."""
     if header.get("format") != f"maslov-{kind}":
-        raise InputError(f"{path} is not a maslov {kind}; check the path")
+        other = re.fullmatch(r"maslov-([a-z]{1,20})", str(header.get("format")))
+        its_kind = f", but a maslov {other[1]}" if other else ""
+        raise InputError(f"{path} is not a maslov {kind}{its_kind}; check the path")
     version = header.get("format_version")
     if version not in range(1, newest + 1):
         raise InputError(f"{path} has format version {version!r}, and this maslov reads up to {newest}; upgrade it")

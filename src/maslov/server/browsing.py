@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from maslov.comparisons.comparison import Comparison
 from maslov.core.errors import InputError, require_choice
 from maslov.model.model import Model
 from maslov.reports.report import short_name
@@ -41,6 +42,7 @@ class RowFinder:
         return {
             "kind": collection.kind,
             "model": visible(collection.model["name"]),
+            "model_b": visible(collection.result.model_b) if isinstance(collection.result, Comparison) else None,
             "n": len(collection.table),
             "figures": collection.figures,
             "tokens": list(collection.tokens.values()),

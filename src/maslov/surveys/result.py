@@ -12,6 +12,7 @@ from maslov.core.intervals import Bootstrap, Share
 from maslov.core.result_page import ResultWithPage
 from maslov.retrieval.routes import ROUTES
 from maslov.surveys.folder import SurveyFolder
+from maslov.text.corpus import Corpus
 
 CONTROLS = ("floor_covered", "frequency_covered")
 
@@ -146,12 +147,7 @@ class Survey(ResultWithPage):
 
     def documents(self) -> Any:
         """A pandas frame of each document's `name` and the `tokens` read of it, indexed like the column `document`."""
-        import pandas as pd
-
-        corpus = self.folder.corpus
-        names = [corpus.name(document) for document in range(len(corpus))]
-        frame = pd.DataFrame({"name": names, "tokens": corpus.lengths()})
-        return frame.rename_axis("document")
+        return documents_frame(self.folder.corpus)
 
     def context_ids(self, document: int, position: int) -> np.ndarray:
         """The token ids that the model read for one decision.
@@ -205,3 +201,11 @@ class Survey(ResultWithPage):
         document["routes"] = {route: asdict(share) for route, share in self.routes.items()}
         document["controls"] = {control: asdict(share) for control, share in self.controls.items()}
         return document
+
+
+def documents_frame(corpus: Corpus) -> Any:
+    import pandas as pd
+
+    names = [corpus.name(document) for document in range(len(corpus))]
+    frame = pd.DataFrame({"name": names, "tokens": corpus.lengths()})
+    return frame.rename_axis("document")

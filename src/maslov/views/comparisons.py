@@ -5,17 +5,20 @@ from collections.abc import Mapping
 
 from maslov.comparisons.comparison import Comparison
 from maslov.comparisons.differences import Difference
+from maslov.comparisons.worst import ChangedDecision
+from maslov.core.errors import argument
 from maslov.reports.likelihood import LARGEST_EXPONENT
+from maslov.reports.report import short_name
 from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
 from maslov.views.plots.comparisons import block_plot, disagreement_plot
 from maslov.views.surveys import sampling_phrase
 from maslov.views.terminal import ROUTE_STYLES, Cell, Screen, counted, quoted, route_text, store_line
 
 # How many rows a terminal shows. A page shows all the worst tokens and documents that the result has.
-TOKENS_SHOWN = 10
+TOKENS_SHOWN = 8
 DOCUMENTS_SHOWN = 10
 BLOCKS_SHOWN = 5
-CONTEXT_SHOWN = 36  # characters
+CONTEXT_SHOWN = 30  # characters
 
 DIFFERENCE_HEADER = [">KL", ">same token", ">change in loss", ">n"]
 
@@ -33,12 +36,15 @@ def show_comparison(screen: Screen, comparison: Comparison) -> None:
     screen.figures(disagreement_plot(comparison))
     _show_documents(screen, comparison)
     _show_blocks(screen, comparison)
-    _show_worst(screen, comparison)
+    _show_decisions(screen, comparison, "The tokens that B lost, those that A was surest of first", comparison.lost)
+    _show_decisions(screen, comparison, "The decisions with the highest KL", comparison.worst)
 
     screen.gap()
+    if comparison.worst:
+        screen.note("The columns `in A` and `in B` give the probability of A's token under each model.")
     screen.note(INTERVALS_NOTE)
     if comparison.path is not None:
-        screen.note(f"The rows are in {comparison.path / 'decisions'}.")
+        screen.note(f"The rows are in {comparison.path / 'decisions'}, and `maslov serve` explains any of them.")
 
 
 def show_differences(screen: Screen, title: str, differences: Mapping[str, Difference]) -> None:
@@ -66,7 +72,8 @@ def _describe(screen: Screen, comparison: Comparison) -> None:
     screen.say(store_line(comparison.store, comparison.options.rules))
     screen.say(f"Text: {counted(comparison.n, 'decision')}{unfinished} {sampling_phrase(comparison.options)}")
     if comparison.passages < FEW_PASSAGES:
-        screen.say(f"The intervals rest on {counted(comparison.passages, 'passage')}; take more, or shorter ones.")
+        passages = counted(comparison.passages, "passage")
+        screen.say(f"The intervals rest on {passages}; take more text, or a smaller {argument('chunk')}.")
 
 
 def _show_totals(screen: Screen, comparison: Comparison) -> None:
@@ -113,16 +120,18 @@ def _show_blocks(screen: Screen, comparison: Comparison) -> None:
     screen.figures(block_plot(comparison))
 
 
-def _show_worst(screen: Screen, comparison: Comparison) -> None:
-    shown = comparison.worst if screen.illustrated else comparison.worst[:TOKENS_SHOWN]
-    if not shown:
+def _show_decisions(screen: Screen, comparison: Comparison, heading: str, decisions: list[ChangedDecision]) -> None:
+    if not decisions:
         return
     rows: list[list[Cell]] = []
-    for decision in shown:
+    for decision in decisions if screen.illustrated else decisions[:TOKENS_SHOWN]:
         context = decision.context if screen.illustrated else decision.context[-CONTEXT_SHOWN:]
-        row: list[Cell] = [quoted(context), quoted(decision.token_a), quoted(decision.token_b)]
+        token_b = "the same" if decision.token_b == decision.token_a else quoted(decision.token_b)
+        written = "" if decision.next_token is None else quoted(decision.next_token)
+        row: list[Cell] = [quoted(context), quoted(decision.token_a), token_b, written]
         row += [f"{decision.prob_a:.0%}", f"{decision.prob_b:.0%}", f"{decision.kl:#.3g}"]
-        rows.append([*row, route_text(decision.route)])
-    screen.heading(f"The {counted(len(rows), 'decision')} with the highest KL")
-    screen.note("Both probabilities are those of A's token.")
-    screen.table(["after", "A picks", "B picks", ">in A", ">in B", ">KL", "route" if comparison.store else ""], rows)
+        row += [route_text(decision.route)] if comparison.store else []
+        rows.append([*row, f"{short_name(decision.name)}, {decision.position}"])
+    route = ["route"] if comparison.store else []
+    screen.heading(heading)
+    screen.table(["after", "A picks", "B picks", "text has", ">in A", ">in B", ">KL", *route, "position"], rows)

@@ -26,8 +26,11 @@ def show_quantized_file(screen: Screen, file: QuantizedFile) -> None:
     screen.heading("The file against the model, on text that was held back")
     show_differences(screen, "margin", file.by_margin | {"all": file.held_back})
     screen.gap()
-    screen.note(INTERVALS_NOTE)
-    screen.note("`maslov compare MODEL FILE TEXT` finds the tokens that it gets wrong on other text.")
+    chunks = counted(file.passages, "chunk")
+    screen.note(
+        f"Brackets hold 95% intervals, which rest on {chunks}. `maslov compare MODEL FILE TEXT` measures the file on "
+        "more text, and finds the tokens that it gets wrong."
+    )
 
 
 def _show_types(screen: Screen, file: QuantizedFile) -> None:

@@ -52,6 +52,10 @@ class Calibration:
                 batches.append(batch.select(~is_held))
         return cls(batches, [np.ones(len(batch.contexts), np.float32) for batch in batches], held_back, seed)
 
+    def __str__(self) -> str:
+        longest = max(int(batch.columns["context_length"].max()) for batch in self.batches)
+        return f"{self.decisions:,} decisions in chunks of up to {longest}, with seed {self.seed}"
+
     @property
     def decisions(self) -> int:
         return sum(len(batch.contexts) for batch in self.batches)

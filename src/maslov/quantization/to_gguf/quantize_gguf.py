@@ -1,5 +1,6 @@
 """`quantize_gguf`: check the arguments, write the file, and compare it with the model on text that was held back."""
 
+import logging
 import math
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from maslov.core.input_files import PathLike
 from maslov.core.progress import progress_bar
 from maslov.model.model import Model, require_kernel
 from maslov.quantization.to_gguf.calibration import Calibration
+from maslov.quantization.to_gguf.grids import GRIDS
 from maslov.quantization.to_gguf.quantiser import Quantiser
 from maslov.quantization.to_gguf.result import QuantizedFile
 from maslov.quantization.to_gguf.work_folder import (
@@ -31,6 +33,8 @@ from maslov.text.batch import Batch
 from maslov.text.files import Files, as_text_files
 
 LARGEST_SIZE = 1e9  # megabytes
+
+log = logging.getLogger("maslov")
 
 
 @warns_of_idle("quantize")
@@ -89,6 +93,9 @@ def quantize_gguf(
     if work is None:
         remove_work_folder(work_path)
 
+    if not any(tensor_type in GRIDS for tensor_type in types.values()):
+        log.warning("No matrix had to be quantised to fit. %s is in millions of bytes.", argument("size"))
+
     tensors = quantiser.layout.tensors
     parameters = sum(math.prod(tensor.shape) for tensor in tensors.values())
     tensor_bytes = sum(tensor.bytes(types[name]) for name, tensor in tensors.items())
@@ -99,6 +106,7 @@ def quantize_gguf(
         tensors={name: tensor_type.name for name, tensor_type in types.items()},
         bits_per_weight=8 * tensor_bytes / parameters,
         calibration=calibration.decisions,
+        passages=differences.bootstrap.groups,
         held_back=differences.over(),
         by_margin=differences.by_margin(),
     )

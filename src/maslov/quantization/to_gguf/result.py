@@ -18,6 +18,7 @@ class QuantizedFile:
         tensors: Each tensor's type, such as "Q4_K", by the tensor's name in the file.
         bits_per_weight: The mean over all the tensors, scales included.
         calibration: How many decisions the errors were measured on.
+        passages: How many chunks were held back. The intervals resample these.
         held_back: How far the file is from the model, on text that played no part in making it.
         by_margin: The same in four bands of the model's margin.
     """
@@ -28,6 +29,7 @@ class QuantizedFile:
     tensors: dict[str, str]
     bits_per_weight: float
     calibration: int
+    passages: int
     held_back: Difference
     by_margin: dict[str, Difference]
 

@@ -46,6 +46,7 @@ class WorkFile:
     maslov: str
     model: str
     model_fingerprint: str
+    calibration: str  # in words
     calibration_fingerprint: str
 
 
@@ -107,7 +108,13 @@ def require_room(path: Path, needed: int) -> None:
 def opened_work_folder(path: Path, model: Model, calibration: Calibration) -> Iterator[WorkFolder]:
     """A new folder, or one that holds steps for the same model and text. No other run can use it meanwhile."""
     wanted = WorkFile(
-        "maslov-work", FORMAT_VERSION, __version__, model.name, model.fingerprint, calibration.fingerprint
+        format="maslov-work",
+        format_version=FORMAT_VERSION,
+        maslov=__version__,
+        model=model.name,
+        model_fingerprint=model.fingerprint,
+        calibration=str(calibration),
+        calibration_fingerprint=calibration.fingerprint,
     )
     if is_vacant(path):
         with new_folder(path) as draft:
@@ -139,4 +146,6 @@ def _check_same_work(path: Path, wanted: WorkFile) -> None:
         raise InputError(f"{path} holds measurements of another model, or other weights ({saved.model}); {remedy}")
     if saved.calibration_fingerprint != wanted.calibration_fingerprint:
         options = f"{argument('sample')}, {argument('chunk')} or {argument('seed')}"
-        raise InputError(f"{path} holds measurements on other text, or with another {options}; {remedy}")
+        raise InputError(
+            f"{path} holds measurements on other text, or with another {options} ({saved.calibration}); {remedy}"
+        )

@@ -3,6 +3,7 @@
 `assets/document.html` has a macro for each kind of part.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from maslov.views.plots.canvas import Plot, inline_svg
 from maslov.views.terminal import ROUTE_STYLES, Cell, Column, Screen, columns_of, visible
 
 ROUTES_BY_STYLE = {style: route for route, style in ROUTE_STYLES.items()}
+NON_ASCII_QUOTATION = re.compile(r'("[^"\x80-\U0010ffff]*[^\x00-\x7f][^"]*")')
 WIDEST_SHRUNK_PLOT = 5.5  # inches; on a narrow screen a wider plot scrolls, since shrunk it could not be read
 
 
@@ -64,7 +66,7 @@ class Page(Screen):
         self._sections = [Section(heading="")]  # the first holds what comes before any heading
 
     def say(self, *parts: Cell, style: str = "") -> None:
-        self._add(Paragraph(spans=_spans_of(parts), css_class=style))
+        self._add(Paragraph(spans=_spans_of(_with_quotations_apart(parts)), css_class=style))
 
     def gap(self) -> None:
         """Paragraphs have their own margins."""
@@ -95,6 +97,14 @@ class Page(Screen):
 
     def _add(self, part: Paragraph | Table | Figure | HeadMap) -> None:
         self._sections[-1].parts.append(part)
+
+
+def _with_quotations_apart(parts: Iterable[Cell]) -> list[Cell]:
+    """Each span is laid out by itself, so a quotation from right to left cannot draw the words after it inside."""
+    cells: list[Cell] = []
+    for part in parts:
+        cells += filter(None, NON_ASCII_QUOTATION.split(part)) if isinstance(part, str) else [part]
+    return cells
 
 
 def _spans_of(cells: Iterable[Cell]) -> list[Span]:

@@ -31,6 +31,11 @@ function token(text, classes = "") {
   return html("bdi", { class: `token ${classes}`, dir: "ltr" }, text);
 }
 
+// A sentence from the server, as nodes. A quotation in it is set apart for the same reason.
+function sentence(text) {
+  return text.split(/("[^"]*")/).map((part, place) => (place % 2 ? html("bdi", { dir: "ltr" }, part) : part));
+}
+
 // The name of a head, a neuron or a block. The live page makes it a button.
 let sourceElement = (name) => name;
 

@@ -23,7 +23,8 @@ function headParts(decision) {
 // Such as "L3.H2 (+1.20) and L4.mlp (+0.31)", as nodes. It is empty if none helps.
 function mostHelpful(parts) {
   const helping = parts.filter((source) => source.part > 0).sort((one, other) => other.part - one.part);
-  return listed(helping.slice(0, MOST_CARRIERS).map(({ name, part }) => [sourceElement(name), ` (${signed(part)})`]));
+  const named = (name) => (name === "bias" ? "the final norm's bias" : sourceElement(name)); // which is in no block
+  return listed(helping.slice(0, MOST_CARRIERS).map(({ name, part }) => [named(name), ` (${signed(part)})`]));
 }
 
 // `values` is [layers][columns], in logits. It gives the value that has the full colour.

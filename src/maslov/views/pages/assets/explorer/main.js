@@ -11,7 +11,6 @@ function showTrace(given, opening) {
   drawText();
   makeWaterfall();
   byId("temperature").max = data.temperatures.length - 1;
-  showGuesses(decisions.length <= MOST_TOKENS_WITH_GUESSES);
   textBox.scrollTop = 0;
   selected = opening ?? openingPosition();
   readAddress();
@@ -143,6 +142,7 @@ colourMenu.addEventListener("change", () => {
 
 // A saved page holds its text. The live one has none yet.
 const saved = JSON.parse(byId("data").textContent);
+showGuesses(saved !== null && saved.decisions.length <= MOST_TOKENS_WITH_GUESSES);
 if (saved) {
   showTrace(saved, saved.opening);
   window.addEventListener("hashchange", readAddress);

@@ -20,6 +20,7 @@ function drawText() {
   shareLigatures();
   const firstGenerated = decisions.findIndex((decision) => decision.generated);
   tokenSpans[firstGenerated]?.[0].classList.add("continues");
+  byId("bar-note").hidden = firstGenerated < 0;
 
   // It is set apart, since it need not fit the letters before it.
   const next = newSpan(decisions[lastPosition].token.slice(1, -1), []);
@@ -96,7 +97,8 @@ function listOtherGuesses() {
       return [];
     }
     const written = token(decisions[position + 1].read, "dim");
-    return [html("button", { type: "button", "data-at": position, tabindex: -1 }, token(decision.token), " for ", written)];
+    const attributes = { type: "button", "data-at": position, tabindex: -1 };
+    return [html("button", attributes, token(decision.token), " instead of ", written)];
   });
   put("other-guesses", ...buttons);
 }

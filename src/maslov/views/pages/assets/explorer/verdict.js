@@ -6,9 +6,9 @@ function drawVerdict(decision, position) {
   drawSummary(decision);
   drawRoute(decision);
   drawPassage("passage", decision.passage);
-  put("match", decision.match_sentence);
+  put("match", ...sentence(decision.match_sentence));
   drawPassage("match-passage", decision.match_passage);
-  put("against", position === lastPosition ? data.against : "");
+  put("against", ...sentence(position === lastPosition ? data.against : ""));
   put("tap", decision.tap_sentence);
   put("prob", percent(decision.prob));
   put("margin", decision.margin.toFixed(3));
@@ -77,7 +77,7 @@ function drawRoute(decision) {
     put("why", decision.need_sentence);
     return;
   }
-  put("why", `${capitalised(decision.route_sentence)} ${decision.rule_sentence} ${decision.need_sentence}`);
+  put("why", ...sentence(`${capitalised(decision.route_sentence)} ${decision.rule_sentence} ${decision.need_sentence}`));
 }
 
 function drawPassage(id, passage) {

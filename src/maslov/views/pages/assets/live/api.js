@@ -3,7 +3,11 @@
 const PATIENCE_MILLISECONDS = 700; // after which the page says that it is waiting
 const GONE = "The server does not answer. Start maslov serve again and open its address; this page keeps what you typed.";
 
-class Refusal extends Error {}
+const BAD_REQUEST = 400;
+
+class Refusal extends Error {
+  isFinal = false; // whether the same request would only be refused again
+}
 
 let serverToken = new URLSearchParams(location.search).get("token");
 const tasks = new Map(); // by name, those that are running: each has a label and a controller
@@ -13,10 +17,12 @@ let noticeTimer = null;
 // Gives the response's last line. A stream's earlier lines go to `onLine`.
 async function call(path, body, signal, onLine) {
   let last = null;
+  let status = null;
   try {
     await followRestart();
     const headers = { Authorization: `Bearer ${serverToken}`, "Content-Type": "application/json" };
     const response = await fetch(`/api/${path}`, { method: "POST", headers, body: JSON.stringify(body), signal });
+    status = response.status;
     for await (const line of linesOf(response)) {
       signal.throwIfAborted();
       last = JSON.parse(line);
@@ -27,7 +33,9 @@ async function call(path, body, signal, onLine) {
   }
   signal.throwIfAborted();
   if (last === null || last.error) {
-    throw new Refusal(last ? `${capitalised(last.error)}.` : GONE);
+    const refusal = new Refusal(last ? `${capitalised(last.error)}.` : GONE);
+    refusal.isFinal = status === BAD_REQUEST;
+    throw refusal;
   }
   return last;
 }
@@ -66,7 +74,7 @@ async function startTask(name, label, work) {
     await work(task.controller.signal);
   } catch (error) {
     if (error instanceof Refusal) {
-      fault = { name, message: error.message, retry: () => startTask(name, label, work) };
+      fault = { name, message: error.message, retry: error.isFinal ? null : () => startTask(name, label, work) };
     } else if (error.name !== "AbortError") {
       throw error;
     }
@@ -120,7 +128,7 @@ function drawNotice() {
   const [oldest] = tasks.values();
   byId("notice").hidden = !fault && !oldest;
   byId("notice").classList.toggle("fault", fault !== null);
-  byId("retry").hidden = !fault;
+  byId("retry").hidden = !fault?.retry;
   put("stop", fault ? "Close" : "Stop");
   put("notice-text", fault ? fault.message : `The server is busy: ${oldest?.label}…`);
 }

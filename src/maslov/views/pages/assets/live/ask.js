@@ -103,7 +103,9 @@ async function streamInto(id, text, signal) {
 }
 
 function writtenToken(line) {
-  return html("span", { class: line.token.route ?? "" }, line.shown);
+  const span = html("span", { class: line.token.route ?? "" }, line.shown);
+  span.classList.toggle("break", line.shown.includes("\n"));
+  return span;
 }
 
 // Outside a chat, the explorer's own text shows the reply once it is whole.

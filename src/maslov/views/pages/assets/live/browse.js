@@ -31,9 +31,10 @@ function renderRows() {
   setStale(["rows", "rows-heading"], true);
   startTask("rows", "finding the rows", async (signal) => {
     const found = await call("rows", request, signal);
-    const size = `${collection.n.toLocaleString("en")} decisions`;
-    put("collection-about", html("b", {}, collection.name), `: the ${collection.kind} of ${collection.model}, with ${size}. `);
-    byId("collection-about").append(collection.caveat);
+    const models = collection.model_b ? `${collection.model} (A) and ${collection.model_b} (B)` : collection.model;
+    const what = `: the ${collection.kind} of ${models}, with ${collection.n.toLocaleString("en")} decisions. `;
+    put("collection-about", html("b", {}, collection.name), what, collection.caveat);
+    put("to-rows", `See ${found.n.toLocaleString("en")} rows ↓`);
     drawCharts(found.charts, request.bins);
     drawRows(found, request, collection);
     put("filters-used", filtersSentence(request));
@@ -65,12 +66,12 @@ function fillFilters(request, collection) {
   byId("document-filter").value = request.document;
 }
 
-// The buttons are made anew, so the keyboard's focus is put back on the one in the same place.
+// The buttons are made anew, so the keyboard's focus is put back on the one for the same bin.
 function drawCharts(charts, chosenBins) {
-  const buttons = () => [...byId("charts").querySelectorAll("button")];
-  const focused = buttons().indexOf(document.activeElement);
-  put("charts", ...charts.map((chart) => chartElement(chart, chosenBins[chart.column] ?? [])));
-  buttons()[focused]?.focus();
+  const focused = document.activeElement.dataset.bin;
+  const hasRows = (chart) => chart.column in chosenBins || sum(chart.counts) > 0;
+  put("charts", ...charts.filter(hasRows).map((chart) => chartElement(chart, chosenBins[chart.column] ?? [])));
+  [...byId("charts").querySelectorAll("button")].find((bin) => bin.dataset.bin === focused)?.focus();
 }
 
 function chartElement(chart, chosen) {
@@ -80,6 +81,7 @@ function chartElement(chart, chosen) {
     const attributes = { type: "button", class: "bin", "aria-pressed": chosen.includes(label) };
     const figure = html("span", { class: "number" }, count.toLocaleString("en"));
     const bin = html("button", attributes, html("span", {}, label), count ? track(bar(0, count / most)) : track(), figure);
+    bin.dataset.bin = `${chart.column} ${label}`;
     if (ROUTES.includes(label)) {
       bin.style.setProperty("--bar", `var(--${label})`);
     }
@@ -120,10 +122,11 @@ function rowElement(row, collection) {
 
   const button = html("button", { type: "button", class: "row" }, context, facts);
   button.disabled = row.ids === null;
-  const origin = `From ${collection.name}: ${place}. ${collection.caveat}`;
+  const origin = `From ${collection.name}: ${place}. Below, that is position ${row.at} of what the model read. ${collection.caveat}`;
   const text = { ...without(TEXT_FIELDS), ids: row.ids?.join(), at: row.at, origin };
   button.addEventListener("click", () => {
     go({ ...text, edits: null, view: null });
+    fillAskForm();
     window.scrollTo(0, 0);
   });
   return button;
@@ -148,6 +151,7 @@ byId("sort").addEventListener("change", onFilter);
 byId("collection").addEventListener("change", (event) => {
   go({ ...without(FILTER_FIELDS), sort: null, collection: event.target.value });
 });
+byId("to-rows").addEventListener("click", () => byId("rows-heading").scrollIntoView());
 byId("clear-filters").addEventListener("click", () => go(without(FILTER_FIELDS)));
 byId("earlier-rows").addEventListener("click", () => turnPage(-1));
 byId("later-rows").addEventListener("click", () => turnPage(1));

@@ -77,7 +77,7 @@ function drawEffects(ablation) {
   const needed = mostHelpful(layers.flat());
   const flips = ablation.results.filter((outcome) => outcome.flip).length;
   const whose = wantedEdits().length ? "In the unedited model, the lead of " : "The lead of ";
-  const lead = needed.length ? [whose, token(ablation.shown.token), " falls most without ", ...needed, ". "] : [];
+  const lead = needed.length ? [whose, token(ablation.shown.token), " depends most on ", ...needed, ". "] : [];
   put("effects-answer", ...lead, `Knocked out alone, ${flips} of the ${ablation.results.length} ${UNIT}s would flip it.`);
   put(
     "effects-note",

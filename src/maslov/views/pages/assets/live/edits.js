@@ -3,8 +3,8 @@
 let editsOnTrial = [];
 let numbersRequest = null; // the ids and the edits that the numbers are about
 
-// A name anywhere on the page puts itself into the form. The final norm's bias is in no block, and cannot be edited.
-sourceElement = (name) => (name === "bias" ? name : html("button", { type: "button", class: "source" }, name));
+// A name anywhere on the page puts itself into the form.
+sourceElement = (name) => html("button", { type: "button", class: "source" }, name);
 
 function chooseSource(name) {
   byId("source").value = name;
@@ -31,6 +31,7 @@ function onEdit(event) {
   const earlier = tasks.has("numbers") ? editsOnTrial : wantedEdits();
   const edits = [...earlier, { source: byId("source").value.trim(), factor }];
   editsOnTrial = edits;
+  byId("undo").disabled = false;
   stopDepth();
   startTask("numbers", "running the edited model", async (signal) => {
     try {
@@ -43,6 +44,12 @@ function onEdit(event) {
     }
     go({ edits: editsField(edits), at: selected });
   });
+}
+
+function onUndo() {
+  const edits = tasks.has("numbers") ? editsOnTrial : wantedEdits();
+  stopTask("numbers");
+  go({ edits: editsField(edits.slice(0, -1)), at: selected });
 }
 
 function removeEdit(place) {
@@ -78,13 +85,13 @@ async function findNumbers(edits, signal) {
 
 function drawNumbers(ablation, position) {
   const [outcome] = ablation.results;
-  const before = token(ablation.shown.token);
+  const before = () => token(ablation.shown.token);
   const verdict = outcome.flip ? [" flips to ", token(ablation.shown.edited)] : [" holds"];
-  const lead = `Its lead over the best other token goes from ${ablation.margin.toFixed(3)} to ${outcome.lead.toFixed(3)}.`;
-  put("edit-numbers", `At position ${position}, `, before, ...verdict, `. ${lead}`);
+  const change = ` over the best other token goes from ${ablation.margin.toFixed(3)} to ${outcome.lead.toFixed(3)}.`;
+  put("edit-numbers", `At position ${position}, `, before(), ...verdict, ". The lead of ", before(), change);
 }
 
 document.addEventListener("click", onSourceClick);
 document.addEventListener("chosen", onCellChosen);
 byId("edit-form").addEventListener("submit", onEdit);
-byId("undo").addEventListener("click", () => removeEdit(-1));
+byId("undo").addEventListener("click", onUndo);
