@@ -114,8 +114,8 @@ def plot(curves: dict[str, dict[str, list[tuple[float, float]]]], path: Path) ->
     for axes, (title, by_tool) in zip(panels, curves.items()):
         for (tool, points), style in zip(by_tool.items(), ("s--", "o-")):
             axes.plot(*zip(*sorted(points)), style, label=tool, color="#5f6873" if tool == "llama.cpp" else "#009e73")
-        for preset, point in zip(PRESETS, by_tool["llama.cpp"]):
-            axes.annotate(preset, point, xytext=(3, 5), textcoords="offset points", fontsize=7)
+        for preset, point, offset in zip(PRESETS, by_tool["llama.cpp"], [(5, 2), (-26, -12), (-8, 7)]):
+            axes.annotate(preset, point, xytext=offset, textcoords="offset points", fontsize=7)
         axes.set(xlabel="size, in MB", ylabel="KL, in nats", xmargin=0.2, ymargin=0.12)
         axes.set_ylim(bottom=0)
         axes.set_title(title, fontsize=10)

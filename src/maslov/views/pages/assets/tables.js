@@ -46,7 +46,9 @@ function onMapKey(event) {
   event.preventDefault();
   const from = map.querySelector(".chosen");
   const [down, right] = move;
-  const to = from ? map.rows[from.parentElement.rowIndex + down]?.cells[from.cellIndex + right] : map.querySelector("td");
+  const to = from
+    ? map.rows[from.parentElement.rowIndex + down]?.cells[from.cellIndex + right]
+    : map.querySelector("td");
   if (to?.matches("td")) {
     chooseCell(to);
     to.scrollIntoView({ block: "nearest", inline: "nearest" });

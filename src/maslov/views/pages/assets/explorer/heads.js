@@ -9,15 +9,22 @@ function drawHeads(decision) {
   }
   const carriers = mostHelpful(headParts(decision));
   const lead = [" lead over ", token(decision.rivals[1].token)];
-  const answer = carriers.length ? [...carriers, " add most to its", ...lead, "."] : ["No head adds to its", ...lead, "."];
+  const answer = carriers.length
+    ? [...carriers, " add most to its", ...lead, "."]
+    : ["No head adds to its", ...lead, "."];
   put("heads-answer", ...answer);
 
   const full = drawMap("heads", decision.head_leads, (layer, head) => `L${layer}.H${head}`);
-  put("heads-note", `A row is a layer. Green helps; orange, marked −, harms. Full colour is ${full.toFixed(2)} logits.`);
+  put(
+    "heads-note",
+    `A row is a layer. Green helps; orange, marked −, harms. Full colour is ${full.toFixed(2)} logits.`,
+  );
 }
 
 function headParts(decision) {
-  return decision.head_leads.flatMap((byHead, layer) => byHead.map((part, head) => ({ name: `L${layer}.H${head}`, part })));
+  return decision.head_leads.flatMap((byHead, layer) =>
+    byHead.map((part, head) => ({ name: `L${layer}.H${head}`, part })),
+  );
 }
 
 // Such as "L3.H2 (+1.20) and L4.mlp (+0.31)", as nodes. It is empty if none helps.

@@ -77,7 +77,10 @@ function drawRoute(decision) {
     put("why", decision.need_sentence);
     return;
   }
-  put("why", ...sentence(`${capitalised(decision.route_sentence)} ${decision.rule_sentence} ${decision.need_sentence}`));
+  put(
+    "why",
+    ...sentence(`${capitalised(decision.route_sentence)} ${decision.rule_sentence} ${decision.need_sentence}`),
+  );
 }
 
 function drawPassage(id, passage) {

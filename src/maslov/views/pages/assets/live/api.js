@@ -1,7 +1,8 @@
 // Requests to the server, and the notice that says when it is busy, has refused, or is gone.
 
 const PATIENCE_MILLISECONDS = 700; // after which the page says that it is waiting
-const GONE = "The server does not answer. Start maslov serve again and open its address; this page keeps what you typed.";
+const GONE =
+  "The server does not answer. Start maslov serve again and open its address; this page keeps what you typed.";
 
 const BAD_REQUEST = 400;
 

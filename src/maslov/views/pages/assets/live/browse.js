@@ -57,7 +57,10 @@ function filtersSentence(request) {
 
 function fillFilters(request, collection) {
   const option = (value, label) => html("option", { value }, label);
-  const orders = collection.figures.flatMap((name) => [option(`-${name}`, `highest ${name}`), option(name, `lowest ${name}`)]);
+  const orders = collection.figures.flatMap((name) => [
+    option(`-${name}`, `highest ${name}`),
+    option(name, `lowest ${name}`),
+  ]);
   put("collection", ...about.collections.map(({ name }) => option(name, name)));
   put("sort", option("", "in reading order"), ...orders);
   byId("collection").value = request.collection;
@@ -80,7 +83,13 @@ function chartElement(chart, chosen) {
     const count = chart.counts[place];
     const attributes = { type: "button", class: "bin", "aria-pressed": chosen.includes(label) };
     const figure = html("span", { class: "number" }, count.toLocaleString("en"));
-    const bin = html("button", attributes, html("span", {}, label), count ? track(bar(0, count / most)) : track(), figure);
+    const bin = html(
+      "button",
+      attributes,
+      html("span", {}, label),
+      count ? track(bar(0, count / most)) : track(),
+      figure,
+    );
     bin.dataset.bin = `${chart.column} ${label}`;
     if (ROUTES.includes(label)) {
       bin.style.setProperty("--bar", `var(--${label})`);
@@ -116,7 +125,9 @@ function rowElement(row, collection) {
 
   const picks = row.tokens.map((text, place) => html("span", {}, `${collection.tokens[place]} `, token(text)));
   const route = row.route ? [routeElement(row.route)] : [];
-  const figures = row.figures.map((value, place) => html("span", {}, `${collection.figures[place]} ${figureText(value)}`));
+  const figures = row.figures.map((value, place) =>
+    html("span", {}, `${collection.figures[place]} ${figureText(value)}`),
+  );
   const place = `${row.name}, position ${row.position.toLocaleString("en")}`;
   const facts = html("span", { class: "facts" }, ...picks, ...route, ...figures, html("bdi", { class: "dim" }, place));
 

@@ -78,7 +78,11 @@ function drawEffects(ablation) {
   const flips = ablation.results.filter((outcome) => outcome.flip).length;
   const whose = wantedEdits().length ? "In the unedited model, the lead of " : "The lead of ";
   const lead = needed.length ? [whose, token(ablation.shown.token), " depends most on ", ...needed, ". "] : [];
-  put("effects-answer", ...lead, `Knocked out alone, ${flips} of the ${ablation.results.length} ${UNIT}s would flip it.`);
+  put(
+    "effects-answer",
+    ...lead,
+    `Knocked out alone, ${flips} of the ${ablation.results.length} ${UNIT}s would flip it.`,
+  );
   put(
     "effects-note",
     `Each ${UNIT} is zeroed at every position, and later layers react. So one that works only `,

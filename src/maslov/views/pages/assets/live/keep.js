@@ -50,7 +50,10 @@ function onCopy() {
     const python = isBrowsing() ? rowsPython : (await call("python", request, signal)).python;
     byId("python").value = python;
     byId("python-card").hidden = false;
-    const isCopied = await navigator.clipboard.writeText(python).then(() => true, () => false);
+    const isCopied = await navigator.clipboard.writeText(python).then(
+      () => true,
+      () => false,
+    );
     put("python-heading", isCopied ? "This Python is now on the clipboard" : "This Python reproduces the view");
   });
 }
