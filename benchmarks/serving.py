@@ -107,9 +107,7 @@ def time_answers(ratios, client, model, store):
 
     forward = seconds(lambda: model.logits(ids))
     edit = seconds(lambda: client.call("ablate", ids=ids, edits=EDITS))
-    redrawn = seconds(lambda: client.call("explain", prompt=ids, edits=EDITS))
     ratios.add("An edit's numbers, in forward passes", edit / forward, "at most 2", f"{edit:.3f} s")
-    ratios.add("Explaining the edited text as well, in forward passes", redrawn / forward, "at most inf", "")
 
     filtering = seconds(lambda: client.call("rows", collection="large", document="train", **FILTER))
     ratios.add("A filter over a million rows, in seconds", filtering, "at most 1")

@@ -1,5 +1,6 @@
 """Real processes for the tests that interrupt or distribute a survey."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -14,6 +15,11 @@ def running(module, *arguments, **options):
             yield process
         finally:
             process.kill()
+
+
+def hear_interrupts():
+    """A shell starts background jobs with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def wait_until(condition):

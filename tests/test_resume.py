@@ -11,7 +11,7 @@ import pytest
 import maslov
 import tiny
 from checks import assert_same_rows
-from processes import running, shards_in, wait_until
+from processes import hear_interrupts, running, shards_in, wait_until
 
 CUT = {"chunk": 2, "shard_size": 2}
 
@@ -40,9 +40,6 @@ def assert_goes_on(cli, command, folder, whole):
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
 @pytest.mark.slow
 def test_after_a_signal(cli, command, whole, tmp_path, stop, status):
-    def hear_interrupts():  # a shell starts background jobs with SIGINT ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
     with running("maslov", *command, stderr=subprocess.PIPE, preexec_fn=hear_interrupts) as process:
         wait_until(lambda: shards_in(tmp_path) >= 2)
         process.send_signal(signal.SIGSTOP)

@@ -24,7 +24,7 @@ from maslov.server import answers
 from maslov.server.responses import MOST_BYTES
 from maslov.server.work_queue import MOST_WAITING
 from maslov.text.contexts import Contexts
-from processes import running, wait_until
+from processes import hear_interrupts, running, wait_until
 from serving import call, chatty_checkpoint, fetch, lines, send, status_of
 
 PROMPT = "the cat sat in the tower, and the dog sat in the"
@@ -365,7 +365,7 @@ def test_stopping_answers_those_who_wait_and_frees_the_port(model, endless):
 
 @pytest.mark.slow
 def test_the_command_prints_its_address_first_and_serves_its_surveys_model(served):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "preexec_fn": hear_interrupts}
     paths = [result.path for result in served.results.values()]
     with running("maslov", "serve", *paths, "--store", "none", "--no-browser", "--port", 0, **options) as process:
         address = urlsplit(process.stdout.readline().strip())

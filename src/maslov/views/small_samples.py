@@ -46,6 +46,8 @@ def show_small_sample(screen: Screen, report: Report) -> None:
 
 def _half_width(part: SurveyReport) -> float:
     """How far the widest interval of a headline share reaches to either side."""
-    accuracy = part.tables["accuracy"].rows["all"]["model"]
-    bounds = [(share.low, share.high) for share in part.routes.values()] + [(accuracy.low, accuracy.high)]
+    bounds = [(share.low, share.high) for share in part.routes.values()]
+    if "accuracy" in part.tables:  # fieldrun keeps only the tables that were asked for
+        accuracy = part.tables["accuracy"].rows["all"]["model"]
+        bounds.append((accuracy.low, accuracy.high))
     return max(((high - low) / 2 for low, high in bounds if low is not None and high is not None), default=0.0)
