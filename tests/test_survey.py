@@ -26,7 +26,10 @@ def assert_rows_are_explains(model, store, run, bos=(), **options):
         assert len(ids) == row.context_length
         following = [] if pd.isna(row.next_id) else [int(row.next_id)]
         alone = maslov.explain(model, [*bos, *ids, *following], store=store, **options)[-1 - len(following)]
-        assert_row(row, {field.name: getattr(alone, field.name) for field in fields(Row) if field.name not in PLACES})
+        expected = {field.name: getattr(alone, field.name) for field in fields(Row) if field.name not in PLACES}
+        if following:  # a batch rounds differently, which can swap two logits that all but tie
+            assert abs(row.next_rank - expected.pop("next_rank")) <= 1
+        assert_row(row, expected)
 
 
 @pytest.fixture
