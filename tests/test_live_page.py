@@ -326,7 +326,8 @@ def test_the_address_outlasts_a_restart_and_so_does_what_was_typed(browser, serv
         with maslov.serve(another, store="none", port=first.port) as third:
             other.goto(third.address)
             page.click("#at-2")
-            assert_shows(page, maslov.explain(another, "typed meanwhile", store="none")[2])
+            knocked_out = maslov.scaling_tap(another, {"L2.H1": 0})  # the edit is still in the address
+            assert_shows(page, maslov.explain(another, "typed meanwhile", store="none", tap=knocked_out)[2])
 
 
 def test_edits_that_come_quickly_or_are_stopped_or_refused(browser, served, monkeypatch):
