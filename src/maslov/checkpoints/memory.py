@@ -94,10 +94,9 @@ def require_float32_room(name: str, parameters: int, device: str) -> None:
 
 
 def _free_on_gpu(device: str) -> int:
-    import torch
+    from maslov.core.torch_backend import free_on_accelerator
 
-    free, _ = torch.cuda.mem_get_info(device)
-    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return free_on_accelerator(device)
 
 
 def parameters_of(spec: Spec, tied: bool) -> int:

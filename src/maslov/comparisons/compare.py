@@ -114,7 +114,7 @@ def compare(
             folder.scratch = scratch
             stack.enter_context(folder.locked())
 
-        positions = batch_positions(a, b, options.length + len(a.tokenizer.bos), device)
+        positions = batch_positions(a, b, options.length + len(a.tokenizer.bos), measure.batch_bytes)
         _write_missing_shards(folder, inputs, measure, positions, progress)
 
     if a.tokenizer.bos != b.tokenizer.bos:

@@ -59,11 +59,11 @@ def shared_blocks(a: Model, b: Model) -> list[str]:
     return [block.name for block in a.sources.blocks] if has_same_shape else []
 
 
-def batch_positions(a: Model, b: Model, length: int, device: str) -> int:
+def batch_positions(a: Model, b: Model, length: int, batch_bytes: int) -> int:
     """How many tokens a batch may hold, where a text has up to `length`."""
     if length > min(a.spec.long_after, b.spec.long_after):  # a text's rope then depends on its own length
         return 1
-    return min(positions_at_once(model.spec, device) for model in (a, b))
+    return min(positions_at_once(model.spec, batch_bytes) for model in (a, b))
 
 
 class Comparer:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-# Both forms of GELU are x (1 + tanh(x P(x^2))) / 2 for a polynomial P, whose lowest power comes first here.
-GELU_POLYNOMIALS = {
+# SiLU and both forms of GELU are x (1 + tanh(x P(x^2))) / 2 for a polynomial P, whose lowest power comes first here.
+GATE_POLYNOMIALS = {
     # The erf form. P is a minimax fit that is within 7e-8 everywhere, and several times faster than calling erf.
     "gelu": (
         0.7978844927,
@@ -16,6 +16,7 @@ GELU_POLYNOMIALS = {
     ),
     # The tanh form, for which P is sqrt(2 / pi) (1 + 0.044715 x^2) by definition.
     "gelu_tanh": (0.7978845608028654, 0.7978845608028654 * 0.044715),
+    "silu": (0.5,),
 }
 
 
@@ -28,7 +29,7 @@ def silu_in_place(x: np.ndarray) -> None:
 
 
 def gelu_in_place(x: np.ndarray, polynomial: tuple[float, ...]) -> None:
-    """Replace x by x (1 + tanh(x P(x^2))) / 2, where P is one of `GELU_POLYNOMIALS`."""
+    """Replace x by x (1 + tanh(x P(x^2))) / 2, where P is a GELU's entry in `GATE_POLYNOMIALS`."""
     square = x * x
 
     # P(x^2) by Horner's rule, from the highest power down.

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from maslov.core.activations import GELU_POLYNOMIALS, gelu_in_place, silu_in_place
+from maslov.core import fused
+from maslov.core.activations import GATE_POLYNOMIALS, gelu_in_place, silu_in_place
 from maslov.core.errors import InputError, missing_extra
 from maslov.core.threads import loaded_blas, map_on_cores, numpys_blas
 
@@ -20,8 +21,8 @@ Result = TypeVar("Result")
 
 PIECE = 1 << 16  # elements that stay in cache through a chain of elementwise steps
 SMALLEST_GROUP = 3  # columns; with smaller groups, `top` gains nothing by taking their maxima first
+MOST_BY_INSERTION = 64  # the fused `top` keeps its columns in order as it goes, which suits only a few
 CPU_BATCH_BYTES = 256 << 20
-ACCELERATOR_BATCH_BYTES = 2 << 30
 
 
 class Backend:
@@ -37,6 +38,22 @@ class Backend:
     def get(self, array: Array) -> np.ndarray:
         """Move an array from the device to the host. The two may share memory."""
         return np.asarray(array)
+
+    def put_all(self, *arrays: np.ndarray) -> list[Array]:
+        """`put` for several arrays of one type. An accelerator waits on each transfer, so they travel as one."""
+        return list(arrays)
+
+    def get_all(self, *arrays: Array) -> list[np.ndarray]:
+        """The same for `get`, and for arrays of any types."""
+        return [self.get(array) for array in arrays]
+
+    def batch_bytes(self) -> int:
+        """The memory that one batch's activations may take."""
+        return CPU_BATCH_BYTES
+
+    def arange(self, start: int, stop: int) -> Array:
+        """These integers, made on the device."""
+        return np.arange(start, stop)
 
     def empty(self, *shape: int) -> Array:
         """A float32 array whose values are not set."""
@@ -74,6 +91,8 @@ class Backend:
         """
         rows, width = values.shape
         k = min(k, width)
+        if fused.takes(values) and 1 <= k <= MOST_BY_INSERTION:
+            return fused.top(values, k)
         group_size = int((width / k) ** 0.5)
         if group_size < SMALLEST_GROUP:
             return self._top_by_partition(values, k)
@@ -96,6 +115,10 @@ class Backend:
         largest_first = np.argsort(-self.take(values, columns), axis=1)
         return self.take(columns, largest_first)
 
+    def hide(self, scores: Array, hidden: Array) -> None:
+        """Set [..., queries, keys] to -inf where `hidden`, [queries, keys], is true."""
+        scores += np.where(hidden, np.float32("-inf"), np.float32(0))  # faster than an assignment under a mask
+
     def softmax(self, scores: Array) -> Array:
         """The softmax along the last axis. It may overwrite `scores`."""
         scores -= scores.max(-1, keepdims=True)
@@ -108,12 +131,15 @@ class Backend:
         """An MLP's nonlinearity on [rows, neurons]. It may overwrite `x`."""
         if name == "relu":
             return np.maximum(x, 0, out=x)
+        if fused.takes(x):
+            fused.activate(x, GATE_POLYNOMIALS[name])
+            return x
         with np.errstate(over="ignore"):  # an overflow saturates the gate, which is right
             for rows in self.pieces(*x.shape):
                 if name == "silu":
                     silu_in_place(x[rows])
                 else:
-                    gelu_in_place(x[rows], GELU_POLYNOMIALS[name])
+                    gelu_in_place(x[rows], GATE_POLYNOMIALS[name])
         return x
 
     def map(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Generator[Result, None, None]:
@@ -146,11 +172,6 @@ class OneBatchBackend(Backend):
 
 def is_accelerator(device: str) -> bool:
     return device not in ("cpu", "torch-cpu")
-
-
-def batch_bytes(device: str) -> int:
-    """The memory that one batch's activations may take."""
-    return ACCELERATOR_BATCH_BYTES if is_accelerator(device) else CPU_BATCH_BYTES
 
 
 def row_slices(rows: int, step: int) -> Iterator[slice]:

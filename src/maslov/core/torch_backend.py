@@ -27,6 +27,8 @@ OUT_OF_MEMORY = ("out of memory", "can't allocate memory")
 CPU_PIECE = 1 << 18
 LARGEST_PIECE = 1 << 26
 
+BATCH_SHARE = 0.5  # of an accelerator's free memory; the rest is for pieces, and for what the allocator wastes
+
 
 class TorchBackend(Backend):
     """PyTorch on one device. `Backend` says what each method does."""
@@ -48,6 +50,26 @@ class TorchBackend(Backend):
 
     def get(self, array: Array) -> np.ndarray:
         return array.cpu().numpy()
+
+    def put_all(self, *arrays: np.ndarray) -> list[Array]:
+        joined = self.put(np.concatenate([array.ravel() for array in arrays]))
+        parts = joined.split([array.size for array in arrays])
+        return [part.reshape(array.shape) for part, array in zip(parts, arrays)]
+
+    def get_all(self, *arrays: Array) -> list[np.ndarray]:
+        flat = [array.flatten().clone(memory_format=torch.contiguous_format) for array in arrays]
+        as_bytes = [array.view(torch.uint8) for array in flat]
+        parts = torch.cat(as_bytes).cpu().split([len(part) for part in as_bytes])
+        # Each part is copied, since a wider type must start at a multiple of its size.
+        return [part.clone().view(array.dtype).reshape(array.shape).numpy() for part, array in zip(parts, arrays)]
+
+    def batch_bytes(self) -> int:
+        if not is_accelerator(self.device):
+            return super().batch_bytes()
+        return int(BATCH_SHARE * free_on_accelerator(self.device))
+
+    def arange(self, start: int, stop: int) -> Array:
+        return torch.arange(start, stop, device=self._device)
 
     def empty(self, *shape: int) -> Array:
         return torch.empty(shape, dtype=torch.float32, device=self._device)
@@ -76,6 +98,9 @@ class TorchBackend(Backend):
         k = min(k, values.shape[1])
         return values.topk(k, dim=1).indices
 
+    def hide(self, scores: Array, hidden: Array) -> None:
+        scores.masked_fill_(hidden, float("-inf"))
+
     def softmax(self, scores: Array) -> Array:
         return scores.softmax(-1)
 
@@ -95,6 +120,14 @@ class TorchBackend(Backend):
             if any(phrase in str(error) for phrase in OUT_OF_MEMORY):
                 raise MemoryError(first_line(error)) from None
             raise
+
+
+def free_on_accelerator(device: str) -> int:
+    """In bytes. What PyTorch holds in reserve counts as free, so an earlier batch does not shrink the next."""
+    if device == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    free, _ = torch.cuda.mem_get_info(device)
+    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 class _FullPrecision:

@@ -116,7 +116,7 @@ def explain(
             span = contexts.select(recording.decisions)
             anatomy = reader.read(recording, span.next_ids, own_argmaxes=True)
             if need:
-                positions = positions_at_once(model.spec, model.device)
+                positions = positions_at_once(model.spec, model.backend.batch_bytes())
                 needed = context_needed(model, span, anatomy.competition.tokens, positions, tap)
                 anatomy.columns["context_needed"] = needed
             proposals = propose(span)

@@ -201,7 +201,9 @@ def _record_last_decision(model: Model, ids: np.ndarray, scope: str) -> tuple[Re
     keys = model.forward.room_for_keys(1, len(ids)) if scope == "position" else None
     (recording,) = record(model, contexts, keys=keys)
     deciding = DecidingPositions(recording, keys) if scope == "position" else None
-    runner = runner_for(model, contexts, positions_at_once(model.spec, model.device), deciding, threads=True)
+    runner = runner_for(
+        model, contexts, positions_at_once(model.spec, model.backend.batch_bytes()), deciding, threads=True
+    )
     return recording, runner
 
 

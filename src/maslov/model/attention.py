@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maslov.core import fused
 from maslov.core.backend import Array, Backend, is_accelerator, row_slices
 from maslov.model.spec import Spec
 from maslov.model.taps import Tap, apply_tap, watches
@@ -67,7 +68,7 @@ class Attention:
         scores = scores.reshape(batch, heads, count, key_count)
         if own is not None:
             own_places = backend.put(places)
-            diagonal = (..., backend.put(np.arange(count)), own_places)
+            diagonal = (..., backend.arange(0, count), own_places)
             own_scores = backend.dots(queries.reshape(by_key_head), own.keys[:, :, None])
             scores[diagonal] = own_scores.reshape(batch, heads, count)
 
@@ -123,6 +124,10 @@ class Attention:
         """From raw scores to weights that sum to 1, both [batch, heads, queries, keys]."""
         if self.cap:
             scores = self.cap * self.backend.xp.tanh(scores / self.cap)
+        if fused.takes(scores) and not watches(self.tap, "scores", self.layer):
+            fused.causal_softmax(scores, places, self.window)
+            return apply_tap(self.tap, "pattern", self.layer, scores)
+
         self._mask(scores, places)
         scores = apply_tap(self.tap, "scores", self.layer, scores)
         if watches(self.tap, "scores", self.layer):
@@ -131,14 +136,16 @@ class Attention:
 
     def _mask(self, scores: Array, places: np.ndarray) -> None:
         """Hide the future, and what lies before the window. Real scores go below -150,000, so only -inf will do."""
+        backend = self.backend
         # Without a window, every query sees the keys up to the earliest query's own.
         first = int(places.min()) + 1 if self.window is None else 0
-        distance_back = places[:, None] - np.arange(first, scores.shape[-1])  # [queries, keys from the first]
+        is_one_run = (np.diff(places) == 1).all()  # as in any whole pass; then nothing is sent to the device
+        queries = backend.arange(int(places[0]), int(places[-1]) + 1) if is_one_run else backend.put(places)
+        distance_back = queries[:, None] - backend.arange(first, scores.shape[-1])  # [queries, keys from the first]
         hidden = distance_back < 0
         if self.window is not None:
             hidden |= distance_back >= self.window
-        if hidden.any():
-            scores[..., first:] += self.backend.put(np.where(hidden, np.float32("-inf"), np.float32(0)))
+        backend.hide(scores[..., first:], hidden)
 
     @property
     def _tap_needs_whole_pattern(self) -> bool:

@@ -18,7 +18,7 @@ class DecisionValues:
     """
 
     def __init__(self, backend: Backend, rows: np.ndarray, from_end: np.ndarray, token_count: int) -> None:
-        self._places = (backend.put(rows), backend.put(from_end))
+        self._places = tuple(backend.put_all(rows, from_end))
         self._count = len(rows)
         self._every_position_decides = self._count == token_count
         self.by_block: dict[Source, dict[str, Array]] = defaultdict(dict)  # and then by site

@@ -15,8 +15,6 @@ shared expert's. So an array of activations means something only beside `chosen`
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from maslov.core.backend import Array, Backend
 from maslov.model.expert_outputs import ExpertOutputs, run_of
 from maslov.model.matrix import Linear, Matrix, change_as_saved, without_scale
@@ -74,8 +72,8 @@ class MixtureBlock(ExpertOutputs):
         """From [..., experts] to the numbers of the chosen experts, the lowest first: [..., chosen]."""
         best = self.backend.top(logits.reshape(-1, self.mixture.experts), self.mixture.chosen)
         # In the order of their logits, rounding could make two experts swap slots.
-        in_order = np.sort(self.backend.get(best), axis=1)
-        return self.backend.put(in_order).reshape(*logits.shape[:-1], -1)
+        in_order = self.backend.take(best, best.argsort(axis=1))
+        return in_order.reshape(*logits.shape[:-1], -1)
 
     def weigh(self, x: Array, logits: Array, chosen: Array) -> Array:
         """The chosen experts' weights, and last the shared expert's: [..., chosen] or [..., chosen + 1]."""
@@ -112,7 +110,7 @@ class MixtureBlock(ExpertOutputs):
         """From the gradient of what `weigh` gave, [rows, chosen (+ 1)], to that of its input: [rows, width]."""
         backend = self.backend
         routed = slice(self.mixture.chosen)
-        rows = backend.put(np.arange(len(chosen)))[:, None]
+        rows = backend.arange(0, len(chosen))[:, None]
         weighted = d_weights[:, routed] * weights[:, routed]  # [rows, chosen]
 
         # A logit raises its own expert's weight, and lowers those of all that share its softmax.

@@ -83,22 +83,21 @@ class DenseMatrix(Matrix):
 
     backend: Backend
     on_device: Array  # [outputs, inputs]
-    on_host: np.ndarray  # the same; on the CPU, the very same memory
 
     @classmethod
     def of(cls, backend: Backend, array: np.ndarray) -> "DenseMatrix":
-        return cls(backend, backend.put(array), array)
+        return cls(backend, backend.put(array))
 
     @property
     def shape(self) -> tuple[int, int]:
-        outputs, inputs = self.on_host.shape
+        outputs, inputs = self.on_device.shape
         return outputs, inputs
 
     def rows(self, which: Selection) -> Array:
         return self.on_device[which]
 
     def outputs(self, part: slice) -> "DenseMatrix":
-        return DenseMatrix(self.backend, self.on_device[part], self.on_host[part])
+        return DenseMatrix(self.backend, self.on_device[part])
 
     def apply(self, x: Array, inputs: slice = ALL) -> Array:
         return x @ self.on_device[:, inputs].T
@@ -108,9 +107,6 @@ class DenseMatrix(Matrix):
 
     def columns(self, which: Selection) -> Array:
         return self.on_device.T[which]
-
-    def to_numpy(self) -> np.ndarray:
-        return self.on_host
 
 
 @dataclass(frozen=True, eq=False)

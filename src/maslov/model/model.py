@@ -9,13 +9,14 @@ from typing import Any, cast, overload
 
 import numpy as np
 
-from maslov.core.backend import Backend, OneBatchBackend
+from maslov.core.backend import Backend, OneBatchBackend, is_accelerator
 from maslov.core.errors import InputError, argument
 from maslov.core.lazy_rows import pieces_of
 from maslov.model.activations import Activations, chosen_places, read_activations
 from maslov.model.engine import Engine
 from maslov.model.generation import Generation, continue_greedily, require_room
 from maslov.model.kernel import Kernel
+from maslov.model.matrix import DenseMatrix
 from maslov.model.native_engine import NativeEngine
 from maslov.model.spec import Spec
 from maslov.model.stored import MatrixRows, StoredWeight, Weight
@@ -79,7 +80,6 @@ class Model:
     ) -> None:
         check_arrays(spec, arrays)
         self.spec = spec
-        self.arrays = dict(arrays)
         is_stored = any(isinstance(array, StoredWeight) for array in arrays.values())
         self.weights = "stored" if is_stored else "float32"
         self.tokenizer = tokenizer
@@ -89,7 +89,8 @@ class Model:
         self.backend = backend
         try:
             with backend.computing():
-                weights = Weights.of(spec, arrays, backend)
+                self._held = {name: _as_held(array, backend) for name, array in arrays.items()}
+                weights = Weights.of(spec, self._held, backend)
         except MemoryError as error:
             remedy = "use cpu" if self.weights == "stored" else f"use cpu, or {argument('weights', 'stored')}"
             raise InputError(f"the weights need more memory than {backend.device} has; {remedy}") from error
@@ -137,7 +138,14 @@ class Model:
     @property
     def parameters(self) -> int:
         """How many weights it has."""
-        return sum(array.size for array in self.arrays.values())
+        return sum(array.size for array in self._held.values())
+
+    @cached_property
+    def arrays(self) -> dict[str, Weight]:
+        """On an accelerator, float32 matrices come back to the host only when this is first asked for."""
+        if self.weights == "float32":
+            self._held = {name: np.asarray(weight) for name, weight in self._held.items()}
+        return self._held
 
     @cached_property
     def host_unembedding(self) -> Weight:
@@ -152,7 +160,7 @@ class Model:
 
     @cached_property
     def host_weights(self) -> Weights:
-        """The weights for NumPy, whatever the device. Nothing is copied."""
+        """The weights for NumPy, whatever the device. They share their memory with `arrays`."""
         return Weights.of(self.spec, self.arrays, Backend())
 
     @cached_property
@@ -161,8 +169,8 @@ class Model:
         if self.provenance.commit or self.provenance.weight_hash:
             return self.provenance.weight_hash
         digest = hashlib.sha256()
-        for name in sorted(self.arrays):
-            for piece in pieces_of(self.arrays[name]):
+        for name in sorted(self._held):
+            for piece in pieces_of(self._held[name]):
                 digest.update(piece.data)
         return digest.hexdigest()[:32]
 
@@ -310,6 +318,13 @@ class Model:
         # Decoded alone, the first new token might lose its leading space.
         texts = self.tokenizer.texts(given.ids.tolist() + new_ids)
         return Generation("".join(texts[len(given.ids) :]), new_ids)
+
+
+def _as_held(weight: Weight, backend: Backend) -> Weight:
+    """A float32 matrix moves to an accelerator, and the host keeps no copy of it."""
+    if is_accelerator(backend.device) and isinstance(weight, np.ndarray) and weight.ndim == 2:
+        return MatrixRows(DenseMatrix.of(backend, weight))
+    return weight
 
 
 def require_loaded(model: object, name: str = "model") -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
+from maslov.core import fused
 from maslov.core.backend import Array, Backend
 
 
@@ -30,6 +31,9 @@ class Norm:
 
     def normalise_and_freeze(self, x: Array) -> tuple[Array, "FrozenNorm"]:
         """The norm of each row of [rows, width], and this norm with its scale frozen at those rows' values."""
+        if fused.takes(x):
+            normalised, scale = fused.normalise(x, self.gain, self.bias, self.centres, self.epsilon)
+            return normalised, FrozenNorm(self, scale)
         centred = self.centre(x)
         scale = self.scale(centred)
         normalised = centred * scale

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from maslov.core.backend import batch_bytes
 from maslov.model.attention import KeyValueCache
 from maslov.model.model import Model
 from maslov.model.recording import Recording
@@ -17,13 +16,13 @@ FEWEST_POSITIONS = 272  # so that a chunk of the default length always fits, wit
 MOST_POSITIONS = 8192
 
 
-def positions_at_once(spec: Spec, device: str) -> int:
-    """How many positions, each of them a decision, fit in the device's budget for a batch."""
+def positions_at_once(spec: Spec, batch_bytes: int) -> int:
+    """How many positions, each of them a decision, fit in a device's budget for a batch."""
     neurons = sum(spec.active_neurons_in(layer) for layer in range(spec.layers))
     recorded = neurons + spec.layers * (spec.query_width + 2 * spec.width)
     attributions = neurons + spec.layers * spec.heads
     floats = recorded + attributions + spec.vocabulary
-    return int(np.clip(batch_bytes(device) // (FLOAT_BYTES * floats), FEWEST_POSITIONS, MOST_POSITIONS))
+    return int(np.clip(batch_bytes // (FLOAT_BYTES * floats), FEWEST_POSITIONS, MOST_POSITIONS))
 
 
 def record(
@@ -39,7 +38,7 @@ def record(
     is filled with the contexts' keys and values, for interventions at the deciding position. Those cannot follow
     a `tap`.
     """
-    span = span or positions_at_once(model.spec, model.device)
+    span = span or positions_at_once(model.spec, model.backend.batch_bytes())
     if tap is None:
         return model.forward.record(contexts, span, keys)
     assert keys is None

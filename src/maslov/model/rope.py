@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maslov.core import fused
 from maslov.core.backend import Array, Backend
 from maslov.model.spec import Rope, Spec
 
@@ -24,13 +25,17 @@ class Rotation:
         angles = (positions.astype(np.float32)[:, None, None] * frequencies).astype(np.float64)
         cos = (rope.magnitude * np.cos(angles)).astype(np.float32)
         sin = (rope.magnitude * np.sin(angles)).astype(np.float32)
-        return cls(backend.put(cos), backend.put(sin))
+        return cls(*backend.put_all(cos, sin))
 
     def rotate(self, x: Array) -> None:
         """In place, on [batch, positions, heads, head_width]. With fewer positions, `x` holds the last ones."""
         count = x.shape[1]
         cos = self.cos[-count:]
         sin = self.sin[-count:]
+        if fused.takes_view(x):
+            fused.rotate(x, cos, sin)
+            return
+
         pairs = cos.shape[-1]
         first = x[..., :pairs]
         second = x[..., pairs : 2 * pairs]

@@ -5,10 +5,9 @@ Each smooth one is f(x) = x g(x), with the gate g(x) = (1 + tanh(u)) / 2 and u =
     f'(x) = g + x g',   where   g' = 2 g (1 - g) u'
 """
 
-from maslov.core.activations import GELU_POLYNOMIALS
+from maslov.core.activations import GATE_POLYNOMIALS
 from maslov.core.backend import Array, Backend
 
-GATE_POLYNOMIALS = {**GELU_POLYNOMIALS, "silu": (0.5,)}  # the lowest power comes first
 SATURATED = 30.0  # beyond this every gate is 0 or 1 in float32, and a high power of x might overflow
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from maslov.core.backend import Array, Backend
+from maslov.core.backend import Array, Backend, is_accelerator
 from maslov.model.attention import Memory
 
 ALL_POSITIONS = slice(None)
@@ -36,7 +36,7 @@ class BlockInput:
 
     def once_a_token(self, backend: Backend, compute: Callable[[Array], Array]) -> Array:
         """Apply `compute`, which treats each position apart from the others: [batch, positions, its outputs]."""
-        if self.tokens is None:
+        if self.tokens is None or is_accelerator(backend.device):  # there the transfers would cost more
             return compute(self.residual)
         _, first_places, which = np.unique(self.tokens, return_index=True, return_inverse=True)
         rows = self.residual.reshape(self.tokens.size, -1)  # [batch * positions, width]

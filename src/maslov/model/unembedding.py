@@ -19,7 +19,7 @@ class Unembedding:
         self.bias = bias  # [vocabulary]
         self.backend = matrix.backend
         self.vocabulary, self.width = matrix.shape
-        self._cap = cap
+        self.cap = cap
         self.mean = self._mean_row()  # [width]
         self.centred_norms = self._centred_norms()  # [vocabulary]
 
@@ -41,9 +41,13 @@ class Unembedding:
             return 0.0
         return self.bias[tokens] - self.bias.mean() if centred else self.bias[tokens]
 
+    def head_start(self, tokens: Selection, rivals: Selection) -> Array | float:
+        """b_t - b_w for each pair."""
+        return self.biases(tokens, centred=False) - self.biases(rivals, centred=False)
+
     def capped(self, logits: Array) -> Array:
         """The logits as the softmax sees them."""
-        return soft_cap(self.backend, logits, self._cap)
+        return soft_cap(self.backend, logits, self.cap)
 
     def directions(self, tokens: Selection, centred: bool) -> Array:
         """The tokens' rows: [tokens, width]."""

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from maslov.core.backend import Array, batch_bytes, row_slices
+from maslov.core.backend import Array, is_accelerator, row_slices
 from maslov.core.errors import InputError, argument
 from maslov.core.progress import progress_bar
 from maslov.interventions.runners import AnyRunner, runner_for
@@ -25,6 +25,7 @@ from maslov.patching.stand_ins import StandIns, means_over
 Change = TypeVar("Change")  # a patch of sources, or a set of edges
 
 PASS_TOKENS = 512  # in one pass on a CPU; more would leave the cache, and gain nothing
+ACCELERATOR_PASS_TOKENS = 4096
 RERUNS_AT_ONCE = 256  # which bounds the final residuals that wait to be read
 WIDTHS_A_LAYER = 14  # about what an estimate keeps of a token: writes, queries, keys, values, and their gradients
 MOST_CELLS = 5_000_000  # sources times positions
@@ -129,7 +130,7 @@ class Study:
 
     @property
     def _pass_tokens(self) -> int:
-        return PASS_TOKENS * batch_bytes(self.model.device) // batch_bytes("cpu")
+        return ACCELERATOR_PASS_TOKENS if is_accelerator(self.model.device) else PASS_TOKENS
 
     def _stand_ins_of(self, split: Split) -> StandIns:
         if split not in self._stand_ins:
@@ -142,5 +143,5 @@ class Study:
         floats = 2 * split.floats_a_token  # the clean run's activations, and their stand-ins
         if has_backward_pass:
             floats += WIDTHS_A_LAYER * spec.layers * spec.width
-        fitting = batch_bytes(self.model.device) // (FLOAT_BYTES * floats)
+        fitting = self.model.backend.batch_bytes() // (FLOAT_BYTES * floats)
         return batches_of(self.model, self.pairs, min(fitting, self._pass_tokens))

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.core.backend import Array
+from maslov.core import fused
+from maslov.core.backend import Array, Backend
 from maslov.model.matrix import Selection
 from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
 from maslov.model.source import Source
@@ -24,29 +25,30 @@ class CircuitWrites:
 
     circuits: np.ndarray  # [decisions, k], their numbers
     writes: Array  # [decisions, k, width], after the final norm
-    signs: np.ndarray  # [decisions, k], of a neuron's activation; 0 for a head
+    strengths: Array  # [decisions, k], a neuron's activation; 0 for a head
 
 
 def logit_parts(recording: Recording, unembedding: Unembedding, tokens: Array, centred: bool) -> np.ndarray:
     """Each block's part of the logits of `tokens`, [decisions]. The result is [decisions, blocks + 1], `bias` last."""
-    return _block_parts(recording, unembedding.directions(tokens, centred), unembedding.biases(tokens, centred))
+    parts = block_parts(recording, unembedding.directions(tokens, centred), unembedding.biases(tokens, centred))
+    return recording.backend.get(parts).astype(np.float64)
 
 
 def lead_parts(recording: Recording, unembedding: Unembedding, tokens: Array, rivals: Selection) -> np.ndarray:
     """The same for the tokens' leads over `rivals`, of which there is one for each decision, or one for all."""
-    head_start = unembedding.biases(tokens, centred=False) - unembedding.biases(rivals, centred=False)
-    return _block_parts(recording, unembedding.differences(tokens, rivals), head_start)
+    parts = block_parts(recording, unembedding.differences(tokens, rivals), unembedding.head_start(tokens, rivals))
+    return recording.backend.get(parts).astype(np.float64)
 
 
-def _block_parts(recording: Recording, directions: Array, logit_biases: Array | float) -> np.ndarray:
-    """Along each decision's own direction, [decisions, width]. `logit_biases` is [decisions], or 0."""
+def block_parts(recording: Recording, directions: Array, logit_biases: Array | float) -> Array:
+    """The same on the device, along each decision's own direction. `logit_biases` is [decisions], or 0."""
     backend = recording.backend
     pulled = recording.final_norm.pull_back(directions)
     parts = [backend.dots(write, pulled) for write in recording.writes]
     bias = recording.final_norm.norm.bias
     of_norm = backend.xp.zeros_like(parts[0]) if bias is None else directions @ bias
     parts.append(of_norm + logit_biases)
-    return backend.get(backend.xp.stack(parts, 1)).astype(np.float64)
+    return backend.xp.stack(parts, 1)
 
 
 def tap_parts(recording: Recording, directions: Array) -> dict[Source, np.ndarray]:
@@ -78,9 +80,16 @@ def unscaled_circuit_attributions(recording: Recording, directions: Array, which
             worth = sublayer.pull_back(pulled)[which]
             attributions[:, places] = _summed_by_head(recording, sublayer, worth)
         else:
-            worth = sublayer.pull_back(pulled)[which]
-            backend.xp.multiply(worth, sublayer.scaled_activations, out=attributions[:, places])
+            worths = sublayer.pull_back(pulled)  # [distinct, neurons]
+            _multiply(backend, sublayer.scaled_activations, worths, which, out=attributions[:, places])
     return attributions
+
+
+def _multiply(backend: Backend, activations: Array, worths: Array, which: Array, out: Array) -> None:
+    if fused.takes(activations):
+        fused.multiply_rows(activations, worths, which, out)
+    else:
+        backend.xp.multiply(activations, worths[which], out=out)
 
 
 def expert_attributions(recording: Recording, sublayer: MixtureRecord, directions: Array) -> np.ndarray:
@@ -88,7 +97,7 @@ def expert_attributions(recording: Recording, sublayer: MixtureRecord, direction
     backend = recording.backend
     mixture = sublayer.block.mixture
     pulled = recording.final_norm.pull_back(directions)
-    worth = sublayer.pull_back(pulled, backend.put(np.arange(len(recording))))
+    worth = sublayer.pull_back(pulled, backend.arange(0, len(recording)))
     by_neuron = backend.get(worth * sublayer.scaled_activations).astype(np.float64)  # [decisions, active neurons]
     first_neurons = mixture.neurons * np.arange(sublayer.weights.shape[1])
     return np.add.reduceat(by_neuron, first_neurons, axis=1)
@@ -118,35 +127,53 @@ def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
     circuits = recording.circuits_at(places)
     count, k = circuits.shape
 
-    # One entry for each pair of a decision and a circuit, so that a block serves all its entries at once.
-    decisions = np.repeat(np.arange(count), k)
-    steps, units = recording.sources.locate(circuits.ravel())
+    # An entry is a pair of a decision and a circuit. In the order of their places, those of a block are one run, and
+    # so are those of a head.
+    entries = np.argsort(places, axis=None, kind="stable")
+    sorted_places = places.ravel()[entries]
+    _, units = recording.sources.locate(circuits.ravel()[entries])
+    device_entries, device_places = backend.put_all(entries, sorted_places)
+    decisions = device_entries // k
+
     writes = backend.empty(count * k, recording.final.shape[1])
-    strengths = backend.put(np.zeros(count * k, np.float32))
-    for step in np.unique(steps).tolist():
-        sublayer = recording.sublayer(recording.sources.block_of_step(step))
-        entries = np.flatnonzero(steps == step)
-        activations = sublayer.scaled_activations
+    strengths = backend.xp.zeros_like(writes[:, 0])
+    for sublayer in recording.sublayers:
+        own_places = recording.places[sublayer.source]
+        run = slice(*np.searchsorted(sorted_places, [own_places.start, own_places.stop]).tolist())
+        if run.start == run.stop:
+            continue
         if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
-            head_width = activations.shape[1] // recording.sources.units_in(sublayer.source)
-            for head in np.unique(units[entries]).tolist():
-                of_head = entries[units[entries] == head]
-                inputs = slice(head * head_width, (head + 1) * head_width)
-                outputs = activations[backend.put(decisions[of_head]), inputs]
-                writes[backend.put(of_head)] = sublayer.with_gain(sublayer.out.matrix.apply(outputs, inputs))
+            writes[device_entries[run]] = _head_writes(recording, sublayer, decisions[run], units[run])
         else:
-            neurons, which = np.unique(units[entries], return_inverse=True)
+            neurons = device_places[run] - own_places.start  # among those that were recorded
             if isinstance(sublayer, MixtureRecord):
-                columns = sublayer.with_gain(sublayer.block.columns(neurons))
+                columns = _expert_columns(backend, sublayer, units[run])
             else:
-                columns = sublayer.with_gain(sublayer.out.matrix.columns(backend.put(neurons)))
-            own_places = places.ravel()[entries] - recording.places[sublayer.source].start
-            strength = activations[backend.put(decisions[entries]), backend.put(own_places)]
-            writes[backend.put(entries)] = columns[backend.put(which)] * strength[:, None]
-            strengths[backend.put(entries)] = strength
+                columns = sublayer.out.matrix.columns(neurons)
+            strength = sublayer.scaled_activations[decisions[run], neurons]
+            writes[device_entries[run]] = sublayer.with_gain(columns) * strength[:, None]
+            strengths[device_entries[run]] = strength
 
     return CircuitWrites(
         circuits=circuits,
         writes=recording.final_norm.apply(writes.reshape(count, k, -1)),
-        signs=np.sign(backend.get(strengths)).astype(np.int8).reshape(count, k),
+        strengths=strengths.reshape(count, k),
     )
+
+
+def _head_writes(recording: Recording, sublayer: SublayerRecord, decisions: Array, heads: np.ndarray) -> Array:
+    """What heads[i] wrote at decisions[i]: [entries, width]. `heads` is in rising order."""
+    activations = sublayer.scaled_activations
+    head_width = activations.shape[1] // recording.sources.units_in(sublayer.source)
+    writes = []
+    for head, first, count in np.transpose(np.unique(heads, return_index=True, return_counts=True)).tolist():
+        inputs = slice(head * head_width, (head + 1) * head_width)
+        outputs = activations[decisions[first : first + count], inputs]
+        writes.append(sublayer.out.matrix.apply(outputs, inputs))
+    return sublayer.with_gain(recording.backend.xp.concatenate(writes))
+
+
+def _expert_columns(backend: Backend, sublayer: MixtureRecord, neurons: np.ndarray) -> Array:
+    """What each of a mixture's neurons writes when it is 1: [neurons, width]."""
+    distinct, which = np.unique(neurons, return_inverse=True)
+    return sublayer.block.columns(distinct)[backend.put(which)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maslov.core import fused
 from maslov.core.backend import Array, Backend
 from maslov.model.recording import Recording
 from maslov.readout.columns import safe_ratio
@@ -21,6 +22,7 @@ PAPER_NEURONS = 16  # in each layer
 @dataclass(frozen=True, eq=False)
 class CircuitScores:
     top: np.ndarray  # [decisions, at most 12], circuits' places in the recording, the largest attribution first
+    top_values: np.ndarray  # the same shape, their attributions
     pr: np.ndarray  # [decisions]
     pr_signed: np.ndarray  # [decisions]
 
@@ -38,8 +40,13 @@ def score_circuits(recording: Recording, attributions: Array, convention: str) -
         top_heads = _best_among(backend, attributions, heads, TOP_CIRCUITS // 2)
         top_neurons = _best_among(backend, attributions, neurons, TOP_CIRCUITS // 2)
         top = _best_among(backend, attributions, backend.xp.concatenate([top_heads, top_neurons], 1), TOP_CIRCUITS)
-    pr, pr_signed = _participation_ratios(backend, scored)
-    return CircuitScores(backend.get(top), pr, pr_signed)
+
+    top, top_values, sums = backend.get_all(top, backend.take(attributions, top), _participation_sums(backend, scored))
+    # A participation ratio is (sum c)^2 / sum c^2.
+    positive_total, positive_squares, signed_total, signed_squares = sums.astype(np.float64)
+    pr = safe_ratio(positive_total**2, positive_squares)
+    pr_signed = safe_ratio(signed_total**2, signed_squares)
+    return CircuitScores(top, top_values, pr, pr_signed)
 
 
 def _best_among(backend: Backend, attributions: Array, circuits: Array, count: int) -> Array:
@@ -64,7 +71,7 @@ def _loudest_heads(recording: Recording) -> Array:
 def _loudest_neurons(recording: Recording) -> Array:
     """Each layer's neurons of largest absolute activation: [decisions, layers * 16]."""
     backend = recording.backend
-    neurons = [backend.put(np.zeros((len(recording), 0), np.int64))]
+    neurons = [backend.arange(0, 0).reshape(len(recording), 0)]  # a state space has none
     for sublayer in recording.sublayers:
         if not sublayer.source.is_attention:
             units = backend.top(abs(sublayer.activations), PAPER_NEURONS)
@@ -72,8 +79,10 @@ def _loudest_neurons(recording: Recording) -> Array:
     return backend.xp.concatenate(neurons, 1)
 
 
-def _participation_ratios(backend: Backend, scores: Array) -> tuple[np.ndarray, np.ndarray]:
-    """(sum c)^2 / sum c^2 for each row of [decisions, scored]: over the positive c, and over all."""
+def _participation_sums(backend: Backend, scores: Array) -> Array:
+    """The sums of c and of c^2 over the positive c, and over all: [decisions, scored] gives [4, decisions]."""
+    if fused.takes(scores):
+        return fused.participation_sums(scores)
     sums = backend.empty(4, len(scores))
     for rows in backend.pieces(*scores.shape, scale=2):
         signed = scores[rows]
@@ -82,5 +91,4 @@ def _participation_ratios(backend: Backend, scores: Array) -> tuple[np.ndarray, 
         sums[1, rows] = backend.dots(positive, positive)
         sums[2, rows] = signed.sum(1)
         sums[3, rows] = backend.dots(signed, signed)
-    positive_total, positive_squares, signed_total, signed_squares = backend.get(sums).astype(np.float64)
-    return safe_ratio(positive_total**2, positive_squares), safe_ratio(signed_total**2, signed_squares)
+    return sums

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maslov.core.backend import Array
+from maslov.core import fused
+from maslov.core.backend import Array, is_accelerator
 from maslov.model.unembedding import Unembedding
-from maslov.readout.columns import safe_ratio
 
 CROWDED_SHARE = 64  # past 1/64 of the vocabulary, one product is cheaper than gathering rows
 FEWEST_IN_A_CROWD = 16
@@ -41,26 +41,33 @@ class RowOverlaps:
             overlaps = self._unembedding.overlaps(self._unembedding.backend.put(np.array(missing)))
             self._known.update(zip(missing, overlaps))
 
+    def of(self, tokens: np.ndarray) -> Array:
+        """[tokens, vocabulary]."""
+        self.compute(tokens)
+        return self._unembedding.backend.xp.stack([self._known[token] for token in tokens.tolist()])
+
     def __getitem__(self, token: int) -> Array:
         """[vocabulary]."""
         return self._known[token]
 
 
-def facet_distances(
-    unembedding: Unembedding, logits: Array, decisions: np.ndarray, tokens: np.ndarray, rivals: np.ndarray
-) -> np.ndarray:
+def facet_distances(unembedding: Unembedding, logits: Array, decisions: Array, tokens: Array, rivals: Array) -> Array:
     """The distance to the facet of tokens[i] with rivals[i], under logits[decisions[i]]. Equal rows tie, at 0."""
     backend = unembedding.backend
-    rows = backend.put(decisions)
-    winners = backend.put(tokens)
-    losers = backend.put(rivals)
-    squared_lengths = backend.empty(len(decisions))
+    lengths = backend.empty(len(decisions))
     for part in backend.pieces(len(decisions), unembedding.width, scale=2):
-        between = unembedding.differences(winners[part], losers[part])
-        squared_lengths[part] = backend.dots(between, between)
-    leads = backend.get(logits[rows, winners] - logits[rows, losers]).astype(np.float64)
-    lengths = np.sqrt(backend.get(squared_lengths).astype(np.float64))
-    return safe_ratio(leads, lengths)
+        between = unembedding.differences(tokens[part], rivals[part])
+        lengths[part] = backend.dots(between, between) ** 0.5
+    leads = logits[decisions, tokens] - logits[decisions, rivals]
+    return leads / backend.xp.where(lengths > 0, lengths, np.inf)
+
+
+def _distances_on_host(
+    unembedding: Unembedding, logits: Array, decisions: np.ndarray, tokens: np.ndarray, rivals: np.ndarray
+) -> np.ndarray:
+    backend = unembedding.backend
+    distances = facet_distances(unembedding, logits, *backend.put_all(decisions, tokens, rivals))
+    return backend.get(distances).astype(np.float64)
 
 
 def nearest_facets(unembedding: Unembedding, logits: Array, tokens: np.ndarray, known: Facets) -> Facets:
@@ -72,7 +79,7 @@ def nearest_facets(unembedding: Unembedding, logits: Array, tokens: np.ndarray, 
     is_new = (rivals != tokens[decisions]) & (rivals != known.rivals[decisions])
     decisions = decisions[is_new]
     rivals = rivals[is_new]
-    distances = facet_distances(unembedding, logits, decisions, tokens[decisions], rivals)
+    distances = _distances_on_host(unembedding, logits, decisions, tokens[decisions], rivals)
 
     # With the known facets, take the nearest of each decision.
     everyone = np.arange(len(tokens))
@@ -87,37 +94,60 @@ def nearest_facets(unembedding: Unembedding, logits: Array, tokens: np.ndarray, 
 def _contenders(
     unembedding: Unembedding, logits: Array, tokens: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of a decision and a rival whose facet may be nearer than the decision's bound d.
+    """Pairs of a decision and a rival whose facet may be nearer than the decision's bound."""
+    backend = unembedding.backend
+    count, vocabulary = logits.shape
+    if is_accelerator(backend.device):  # it is quicker at a product than at listing what passes a test
+        return _finalists(unembedding, logits, np.arange(count), tokens)
 
-    By the triangle inequality on centred rows, that needs  L_t - L_w <= d (|U_t| + |U_w|),  and few tokens pass.
+    crowd = max(FEWEST_IN_A_CROWD, vocabulary // CROWDED_SHARE)
+    decisions, rivals = _within_reach(unembedding, logits, tokens, bounds, crowd)
+    is_crowded = np.bincount(decisions, minlength=count) == crowd  # [decisions]
+    if not is_crowded.any():
+        return decisions, rivals
+
+    crowded = np.flatnonzero(is_crowded)
+    of_crowds, finalists = _finalists(unembedding, logits[backend.put(crowded)], crowded, tokens[crowded])
+    is_listed = ~is_crowded[decisions]
+    return np.concatenate([decisions[is_listed], of_crowds]), np.concatenate([rivals[is_listed], finalists])
+
+
+def _within_reach(
+    unembedding: Unembedding, logits: Array, tokens: np.ndarray, bounds: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that pass the triangle inequality, but at most `most` of each decision's.
+
+    On centred rows, a facet that is nearer than d needs  L_t - L_w <= d (|U_t| + |U_w|),  and few tokens pass.
     """
     backend = unembedding.backend
     count, vocabulary = logits.shape
     norms = unembedding.centred_norms
     winners = backend.put(tokens)
-    best = logits[backend.put(np.arange(count)), winners]
+    best = logits[backend.arange(0, count), winners]
     reach = backend.put(bounds.astype(np.float32)) * 1.001  # slack for rounding, here and on the next line
     floors = best - reach * norms[winners] - abs(best) * 1e-6
+    if fused.takes(logits):
+        return fused.within_reach(logits, norms, reach, floors, most)
 
     decisions = []
     rivals = []
-    crowded = []
     for part in backend.pieces(count, vocabulary, scale=2):
         lifted = reach[part, None] * norms
         lifted += logits[part]
         rows, passing = backend.nonzero(lifted >= floors[part, None])
-        is_crowded = np.bincount(rows) > max(FEWEST_IN_A_CROWD, vocabulary // CROWDED_SHARE)
-        is_listed = ~is_crowded[rows]
-        decisions.append(rows[is_listed] + part.start)
-        rivals.append(passing[is_listed])
-        crowded.append(np.flatnonzero(is_crowded) + part.start)
-
-    in_crowds = np.concatenate(crowded)
-    if len(in_crowds):
-        finalists = rank_facets(unembedding, logits[backend.put(in_crowds)], tokens[in_crowds], FINALISTS).rivals
-        decisions.append(np.repeat(in_crowds, finalists.shape[1]))
-        rivals.append(finalists.ravel())
+        places_in_row = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        is_kept = places_in_row < most
+        decisions.append(rows[is_kept] + part.start)
+        rivals.append(passing[is_kept])
     return np.concatenate(decisions), np.concatenate(rivals)
+
+
+def _finalists(
+    unembedding: Unembedding, logits: Array, decisions: np.ndarray, tokens: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of each of these decisions with its few nearest rivals. `logits` has a row for each."""
+    finalists = rank_facets(unembedding, logits, tokens, FINALISTS).rivals  # [decisions, finalists]
+    return np.repeat(decisions, finalists.shape[1]), finalists.ravel()
 
 
 def rank_facets(
@@ -134,17 +164,18 @@ def rank_facets(
     two rows are close. With `skip_twins`, such rows are put at an infinite distance, as the token itself always is.
     """
     backend = unembedding.backend
-    overlaps = overlaps or RowOverlaps(unembedding)
-    overlaps.compute(tokens)
+    distinct_tokens, which = np.unique(tokens, return_inverse=True)
+    distinct, which = backend.put_all(distinct_tokens, which)
+    products = unembedding.overlaps(distinct) if overlaps is None else overlaps.of(distinct_tokens)
     squared_norms = unembedding.centred_norms**2  # [vocabulary]
 
     rivals = []
     distances = []
     for part in backend.pieces(len(tokens), unembedding.vocabulary, scale=2):
-        winners = backend.put(tokens[part])
-        own = (backend.put(np.arange(len(winners))), winners)
+        winners = distinct[which[part]]
+        own = (backend.arange(0, len(winners)), winners)
         own_squares = squared_norms[winners][:, None]
-        squared_lengths = backend.xp.stack([overlaps[token] for token in tokens[part].tolist()])
+        squared_lengths = products[which[part]]  # [decisions, vocabulary], a copy
         squared_lengths *= -2
         squared_lengths += own_squares
         squared_lengths += squared_norms
@@ -152,13 +183,13 @@ def rank_facets(
         own_logits = logits[part][own]  # [decisions]
         nearness = logits[part] - own_logits[:, None]  # minus the distance, once divided
         nearness /= backend.xp.sqrt(squared_lengths.clip(min=1e-12))
-        nearness[own] = -np.inf
+        nearness[own] = backend.xp.full_like(own_logits, -np.inf)
         if skip_twins:
             nearness[squared_lengths <= TWIN_TOLERANCE * own_squares] = -np.inf
         nearest = backend.top(nearness, count)
-        rivals.append(backend.get(nearest))
-        distances.append(-backend.get(backend.take(nearness, nearest)))
-    return Facets(np.concatenate(rivals), np.concatenate(distances))
+        rivals.append(nearest)
+        distances.append(-backend.take(nearness, nearest))
+    return Facets(*backend.get_all(backend.xp.concatenate(rivals), backend.xp.concatenate(distances)))
 
 
 def distance_to_nearest_facet(unembedding: Unembedding, logits: np.ndarray, token: int) -> float:
@@ -168,5 +199,6 @@ def distance_to_nearest_facet(unembedding: Unembedding, logits: np.ndarray, toke
     with backend.computing():
         finalists = rank_facets(unembedding, on_device, np.array([token]), FINALISTS).rivals[0]
         rivals = finalists[finalists != token]
-        distances = facet_distances(unembedding, on_device, np.zeros_like(rivals), np.full_like(rivals, token), rivals)
+        tokens = np.full_like(rivals, token)
+        distances = _distances_on_host(unembedding, on_device, np.zeros_like(rivals), tokens, rivals)
     return float(distances.min())

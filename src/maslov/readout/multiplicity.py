@@ -6,25 +6,30 @@ A circuit's *own argmax* is the token with the largest logit under its write alo
 
 Here d_j is what j wrote, and U is the unembedding. conventions.py chooses the 12 top circuits.
 
-Done naively, that is twelve more products with the whole vocabulary. Three exact short cuts avoid most of them.
+Done naively, that is twelve more products with the whole vocabulary. Four exact short cuts avoid most of them.
 
 1. One token that beats t refutes a circuit, and the decision's own rivals refute most.
 2. The rest meet the vocabulary in growing stretches, and drop out once beaten. Only true supporters meet all of it.
 3. A neuron always writes along one line, so its own argmax depends only on its sign. Once found, it is remembered.
+4. Where the processor can, the products are taken in bytes, and only close rivals are compared in floats.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from maslov.core.backend import Array, row_slices
+from maslov.core import fused
+from maslov.core.backend import Array, is_accelerator, row_slices
+from maslov.model.matrix import DenseMatrix
 from maslov.model.unembedding import Unembedding
 from maslov.readout.attribution import CircuitWrites
 
 WRITES_AT_ONCE = 256
 FIRST_STRETCH = 512  # tokens
-LONGEST_STRETCH = 4096
+LONGEST_STRETCH = 8192
+LOGITS_AT_ONCE = 1 << 26
 UNKNOWN = -1
 TOKEN_LIMIT = 1 << 32  # above every token id
 
@@ -38,69 +43,85 @@ class OwnArgmaxes:
         # [sign, circuit]. Sign 1 is row 1 and sign -1 the last row. Row 0, that of heads, is never filled.
         self._known = np.full((3, circuit_count), UNKNOWN, np.int32)
 
-    def find(self, top: CircuitWrites) -> np.ndarray:
-        """Every circuit's own argmax: [decisions, k]. This is the plain way, with only the third short cut."""
-        argmaxes = self._known[top.signs, top.circuits].astype(np.int64)
+    def find(self, top: CircuitWrites, signs: np.ndarray) -> np.ndarray:
+        """Every circuit's own argmax: [decisions, k]. This is the plain way, with only the third short cut.
+
+        `signs`, [decisions, k], are those of the circuits' strengths.
+        """
+        backend = self._backend
+        argmaxes = self._known[signs, top.circuits].astype(np.int64)
         is_unknown = argmaxes == UNKNOWN
-        questions = _distinct_questions(top, is_unknown, tokens=0)
-        writes = self._writes_of(top, questions)
+        questions = _distinct_questions(top.circuits, signs, is_unknown, tokens=0)
+        writes = top.writes[tuple(backend.put_all(*questions.places))]  # [questions, width]
 
         found = np.zeros(len(writes), np.int64)
         for part in row_slices(len(found), WRITES_AT_ONCE):
-            found[part] = self._backend.get(self._unembedding.matrix.apply(writes[part]).argmax(1))
+            found[part] = backend.get(self._unembedding.matrix.apply(writes[part]).argmax(1))
 
-        self._remember(top.circuits[questions.places], top.signs[questions.places], found)
+        self._remember(top.circuits[questions.places], signs[questions.places], found)
         argmaxes[is_unknown] = found[questions.which]
         return argmaxes
 
-    def supports(self, top: CircuitWrites, rivals: np.ndarray) -> np.ndarray:
-        """Whether each circuit's own argmax is t: [decisions, k]. `rivals` is [decisions, some] tokens, t first."""
-        backend = self._backend
-        tokens = rivals[:, :1]
-        known = self._known[top.signs, top.circuits]
+    def is_unrefuted(self, top: CircuitWrites, rivals: Array) -> Array:
+        """The first short cut: [decisions, k]. `rivals` is [decisions, some] tokens, t first."""
+        rival_rows = self._unembedding.directions(rivals, centred=False)  # [decisions, some, width]
+        rival_logits = top.writes @ rival_rows.swapaxes(1, 2)  # [decisions, k, some]
+        return rival_logits[..., 0] >= self._backend.xp.amax(rival_logits, -1)
 
-        rival_rows = self._unembedding.directions(backend.put(rivals), centred=False)  # [decisions, some, width]
-        rival_logits = backend.get(top.writes @ rival_rows.swapaxes(1, 2))  # [decisions, k, some]
-        own_logits = rival_logits[..., 0]
-        is_unrefuted = (known == UNKNOWN) & (own_logits >= rival_logits.max(-1))
+    def supports(
+        self, top: CircuitWrites, signs: np.ndarray, tokens: np.ndarray, is_unrefuted: np.ndarray
+    ) -> np.ndarray:
+        """Whether each circuit's own argmax is its decision's token: [decisions, k]. `tokens` is [decisions]."""
+        known = self._known[signs, top.circuits]
+        is_open = is_unrefuted & (known == UNKNOWN)
+        questions = _distinct_questions(top.circuits, signs, is_open, tokens[:, None])
+        claimed = tokens[questions.decisions]
 
-        questions = _distinct_questions(top, is_unrefuted, tokens)
-        places = questions.places
-        claimed = tokens[questions.decisions, 0]
-        wins = self._is_unbeaten(self._writes_of(top, questions), claimed, own_logits[places])
-        self._remember(top.circuits[places][wins], top.signs[places][wins], claimed[wins])
-
-        supports = known == tokens
-        supports[is_unrefuted] = wins[questions.which]
-        return supports
-
-    def _is_unbeaten(self, writes: Array, tokens: np.ndarray, logits: np.ndarray) -> np.ndarray:
-        """Write i, of [claims, width], gives tokens[i] the logit logits[i]. Is that the largest of all?
-
-        A tie goes to the lowest id.
-        """
-        backend = self._backend
-        standing = np.arange(len(tokens))  # the claims that no token has beaten so far
-        for stretch in _stretches(self._unembedding.vocabulary):
+        standing = np.arange(len(claimed))  # the claims that no token has beaten so far
+        for stretch in self._stretches():
             if not len(standing):
                 break
-            stretch_logits = self._unembedding.matrix.outputs(stretch).apply(writes[backend.put(standing)])
-            best_places = stretch_logits.argmax(1)
-            best_logits = backend.get(backend.take(stretch_logits, best_places[:, None]))[:, 0]
-            best_tokens = backend.get(best_places) + stretch.start
+            decisions, ranks, their_tokens = self._backend.put_all(
+                questions.decisions[standing], questions.ranks[standing], claimed[standing]
+            )
+            standing = standing[self._is_unbeaten(top.writes[decisions, ranks], their_tokens, stretch)]
 
-            claimed = tokens[standing]
-            claimed_logits = logits[standing]
-            wins_tie = (best_logits == claimed_logits) & (claimed < best_tokens)
-            beats_stretch = (best_logits < claimed_logits) | wins_tie
-            # In its own stretch a token is judged by this product alone, which rounds unlike the earlier one.
-            is_in_stretch = (claimed >= stretch.start) & (claimed < stretch.stop)
-            standing = standing[np.where(is_in_stretch, best_tokens == claimed, beats_stretch)]
-        return np.isin(np.arange(len(tokens)), standing)
+        winners = (questions.decisions[standing], questions.ranks[standing])
+        self._remember(top.circuits[winners], signs[winners], claimed[standing])
+        supports = known == tokens[:, None]
+        supports[is_open] = np.isin(questions.which, standing)
+        return supports
 
-    def _writes_of(self, top: CircuitWrites, questions: "_Questions") -> Array:
-        """[questions, width]."""
-        return top.writes[self._backend.put(questions.decisions), self._backend.put(questions.ranks)]
+    def _is_unbeaten(self, writes: Array, tokens: Array, stretch: slice) -> np.ndarray:
+        """Under write i, of [claims, width], does tokens[i] beat this whole stretch? A tie goes to the lowest id."""
+        if self._screen is not None:
+            return self._screen.unbeaten(writes, tokens, stretch)
+
+        backend = self._backend
+        rivals = self._unembedding.matrix.outputs(stretch)
+        parts = row_slices(len(writes), LOGITS_AT_ONCE // rivals.shape[0])
+        best = backend.xp.concatenate([rivals.apply(writes[part]).argmax(1) for part in parts]) + stretch.start
+        leads = backend.dots(self._unembedding.differences(tokens, best), writes)  # exactly 0 for the token itself
+        return backend.get((leads > 0) | ((leads == 0) & (tokens <= best)))
+
+    def _stretches(self) -> Iterator[slice]:
+        """Runs of token ids that double in length, so that a weak claim costs little."""
+        vocabulary = self._unembedding.vocabulary
+        start = 0
+        while start < vocabulary:
+            length = int(np.clip(start, FIRST_STRETCH, LONGEST_STRETCH))
+            if is_accelerator(self._backend.device):  # each stretch costs two transfers, so it has only two
+                length = vocabulary if start else LONGEST_STRETCH
+            yield slice(start, start + length)
+            start += length
+
+    @cached_property
+    def _screen(self) -> fused.Screen | None:
+        """The fourth short cut, where it can be had."""
+        matrix = self._unembedding.matrix
+        if isinstance(matrix, DenseMatrix) and fused.Screen.is_possible(matrix.on_device):
+            return fused.Screen(matrix.on_device, self._unembedding.mean)
+        return None
 
     def _remember(self, circuits: np.ndarray, signs: np.ndarray, argmaxes: np.ndarray) -> None:
         is_neuron = signs != 0
@@ -120,22 +141,15 @@ class _Questions:
         return self.decisions, self.ranks
 
 
-def _distinct_questions(top: CircuitWrites, asks: np.ndarray, tokens: np.ndarray | int) -> _Questions:
-    """`asks` is [decisions, k]. A question about a neuron is its number, its sign and a token, [decisions, 1]."""
+def _distinct_questions(
+    circuits: np.ndarray, signs: np.ndarray, asks: np.ndarray, tokens: np.ndarray | int
+) -> _Questions:
+    """The first three are [decisions, k]. A question about a neuron is its number, its sign and a token."""
     decisions, ranks = np.nonzero(asks)
     # Each question becomes one integer, so that `np.unique` can find the repeats.
-    signed_neurons = 2 * top.circuits + (top.signs > 0)
+    signed_neurons = 2 * circuits + (signs > 0)
     neuron_keys = (signed_neurons * TOKEN_LIMIT + tokens)[asks]
     head_keys = -1 - np.arange(len(decisions))  # a head writes something new each time
-    keys = np.where(top.signs[asks] == 0, head_keys, neuron_keys)
+    keys = np.where(signs[asks] == 0, head_keys, neuron_keys)
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     return _Questions(decisions[first], ranks[first], which)
-
-
-def _stretches(vocabulary: int) -> Iterator[slice]:
-    """Runs of token ids that double in length, so that a weak claim costs little."""
-    start = 0
-    while start < vocabulary:
-        stop = start + int(np.clip(start, FIRST_STRETCH, LONGEST_STRETCH))
-        yield slice(start, stop)
-        start = stop

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from maslov.core import fused
 from maslov.core.backend import Array, Backend
 from maslov.model.unembedding import Unembedding
 from maslov.readout.columns import Columns
@@ -15,23 +16,17 @@ def next_token_columns(unembedding: Unembedding, competition: Competition, next_
     ids = np.where(is_absent, competition.tokens, next_ids)  # any token will do where there is none
     next_logits = backend.take(competition.logits, backend.put(ids[:, None]))  # [decisions, 1]
 
-    capped_logits = unembedding.capped(backend.get(next_logits)[:, 0].astype(np.float64))  # [decisions]
-    logprobs = capped_logits - competition.log_partition
-    ranks = 1 + _tokens_ahead(backend, competition, next_logits)
+    next_logits, ahead = backend.get_all(next_logits[:, 0], _tokens_ahead(backend, competition.logits, next_logits))
+    logprobs = unembedding.capped(next_logits.astype(np.float64)) - competition.log_partition
     return {
         "next_logprob": np.ma.masked_array(logprobs, is_absent),
-        "next_rank": np.ma.masked_array(ranks, is_absent),
+        "next_rank": np.ma.masked_array(1 + ahead, is_absent),
     }
 
 
-def _tokens_ahead(backend: Backend, competition: Competition, logits: Array) -> np.ndarray:
-    """How many tokens have a higher logit than `logits`, [decisions, 1]. The result is [decisions]."""
-    rival_logits = backend.take(competition.logits, backend.put(competition.rivals))  # [decisions, rivals]
-    ahead = backend.get((rival_logits > logits).sum(1)).astype(np.int64)
-
-    # Only a token that trails all the rivals needs a look at the whole vocabulary.
-    trailing = np.flatnonzero(ahead == competition.rivals.shape[1])
-    for part in backend.pieces(len(trailing), competition.logits.shape[1], scale=2):
-        decisions = backend.put(trailing[part])
-        ahead[trailing[part]] = backend.get((competition.logits[decisions] > logits[decisions]).sum(1))
-    return ahead
+def _tokens_ahead(backend: Backend, logits: Array, next_logits: Array) -> Array:
+    """How many of each decision's logits are higher than its `next_logits`, [decisions, 1]: [decisions]."""
+    if fused.takes(logits):
+        return fused.count_above(logits, next_logits)
+    parts = backend.pieces(*logits.shape, scale=2)
+    return backend.xp.concatenate([(logits[part] > next_logits[part]).sum(1) for part in parts])

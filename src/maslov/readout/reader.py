@@ -10,7 +10,7 @@ from maslov.core.errors import require_choice
 from maslov.model.recording import Recording
 from maslov.model.source_index import SourceIndex
 from maslov.model.unembedding import Unembedding
-from maslov.readout.attribution import circuit_writes, lead_parts, logit_parts, unscaled_circuit_attributions
+from maslov.readout.attribution import block_parts, circuit_writes, unscaled_circuit_attributions
 from maslov.readout.columns import Columns, safe_ratio
 from maslov.readout.competition import Competition, read_competition
 from maslov.readout.conventions import score_circuits
@@ -54,12 +54,16 @@ class Anatomy:
 class Reader:
     """One reader serves a whole survey, from several threads, since it remembers neurons' own argmaxes."""
 
-    def __init__(self, unembedding: Unembedding, sources: SourceIndex, convention: str = "centred") -> None:
+    def __init__(
+        self, unembedding: Unembedding, sources: SourceIndex, convention: str = "centred", keeps_logits: bool = True
+    ) -> None:
+        """Without `keeps_logits`, they are let go before the attributions are made, which are as large."""
         require_choice("convention", convention, CONVENTIONS)
         self._unembedding = unembedding
         self._backend = unembedding.backend
         self._convention = convention
         self._centred = convention == "centred"
+        self._keeps_logits = keeps_logits
         self._own_argmaxes = OwnArgmaxes(unembedding, sources.circuit_count)
 
     def read(self, recording: Recording, next_ids: np.ndarray | None = None, own_argmaxes: bool = False) -> Anatomy:
@@ -67,64 +71,63 @@ class Reader:
 
         With `own_argmaxes`, find what each top circuit would pick. That costs far more than asking if it is t.
         """
-        competition = read_competition(self._unembedding, recording.final)
-        tokens = self._backend.put(competition.tokens)
-        runners_up = self._backend.put(competition.runners_up)
+        unembedding = self._unembedding
+        competition = read_competition(unembedding, recording.final)
+        columns = dict(competition.columns)
+        if next_ids is not None:
+            columns |= next_token_columns(unembedding, competition, next_ids)
+        if not self._keeps_logits:
+            competition = competition.without_logits()
 
         # Directions in the final residual, each [decisions, width].
-        towards_token = self._unembedding.directions(tokens, self._centred)
-        towards_runner_up = self._unembedding.directions(runners_up, self._centred)
-        along_margin = self._unembedding.differences(tokens, runners_up)
+        tokens, runners_up = competition.rivals_on_device[:, :2].T
+        towards_token = unembedding.directions(tokens, self._centred)
+        along_margin = unembedding.differences(tokens, runners_up)
 
-        blocks = self._blocks(recording, competition)
-        columns = competition.columns | blocks.columns
-        if next_ids is not None:
-            columns |= next_token_columns(self._unembedding, competition, next_ids)
+        measured = self._backend.get_all(
+            block_parts(recording, towards_token, unembedding.biases(tokens, self._centred)),
+            block_parts(recording, along_margin, unembedding.head_start(tokens, runners_up)),
+            unembedding.mean_logits(recording.final),
+            self._cosines(towards_token, unembedding.directions(runners_up, self._centred)),
+        )
+        attributions, pivotalities, mean_logits, cosines = (array.astype(np.float64) for array in measured)
+        logit = columns["logit"] - mean_logits if self._centred else columns["logit"]
+        blocks = BlockParts(attributions, pivotalities, _block_columns(attributions, pivotalities, logit))
+        columns |= blocks.columns
+        columns["coherence"] = cosines
+
         top = None
         if recording.sources.has_circuits:
             top = self._top_circuits(recording, competition, along_margin, own_argmaxes)
             columns |= top.columns
-        columns["coherence"] = self._cosines(towards_token, towards_runner_up)
         return Anatomy(columns, competition, blocks, top, towards_token, along_margin)
-
-    def _blocks(self, recording: Recording, competition: Competition) -> BlockParts:
-        tokens = self._backend.put(competition.tokens)
-        runners_up = self._backend.put(competition.runners_up)
-        attributions = logit_parts(recording, self._unembedding, tokens, self._centred)
-        pivotalities = lead_parts(recording, self._unembedding, tokens, runners_up)
-
-        logit = competition.columns["logit"]
-        if self._centred:
-            mean_logit = self._backend.get(self._unembedding.mean_logits(recording.final))
-            logit = logit - mean_logit
-        helping = pivotalities[:, :-1].clip(min=0)
-        columns = {
-            "reconstruction_error": abs(attributions.sum(1) - logit),
-            "block_pr": safe_ratio(helping.sum(1) ** 2, (helping**2).sum(1)),
-            "blocks_to_flip": _blocks_to_flip(blocks=pivotalities[:, :-1], bias=pivotalities[:, -1]),
-        }
-        return BlockParts(attributions, pivotalities, columns)
 
     def _top_circuits(
         self, recording: Recording, competition: Competition, along_margin: Array, find_own_argmaxes: bool
     ) -> TopCircuits:
         backend = self._backend
-        distinct_tokens, which = np.unique(competition.tokens, return_inverse=True)
-        directions = self._unembedding.directions(backend.put(distinct_tokens), self._centred)
-        unscaled = unscaled_circuit_attributions(recording, directions, backend.put(which))  # [decisions, places]
+        distinct_tokens, which = backend.put_all(*np.unique(competition.tokens, return_inverse=True))
+        directions = self._unembedding.directions(distinct_tokens, self._centred)
+        unscaled = unscaled_circuit_attributions(recording, directions, which)  # [decisions, places]
         scores = score_circuits(recording, unscaled, self._convention)
-        scaled = backend.take(unscaled, backend.put(scores.top)) * recording.final_norm.scale
-        attributions = backend.get(scaled).astype(np.float64)
         del unscaled  # it is as large as the logits
 
         top = circuit_writes(recording, scores.top)
-        pivotalities = backend.get(backend.dots(top.writes, along_margin[:, None])).astype(np.float64)
+        scales, pivotalities, strengths, is_unrefuted = backend.get_all(
+            recording.final_norm.scale,
+            backend.dots(top.writes, along_margin[:, None]),
+            top.strengths,
+            self._own_argmaxes.is_unrefuted(top, competition.rivals_on_device),
+        )
+        attributions = (scores.top_values * scales).astype(np.float64)
+        pivotalities = pivotalities.astype(np.float64)
+        signs = np.sign(strengths).astype(np.int8)
         if find_own_argmaxes:
-            own_argmaxes = self._own_argmaxes.find(top)
+            own_argmaxes = self._own_argmaxes.find(top, signs)
             supports = own_argmaxes == competition.tokens[:, None]
         else:
             own_argmaxes = None
-            supports = self._own_argmaxes.supports(top, competition.rivals)
+            supports = self._own_argmaxes.supports(top, signs, competition.tokens, is_unrefuted)
 
         columns = {
             "pr": scores.pr,
@@ -144,11 +147,21 @@ class Reader:
             columns=columns,
         )
 
-    def _cosines(self, first: Array, second: Array) -> np.ndarray:
-        """Of each pair of rows of two [decisions, width]."""
+    def _cosines(self, first: Array, second: Array) -> Array:
+        """Of each pair of rows of two [decisions, width]. It is 0 where one of them has no length."""
         backend = self._backend
         lengths = (backend.dots(first, first) * backend.dots(second, second)) ** 0.5
-        return safe_ratio(backend.get(backend.dots(first, second)), backend.get(lengths))
+        return backend.dots(first, second) / backend.xp.where(lengths > 0, lengths, np.inf)
+
+
+def _block_columns(attributions: np.ndarray, pivotalities: np.ndarray, logit: np.ndarray) -> Columns:
+    """The parts are [decisions, blocks + 1], and `logit` is what the attributions should sum to."""
+    helping = pivotalities[:, :-1].clip(min=0)
+    return {
+        "reconstruction_error": abs(attributions.sum(1) - logit),
+        "block_pr": safe_ratio(helping.sum(1) ** 2, (helping**2).sum(1)),
+        "blocks_to_flip": _blocks_to_flip(blocks=pivotalities[:, :-1], bias=pivotalities[:, -1]),
+    }
 
 
 def _blocks_to_flip(blocks: np.ndarray, bias: np.ndarray) -> np.ndarray:

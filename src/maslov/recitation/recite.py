@@ -126,7 +126,7 @@ def _finished_folder(path: Path, inputs: AuditInputs, cluster: Cluster, progress
             stack.enter_context(folder.shards.locked())
 
         spec = inputs.model.spec
-        positions = positions_at_once(spec, computing_device(inputs.model, cluster))
+        positions = positions_at_once(spec, score.batch_bytes)
         _write_missing_shards(folder, score, positions, spec.long_after, progress)
         return folder
 

@@ -11,6 +11,7 @@ from maslov.core.backend import Array, row_slices
 from maslov.model.model import Model
 from maslov.model.unembedding import require_finite
 from maslov.readout.columns import Columns, concatenate_columns
+from maslov.readout.competition import softmax_sums
 from maslov.retrieval.copies import copied_lengths
 from maslov.text.contexts import Contexts
 
@@ -44,8 +45,9 @@ class Scorer:
         parts = []
         with backend.computing():
             finals = self._engine.finals(contexts.tokens)  # [batch, positions, width]
+            texts, positions = backend.put_all(contexts.rows, contexts.columns)
             for part in row_slices(len(contexts), LOGIT_ROWS):
-                deciding = finals[backend.put(contexts.rows[part]), backend.put(contexts.columns[part])]
+                deciding = finals[texts[part], positions[part]]
                 parts.append(self._read(self._unembedding.logits(deciding), contexts.next_ids[part]))
 
         columns = concatenate_columns(parts)
@@ -58,14 +60,12 @@ class Scorer:
         backend = self._backend
         capped = self._unembedding.capped
         tokens = logits.argmax(1)
-        best = capped(backend.take(logits, tokens[:, None]))  # [decisions, 1]
-        next_logits = capped(backend.take(logits, backend.put(next_ids[:, None])))  # [decisions, 1]
+        best = backend.take(logits, tokens[:, None])  # [decisions, 1]
+        next_logits = backend.take(logits, backend.put(next_ids[:, None]))  # [decisions, 1]
+        below_best = (capped(next_logits) - capped(best))[:, 0]
+        mass, _ = softmax_sums(self._unembedding, logits, best)
 
-        mass = backend.empty(len(logits))  # the softmax's denominator, with the best logit at 0
-        for part in backend.pieces(*logits.shape):
-            mass[part] = backend.xp.exp(capped(logits[part]) - best[part]).sum(1)
-
-        below_best = backend.get(next_logits - best)[:, 0].astype(np.float64)
-        logprobs = below_best - np.log(backend.get(mass).astype(np.float64))
+        tokens, below_best, mass = backend.get_all(tokens, below_best, mass)
+        logprobs = below_best.astype(np.float64) - np.log(mass.astype(np.float64))
         require_finite(logprobs)
-        return {"token_id": backend.get(tokens), "next_logprob": logprobs}
+        return {"token_id": tokens, "next_logprob": logprobs}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from maslov.core import defaults
-from maslov.core.backend import batch_bytes, row_slices
+from maslov.core.backend import is_accelerator, row_slices
 from maslov.model.generation import sample
 from maslov.model.model import Model
 from maslov.model.unembedding import require_finite
@@ -19,7 +19,7 @@ from maslov.text.documents import Document
 SAMPLE_LENGTH = 64  # tokens
 MOST_SAMPLES_AT_ONCE = 128
 FEWEST_BATCHES = 2  # so that even a small capture has work for a second thread
-CACHE_BUDGET = 2  # a batch's key-value cache may take this many times the device's usual bytes for a batch
+CPU_CACHE_BYTES = 512 << 20  # for a batch's keys and values
 FLOAT32_BYTES = 4
 
 # A chat model that starts from its own BOS writes its system prompt every time, so samples start from these words.
@@ -65,7 +65,8 @@ def _opening_tokens(model: Model) -> np.ndarray:
 
 def _samples_at_once(model: Model, text_count: int, length: int) -> int:
     cached_numbers = 2 * model.spec.layers * model.spec.key_width * length  # one text's keys and values
-    fit_in_memory = CACHE_BUDGET * batch_bytes(model.device) // (cached_numbers * FLOAT32_BYTES)
+    budget = model.backend.batch_bytes() if is_accelerator(model.device) else CPU_CACHE_BYTES
+    fit_in_memory = budget // (cached_numbers * FLOAT32_BYTES)
     return min(MOST_SAMPLES_AT_ONCE, fit_in_memory, math.ceil(text_count / FEWEST_BATCHES))
 
 

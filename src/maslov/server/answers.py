@@ -68,7 +68,7 @@ class Answers:
         bos = list(self.model.tokenizer.bos)
         bos_length = len(bos) if request.ids[: len(bos)] == bos and request.ids != bos else 0
         last = Contexts.of_prompt(np.array(request.ids), bos_length).only(slice(-1, None))
-        positions = positions_at_once(self.model.spec, self.model.device)
+        positions = positions_at_once(self.model.spec, self.model.backend.batch_bytes())
         with self.model.backend.computing():
             (needed,) = context_needed(self.model, last, np.array([trace[-1].token_id]), positions, tap).tolist()
 

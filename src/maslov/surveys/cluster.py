@@ -6,7 +6,7 @@ need the model and nothing else, and one that dies costs only the batches that i
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,17 @@ from maslov.surveys.worker import Job, WorkerModel
 from maslov.text.contexts import Contexts
 
 
+@dataclass(frozen=True)
+class Measuring:
+    """Call it to measure batches."""
+
+    measure: MeasureBatches
+    batch_bytes: int  # the memory that a batch may take, on the device that has least
+
+    def __call__(self, batches: Iterable[Contexts]) -> Generator[Columns, None, None]:
+        return self.measure(batches)
+
+
 def computing_device(model: Model, cluster: Cluster) -> str:
     if cluster.is_distributed and cluster.worker_device:
         return cluster.worker_device
@@ -28,17 +39,17 @@ def computing_device(model: Model, cluster: Cluster) -> str:
 
 
 @contextmanager
-def measuring(model: Model, job: Job, cluster: Cluster, *other_models: Model) -> Iterator[MeasureBatches]:
-    """Yields a function that measures batches: on the cluster, which is started or joined, or else in this process."""
+def measuring(model: Model, job: Job, cluster: Cluster, *other_models: Model) -> Iterator[Measuring]:
+    """Yields what measures batches: on the cluster, which is started or joined, or else in this process."""
     if not cluster.is_distributed:
-        yield measuring_here(model, job, *other_models)
+        yield Measuring(measuring_here(model, job, *other_models), model.backend.batch_bytes())
         return
 
     device = computing_device(model, cluster)
     worker_model = WorkerModel.of(model, device)
     job = replace(job, other_models=tuple(WorkerModel.of(other, device) for other in other_models))
     with connected(cluster.workers, cluster.scheduler) as client:
-        _load_on_every_worker(client, worker_model, job)
+        batch_bytes = min(_load_on_every_worker(client, worker_model, job))
 
         def submit(contexts: Contexts) -> PendingTask:
             return PendingTask(client, worker.measure, worker_model, job, contexts)
@@ -46,7 +57,7 @@ def measuring(model: Model, job: Job, cluster: Cluster, *other_models: Model) ->
         def measure(batches: Iterable[Contexts]) -> Generator[Columns, None, None]:
             return in_order(submit, batches, ThreadCounter(client).batches_to_keep_busy)
 
-        yield measure
+        yield Measuring(measure, batch_bytes)
 
 
 def measuring_here(model: Model, job: Job, *other_models: Model) -> MeasureBatches:
@@ -55,7 +66,8 @@ def measuring_here(model: Model, job: Job, *other_models: Model) -> MeasureBatch
     return partial(slowest.backend.map, job.measurer(model, *other_models, *job.settings))
 
 
-def _load_on_every_worker(client: Any, worker_model: WorkerModel, job: Job) -> None:
+def _load_on_every_worker(client: Any, worker_model: WorkerModel, job: Job) -> list[int]:
+    """Gives the memory that each has for a batch."""
     tasks = []
     for address in client.nthreads():
         task = PendingTask(
@@ -67,5 +79,4 @@ def _load_on_every_worker(client: Any, worker_model: WorkerModel, job: Job) -> N
             allow_other_workers=True,  # or the task would wait for ever on a worker that has left
         )
         tasks.append(task)
-    for task in tasks:
-        task.result()
+    return [task.result() for task in tasks]

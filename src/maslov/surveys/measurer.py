@@ -25,9 +25,9 @@ from maslov.text.contexts import Contexts
 WINDOW_BATCHES = 2  # a window records one position, so more of them fit
 
 
-def batch_positions(model: Model, options: SurveyOptions, device: str) -> int:
+def batch_positions(model: Model, options: SurveyOptions, batch_bytes: int) -> int:
     """How many tokens a batch may hold."""
-    positions = positions_at_once(model.spec, device)
+    positions = positions_at_once(model.spec, batch_bytes)
     return WINDOW_BATCHES * positions if options.window else positions
 
 
@@ -46,8 +46,9 @@ class Measurer:
         self._tap = tap
         self._watched = [model.sources.find(name) for name in options.watch]
         self._options = options
-        self._reader = Reader(model.unembedding, model.sources, options.convention)
-        self.positions = batch_positions(model, options, model.device)
+        self._reader = Reader(model.unembedding, model.sources, options.convention, keeps_logits=False)
+        self._batch_bytes = model.backend.batch_bytes()
+        self.positions = batch_positions(model, options, self._batch_bytes)
 
     def __call__(self, contexts: Contexts) -> Columns:
         """A batch that does not fit in memory is run in smaller parts, and so are all after it."""
@@ -101,7 +102,6 @@ class Measurer:
             by_block = tap_parts(recording, anatomy.towards_token)
             columns["tap_attribution"] = sum(by_block.values(), np.zeros(len(recording)))
         top = anatomy.top
-        del anatomy  # its logits are the largest thing held
 
         if options.ablate and top is not None:
             deciding = DecidingPositions(recording, keys) if options.scope == "position" else None
@@ -116,4 +116,4 @@ class Measurer:
 
     @property
     def _logits_at_once(self) -> int:
-        return min(self.positions, positions_at_once(self._model.spec, self._model.device))
+        return min(self.positions, positions_at_once(self._model.spec, self._batch_bytes))

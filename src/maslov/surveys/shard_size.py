@@ -2,6 +2,7 @@
 
 from maslov.core.backend import is_accelerator
 from maslov.model.model import Model
+from maslov.model.recorder import MOST_POSITIONS
 from maslov.readout.columns import DEPTHS
 from maslov.surveys.options import SurveyOptions
 
@@ -25,13 +26,15 @@ def default_shard_size(model: Model, options: SurveyOptions, device: str) -> int
     if options.certify:  # the solver takes most of the time, on any device
         return CERTIFIED_SHARD
 
-    products_per_decision = model.spec.products * _tokens_per_decision(model, options)
+    tokens_per_decision = _tokens_per_decision(model, options)
+    products_per_decision = model.spec.products * tokens_per_decision
     affordable = int(min(LARGEST_SHARD, SHARD_PRODUCTS / products_per_decision))
     has_reruns = options.ablate or options.quant
     smallest = SMALLEST_SHARD_WITH_RERUNS if has_reruns else SMALLEST_SHARD
     size = max(smallest, affordable)
     if is_accelerator(device):
-        size *= ACCELERATOR_SPEEDUP
+        # No batch reaches into the next shard, so a shard must hold the largest.
+        size = max(ACCELERATOR_SPEEDUP * size, int(MOST_POSITIONS / tokens_per_decision))
     return size
 
 

@@ -140,6 +140,6 @@ def survey(
             folder = create_folder(Path(out), inputs, shard_size, progress)
             stack.enter_context(folder.locked())
 
-        positions = batch_positions(model, survey_options, device)
+        positions = batch_positions(model, survey_options, measure.batch_bytes)
         write_missing_shards(folder, inputs, measure, positions, progress)
         return Survey(folder)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from maslov.checkpoints.load import load
+from maslov.core.cards import own_device
 from maslov.core.errors import InputError
 from maslov.interventions.rounding import rounded_model
 from maslov.model.model import Model
@@ -47,7 +48,8 @@ class WorkerModel:
         )
 
     def load(self) -> Model:
-        model = load(self.location, revision=self.revision, device=self.device, **dict(self.load_options))
+        device = own_device(self.device)
+        model = load(self.location, revision=self.revision, device=device, **dict(self.load_options))
         if self.widths is not None:
             model = rounded_model(model, self.widths, model.name)
         if model.fingerprint != self.fingerprint:
@@ -64,9 +66,10 @@ class Job:
     other_models: tuple[WorkerModel, ...] = ()
 
 
-def prepare(wanted: WorkerModel, job: Job) -> None:
-    """Loads the model before the first batch, to show that this worker can."""
+def prepare(wanted: WorkerModel, job: Job) -> int:
+    """Loads the model before the first batch, to show that this worker can. It gives the memory left for a batch."""
     _measurer(wanted, job)
+    return _cached_model(wanted).backend.batch_bytes()
 
 
 def measure(wanted: WorkerModel, job: Job, contexts: Contexts) -> Columns:

@@ -173,7 +173,7 @@ def geometry(
     rules = None
     decisions = None
     if files is not None:
-        positions = positions_at_once(spec, model.device)
+        positions = positions_at_once(spec, model.backend.batch_bytes())
         text_files = as_text_files(files, field, encoding)
         batches = sampled_chunks(model, text_files, sample, chunk, seed, positions, progress, fewest=min(RANK_ROWS))
         count = sum(len(batch.contexts) for batch in batches)

@@ -1,0 +1,48 @@
+"""Whether a token is the argmax under a write, decided exactly but mostly with bytes.
+
+Round a centred row of the unembedding and a write to 255 levels each, so that u = u' + e and d = d' + f. Then
+
+    u . d  =  u' . d' + e . d + u' . f  <=  u' . d' + |e| |d| + (|u| + |e|) |f|
+
+by the Cauchy-Schwarz inequality. The first term is a product of bytes, which is several times as fast as one of floats.
+A rival whose bound is below the claimed token's logit cannot beat it. The few others are compared in float32.
+"""
+
+import numpy as np
+
+from maslov.core.fused.library import call, takes
+
+# As in screen.c.
+GROUP = 4
+CLAIMS = 64
+
+
+class Screen:
+    """The unembedding's `rows`, [vocabulary, width], with a copy of them in bytes."""
+
+    def __init__(self, rows: np.ndarray, mean: np.ndarray) -> None:
+        vocabulary, width = rows.shape
+        self._rows = rows
+        self._mean = mean  # [width]
+        self._levels = np.empty((vocabulary, width), np.uint8)
+        self._roundings = np.empty((vocabulary, 3), np.float32)
+        call("round_rows", self._levels, self._roundings, rows, mean, vocabulary, width)
+
+    @staticmethod
+    def is_possible(rows: np.ndarray) -> bool:
+        """It needs a processor that multiplies bytes: one with AVX-512 VNNI."""
+        return takes(rows) and rows.shape[1] % GROUP == 0 and bool(call("can_screen"))
+
+    def unbeaten(self, writes: np.ndarray, tokens: np.ndarray, rivals: slice) -> np.ndarray:
+        """For each of [claims, width] `writes`, whether its token beats this run of rivals: [claims].
+
+        A tie goes to the lowest id.
+        """
+        vocabulary, width = self._rows.shape
+        assert takes(writes) and writes.shape == (len(tokens), width)
+        start, stop, _ = rivals.indices(vocabulary)
+        unbeaten = np.ones(len(tokens), bool)
+        claims = (writes, np.ascontiguousarray(tokens, np.int64), len(tokens))
+        table = (self._rows, self._mean, self._levels, self._roundings, width)
+        call("screen", unbeaten, *claims, *table, start, stop, np.zeros(CLAIMS * width, np.int8))
+        return unbeaten
