@@ -189,6 +189,12 @@ def test_a_model_that_llama_cpp_would_run_wrongly_is_not_written(family, changes
     assert not list(tmp_path.iterdir())
 
 
+def test_quantize_says_that_the_format_is_an_option_of_convert(cli, book, tmp_path):
+    folder = tiny.save(tiny.live("qwen2", head_dim=16), tmp_path / "model")
+    said = cli.refusal("quantize", book, "--model", folder, "--gguf", tmp_path / "model.gguf", "--size", 1)
+    assert "have convert write a bundle, with --format bundle" in said
+
+
 def test_a_tokenizer_that_llama_cpp_would_run_wrongly_is_not_written(tmp_path):
     for stage, value in [
         ("pre_tokenizer", tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=True)),

@@ -35,7 +35,9 @@ class Description:
 
 
 def inexpressible(what: str) -> InputError:
-    return InputError(f"llama.cpp cannot run {what}; write a bundle instead, with {argument('format', 'bundle')}")
+    """It names the command, since `quantize` is refused in the same words and has no such option."""
+    remedy = f"use another model, or have convert write a bundle, with {argument('format', 'bundle')}"
+    return InputError(f"llama.cpp cannot run {what}; {remedy}")
 
 
 def describe(architecture: Architecture, spec: Spec) -> Description:
