@@ -22,6 +22,7 @@ from corpus_forms import COMPRESSIONS, json_lines, npy, saved, table_forms
 from maslov.text import documents, pieces
 from maslov.text.corpus_reader import CorpusReader
 from maslov.text.files import json_rows, streams
+from maslov.text.files.text_files import with_pipes_saved
 
 TEXTS = ["the cat sat.\nthe dog ran", 'café, it was; "so"\tit is', "a b"]
 LINES = json_lines({"text": text} for text in TEXTS)
@@ -97,6 +98,17 @@ def test_a_pipe_that_is_written_a_byte_at_a_time(model, tmp_path):
 
     threading.Thread(target=trickle, daemon=True).start()
     assert read(model, tmp_path / "pipe") == TEXTS
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+def test_a_saved_pipe_is_still_what_its_name_says(model, tmp_path):
+    pipe = tmp_path / "rows.jsonl.gz"
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_bytes, args=[gzip.compress(LINES)], daemon=True).start()
+    files = with_pipes_saved(maslov.TextFiles(pipe), tmp_path)
+    for _ in range(2):
+        parts = CorpusReader(model.tokenizer, files).parts()
+        assert [model.tokenizer.decode(part.ids) for part in parts] == TEXTS
 
 
 @pytest.mark.parametrize(
@@ -323,6 +335,20 @@ def test_maslovs_own_output_is_skipped(cli, checkpoint, model, write, tmp_path):
     cli("export", *common, "--out", tmp_path / "decision.dl")
     maslov.Store.build(model, tmp_path / "a.txt", out=tmp_path / "store")
     assert read(model, tmp_path) == ["the cat sat"]
+
+
+def test_the_saved_results_of_other_commands_are_skipped(cli, checkpoint, model, write, tmp_path):
+    text = write("a.txt", "the cat sat")
+    store = tmp_path / "store"
+    program = tmp_path / "decision.dl"
+    common = ("--model", checkpoint, "--store", store)
+    write("build.json", cli("store", "build", text, "--model", checkpoint, "--out", store, "--json"))
+    write("find.json", cli("store", "find", store, "the", "--json"))
+    write("survey.json", cli("survey", text, *common, "--out", tmp_path / "survey", "--json"))
+    cli("export", "the cat", *common, "--out", program)
+    write("eval.json", cli("eval", program, "--json"))
+    write("b.json", json.dumps({"schema": 1, "text": "the dog"}))
+    assert read(model, tmp_path) == ["the cat sat", "the dog"]
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ OWN_BEGINNING = re.compile(
     rb"|// Exported by maslov"
     rb"|GGUF.*maslov\.file_type"
     rb'|\{\s*"format": "maslov-'
-    rb'|\{\s*"schema": \d+,\s*"(convention|model)"',
+    rb'|\{\s*"schema": \d+,\s*"(convention|model|name|path|semiring|store)"',
     re.DOTALL,
 )
 OWN_BEGINNING_BYTES = 1024

@@ -83,6 +83,12 @@ def open_bytes(file: InputFile) -> Iterator[ByteStream]:
         yield opened
 
 
+def save_bytes(file: InputFile, path: Path) -> None:
+    """Copies a file or a pipe as it is. It stays compressed, as its name may promise."""
+    with ExitStack() as stack, path.open("wb") as copy:
+        shutil.copyfileobj(_open(file, stack), copy, BLOCK)
+
+
 def _open(file: InputFile, stack: ExitStack) -> IO[bytes]:
     if file.path is None:
         return sys.stdin.buffer

@@ -1,7 +1,6 @@
 """Which files make up a corpus, and how the user said to read them."""
 
 import os
-import shutil
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
@@ -11,7 +10,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_choice
 from maslov.core.input_files import PathLike
 from maslov.text.files.folders import Skipped, walk
-from maslov.text.files.streams import InputFile, input_file, open_bytes, require_encoding
+from maslov.text.files.streams import InputFile, input_file, require_encoding, save_bytes
 
 DEFAULT_FIELD = "text"
 
@@ -107,10 +106,8 @@ def with_pipes_saved(files: TextFiles, folder: Path) -> TextFiles:
     saved.files = []
     for file in files.files:
         if file.is_pipe:
-            with open_bytes(file) as opened:
-                path = folder / f"pipe-{len(list(folder.iterdir()))}"
-                with path.open("wb") as stream:
-                    shutil.copyfileobj(opened.stream, stream)
+            path = folder / f"pipe-{len(list(folder.iterdir()))}"
+            save_bytes(file, path)
             file = replace(file, path=path)
         saved.files.append(file)
     return saved
