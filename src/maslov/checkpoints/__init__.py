@@ -1,1 +1,1 @@
-"""Files in, a Model out: the hub, safetensors, bundles and the families of architectures."""
+"""Files in, a Model out: the hub, safetensors, GGUF files, bundles, adapters and the families of architectures."""

@@ -17,7 +17,7 @@ import transformers
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from maslov.checkpoints.checkpoint import Checkpoint
-from maslov.checkpoints.families import FAMILIES, own_classes
+from maslov.checkpoints.families import FAMILIES, OWN_CODE_NOT_RUN, needs_remote_code, own_classes
 from maslov.checkpoints.families.layout import end_ids, layer_count
 from maslov.checkpoints.live_model import live_config, live_tokenizer, unwrapped
 from maslov.checkpoints.memory import Size, bytes_a_weight, keeps_stored
@@ -25,7 +25,7 @@ from maslov.checkpoints.translate import BUFFER
 from maslov.checkpoints.weight_names import without_wrappers
 from maslov.core.backend import Backend, backend_for
 from maslov.core.errors import InputError, argument, first_line
-from maslov.model.hooked.float32 import HALF_TYPES
+from maslov.model.hooked.float32 import HALF_TYPES, has_half_weights
 from maslov.model.hooked.found_spec import score_cap_of
 from maslov.model.hooked.model import HookedModel, hooked_engine
 from maslov.model.model import Model, Provenance
@@ -82,7 +82,7 @@ def hooked_live(name: str, live_model: Any, its_tokenizer: Any, backend: Backend
     devices = [weight.device for weight in root.parameters()]
     if any(device.type == "meta" for device in devices):
         raise InputError(f"some weights of {name} are not in memory; load the model whole, with no offloading")
-    if weights == "float32" and any(weight.dtype in HALF_TYPES for weight in root.parameters()):
+    if weights == "float32" and has_half_weights(root):
         raise InputError(
             f"the live model is in half precision, and is never copied; call its float(), or omit {argument('weights')}"
         )
@@ -114,14 +114,14 @@ def _built_in(settings: dict[str, Any]) -> tuple[Any, Any]:
     carried = [name.rpartition(".")[2] for name in own_classes(settings)]  # classes whose code the checkpoint holds
     is_known = family in transformers.CONFIG_MAPPING
     if carried and not (is_known and all(hasattr(transformers, name) for name in carried)):
-        raise InputError(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
+        raise needs_remote_code(family)
     if not is_known:
         raise InputError(
             f"model_type {family!r:.40} is not supported by the kernel or by transformers {transformers.__version__}; "
             "upgrade transformers"
         )
     if carried:
-        log.info("This checkpoint's own code is not run: it is read as transformers' built-in %s.", family)
+        log.info(OWN_CODE_NOT_RUN, family)
 
     with _blaming_the_config():
         config = transformers.CONFIG_MAPPING[family].from_dict(_heeded(settings))

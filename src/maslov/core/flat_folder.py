@@ -11,14 +11,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
 
 from maslov.core.atomic_files import contents, is_vacant, new_folder, write_json
 from maslov.core.errors import InputError
-from maslov.core.json_files import check_format, read_object, reading_fields, typed
+from maslov.core.json_files import Count, check_format, read_object, reading_fields, typed
 from maslov.core.lazy_rows import Rows, pieces_of
 from maslov.core.version import __version__
 
@@ -29,8 +29,6 @@ TOKENIZER = "tokenizer.json"
 DTYPES = ("|u1", "<u4", "<i8", "<f4")  # all that a reader accepts
 ALIGNMENT = 64  # every array starts at a multiple of this many bytes
 COPY_BYTES = 1 << 22  # moved at a time from a growing array's file into the blob
-
-Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class ArrayEntry(msgspec.Struct):

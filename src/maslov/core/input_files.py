@@ -1,4 +1,4 @@
-"""Text from users' files, with every failure as an InputError."""
+"""Configs, programs and other UTF-8 files, with every failure as an InputError. A corpus is read in `text/files`."""
 
 import gzip
 import io
@@ -17,24 +17,15 @@ MOST_CHARACTERS = 1 << 28  # in one file that is read whole, or in one row
 
 
 @contextmanager
-def decode_utf8(stream: IO[bytes] | gzip.GzipFile, name: object) -> Iterator[IO[str]]:
-    """Read bytes as UTF-8, without its BOM, and with every kind of line end as a line feed.
-
-    `name` is what an error calls the stream.
-    """
-    try:
-        yield io.TextIOWrapper(stream, encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name} is not UTF-8 text; save it again as UTF-8") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {name}: {first_line(error)}") from error
-
-
-@contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
-    """Open a text file, which may be gzipped."""
-    with _open_bytes(path) as stream, decode_utf8(stream, path) as text:
-        yield text
+    """Open a UTF-8 file, which may be gzipped, without its BOM, and with every kind of line end as a line feed."""
+    with _open_bytes(path) as stream:
+        try:
+            yield io.TextIOWrapper(stream, encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not UTF-8 text; save it again as UTF-8") from error
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"cannot read {path}: {first_line(error)}; copy or fetch it again") from error
 
 
 def _open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:

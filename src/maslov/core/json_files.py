@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -13,6 +13,7 @@ from maslov.core.errors import InputError, first_line
 from maslov.core.input_files import read_text
 
 Document = TypeVar("Document")
+Count = Annotated[int, msgspec.Meta(ge=0)]  # for a field of a typed document
 
 MOST_SETTINGS = 1 << 26  # characters in a config, a manifest, an index, a plan or a certificate
 

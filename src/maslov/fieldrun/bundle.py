@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from maslov.core.errors import InputError, require_choice
 from maslov.core.input_files import MOST_CHARACTERS, read_text
-from maslov.core.json_files import read_object, reading_fields, typed
+from maslov.core.json_files import Count, read_object, reading_fields, typed
 from maslov.text.tokenizer import Tokenizer
 
 MANIFEST = ".fieldrun.json"
@@ -28,8 +28,6 @@ SCALE = "__scale"
 
 HEAD = "lm_head"  # the unembedding, where it is not tied
 ROPE_CONTEXT = 1 << 15  # the context of a model with rope, for which a bundle states none
-
-Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class ArrayEntry(msgspec.Struct):

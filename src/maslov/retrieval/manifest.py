@@ -1,11 +1,12 @@
 """A store's manifest: what the store was counted from, and the fingerprints that identify it."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 
 from maslov.core.flat_folder import FlatFormat, FlatWriter
+from maslov.core.json_files import Count
 from maslov.retrieval.index.shard import FILE_PATTERN
 from maslov.text.tokenizer import Tokenizer
 
@@ -13,7 +14,6 @@ INDEX_FOLDER = "index"
 STORE = FlatFormat("store", 2, subfolders={INDEX_FOLDER: FILE_PATTERN})
 FINGERPRINT_LENGTH = 16  # hexadecimal digits
 
-Count = Annotated[int, msgspec.Meta(ge=0)]
 StoreKind = Literal["corpus", "captured", "fieldrun"]
 
 

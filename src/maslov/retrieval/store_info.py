@@ -3,7 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from maslov.retrieval.manifest import Count, StoreKind
+from maslov.core.json_files import Count
+from maslov.retrieval.manifest import StoreKind
 
 
 @dataclass(frozen=True)

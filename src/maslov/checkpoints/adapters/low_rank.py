@@ -10,7 +10,7 @@ from maslov.core.lazy_rows import ALL, Indices
 
 ROWS_AT_ONCE = 1024  # so that no second matrix is made
 
-Rows = Callable[[np.ndarray], np.ndarray]  # from indices [rows] to a new float32 array [rows, inputs]
+ReadRows = Callable[[np.ndarray], np.ndarray]  # from indices [rows] to a new float32 array [rows, inputs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class LowRank:
     def shape(self) -> tuple[int, int]:
         return len(self.left), self.right.shape[-1]
 
-    def measured(self, base_rows: Rows) -> "LowRank":
+    def measured(self, base_rows: ReadRows) -> "LowRank":
         """The change, ready to be made to this base. Only DoRA has to read the base for that."""
         if self.magnitude is None:
             return self

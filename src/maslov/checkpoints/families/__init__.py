@@ -40,6 +40,8 @@ REFUSED_SETTINGS = {
 # How transformers' classes end when they do not predict the next token.
 OTHER_TASKS = re.compile(r"For(MaskedLM|\w*Classification|QuestionAnswering|MultipleChoice)$")
 
+OWN_CODE_NOT_RUN = "This checkpoint's own code is not run: it is read as transformers' built-in %s."
+
 log = logging.getLogger("maslov")
 
 
@@ -80,7 +82,7 @@ def _check_supported(family: str, config: dict[str, Any]) -> None:
     if not all(_is_copy_of_built_in(name, family) for name in carried):
         if family not in FAMILIES:  # transformers may have classes of the same names
             raise NotInKernel(f"{family:.40} with auto_map (remote code) is not supported; use a plain checkpoint")
-        raise InputError(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
+        raise needs_remote_code(family)
     if family not in FAMILIES:
         raise NotInKernel(f"model_type {family!r:.40} is not supported; use one of {', '.join(FAMILIES)}")
     if config.get("per_layer_config"):
@@ -88,13 +90,17 @@ def _check_supported(family: str, config: dict[str, Any]) -> None:
             f"{family} with per_layer_config (layers of different shapes) is not supported; use a plain checkpoint"
         )
     if carried:
-        log.info("This checkpoint's own code is not run: it is read as transformers' built-in %s.", family)
+        log.info(OWN_CODE_NOT_RUN, family)
 
 
 def own_classes(config: dict[str, Any]) -> list[str]:
     """The model and config classes whose code the checkpoint carries, such as `modeling_phi3.Phi3ForCausalLM`."""
     auto_map = config.get("auto_map") or {}
     return [str(name) for role, name in auto_map.items() if role != "AutoTokenizer"]
+
+
+def needs_remote_code(family: str) -> InputError:
+    return InputError(f"{family:.40} with auto_map needs remote code, which is never run; use a plain checkpoint")
 
 
 def _is_copy_of_built_in(class_name: str, family: str) -> bool:

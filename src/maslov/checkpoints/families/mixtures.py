@@ -123,7 +123,7 @@ def olmoe_layout(config: dict[str, Any]) -> Layout:
 def qwen2_layout(config: dict[str, Any]) -> Layout:
     """Unlike the dense Qwen2, it has windows in every other one of its first layers."""
     config = QWEN2_DEFAULTS | config
-    window = config["sliding_window"] if config["use_sliding_window"] else None
+    window = qwen.window_of(config)
     windows = llama.windows_of(config, window, sliding_layers=range(0, config["max_window_layers"], 2))
     mixture = _qwen_mixture(config, config["num_experts"], config["shared_expert_intermediate_size"])
     spec = replace(llama.spec_of(config, windows), mixture=mixture)
@@ -132,7 +132,7 @@ def qwen2_layout(config: dict[str, Any]) -> Layout:
 
 def qwen3_layout(config: dict[str, Any]) -> Layout:
     config = QWEN3_DEFAULTS | config
-    windows = _same_windows(config, config["sliding_window"] if config["use_sliding_window"] else None)
+    windows = _same_windows(config, qwen.window_of(config))
     mixture = _qwen_mixture(config, config.get("num_local_experts", config["num_experts"]), shared_neurons=0)
     spec = replace(llama.spec_of(config, windows), mixture=mixture, query_norm="head")
     bias = config["attention_bias"]

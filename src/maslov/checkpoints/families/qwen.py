@@ -32,8 +32,13 @@ def qwen3_layout(config: dict[str, Any]) -> Layout:
     return llama.layout_of(config, spec, llama.NORMS | llama.QUERY_NORMS, in_bias=bias, out_bias=bias)
 
 
+def window_of(config: dict[str, Any]) -> int | None:
+    """A Qwen's config may state a window that it does not use."""
+    return config["sliding_window"] if config["use_sliding_window"] else None
+
+
 def _windows(config: dict[str, Any]) -> llama.Windows:
-    window = config["sliding_window"] if config["use_sliding_window"] else None
+    window = window_of(config)
     if not window:
         return llama.windows_of(config, window)
     first_sliding_layer = config["max_window_layers"]  # despite its name, it counts the layers without a window

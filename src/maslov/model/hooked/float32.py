@@ -16,6 +16,10 @@ HALF_TYPES = (torch.float16, torch.bfloat16)
 LOOKING = {"__get__", "__getitem__", "__len__", "dim", "size", "numel", "stride", "data_ptr", "t", "transpose"}
 
 
+def has_half_weights(root: Any) -> bool:
+    return any(weight.dtype in HALF_TYPES for weight in root.parameters())
+
+
 class Float32Arithmetic(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self,

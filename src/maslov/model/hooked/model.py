@@ -11,7 +11,7 @@ from maslov.core.errors import InputError, first_line
 from maslov.core.lazy_rows import WEIGHTS_IN_A_PIECE
 from maslov.model.hooked.discovery import discover
 from maslov.model.hooked.engine import HookedEngine
-from maslov.model.hooked.float32 import HALF_TYPES
+from maslov.model.hooked.float32 import has_half_weights
 from maslov.model.hooked.found_spec import FoundSpec, context_of
 from maslov.model.hooked.hooks import Module
 from maslov.model.hooked.network import Network
@@ -31,8 +31,7 @@ class HookedModel(Model):
         self.provenance = provenance
         self.backend = engine.backend
         self.sources = engine.sources
-        has_half_weights = any(weight.dtype in HALF_TYPES for weight in root.parameters())
-        self.weights = "stored" if has_half_weights else "float32"
+        self.weights = "stored" if has_half_weights(root) else "float32"
         self.root = root
 
     @property

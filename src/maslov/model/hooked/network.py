@@ -12,7 +12,7 @@ import torch
 
 from maslov.core.backend import Array, Backend, row_slices
 from maslov.core.torch_backend import TorchBackend
-from maslov.model.hooked.float32 import HALF_TYPES, Float32Arithmetic
+from maslov.model.hooked.float32 import Float32Arithmetic, has_half_weights
 from maslov.model.hooked.hooks import Hooks, Module, PassOver, Tensor
 from maslov.model.matrix import ALL, Matrix, Selection
 
@@ -33,7 +33,7 @@ class Network:
         self._weights = list(root.parameters())
         self._torch = backend if isinstance(backend, TorchBackend) else TorchBackend("torch-cpu")
         self._device = torch.device(self._torch.device.removeprefix("torch-"))
-        self._has_half_weights = any(weight.dtype in HALF_TYPES for weight in self._weights)
+        self._has_half_weights = has_half_weights(root)
 
     def run(self, tokens: np.ndarray, hooks: Hooks, differentiable: bool = False, **keywords: Any) -> Any:
         """One pass over [batch, positions]. It gives the model's output, or None if a hook ended it."""

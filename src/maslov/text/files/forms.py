@@ -28,6 +28,7 @@ BINARY_BEGINNINGS = {
     b"\xff\xff\xff\xff": "arrow",  # as a stream, which is what `save_to_disk` writes
     b"\x93NUMPY": "npy",
 }
+BINARY_FORMS = set(BINARY_BEGINNINGS.values())
 
 FORM_BY_SUFFIX = {
     ".txt": "text",
@@ -109,7 +110,7 @@ def binary_form(opened: ByteStream) -> str | None:
         raise InputError(f"{name} is compressed twice; decompress it once")
 
     promised_form = form_by_name(name)
-    if promised_form in BINARY_BEGINNINGS.values():
+    if promised_form in BINARY_FORMS:
         return promised_form  # whose reader says what is wrong with it
     promised_compression = COMPRESSION_BY_SUFFIX.get(PurePath(name).suffix.lower())
     if promised_compression and opened.compression is None:
@@ -118,11 +119,8 @@ def binary_form(opened: ByteStream) -> str | None:
 
 
 def looks_like_json(text: TextStream) -> bool:
-    return begins_with_json(text.head, is_whole=text.is_all_head)
-
-
-def begins_with_json(head: str, is_whole: bool) -> bool:
     """Whether a text begins with a JSON object or list. Prose such as "[1] Introduction" does not."""
+    head = text.head
     if JSON_OBJECT.match(head):
         return True
     opening = JSON_LIST.match(head)
@@ -131,7 +129,7 @@ def begins_with_json(head: str, is_whole: bool) -> bool:
     try:
         _, end = json.JSONDecoder().raw_decode(head, opening.end() - 1)
     except json.JSONDecodeError as error:
-        return not is_whole and may_go_on(error)
+        return not text.is_all_head and may_go_on(error)
     except (RecursionError, ValueError):  # JSON, but too deep or with too long a number
         return True
     return NEXT_LINE.match(head, end) is not None

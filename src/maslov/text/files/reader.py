@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from maslov.core.errors import argument
 from maslov.text.files.content import RawDocument, Text
-from maslov.text.files.forms import FORM_NAMES, binary_form, form_by_name, looks_like_json
+from maslov.text.files.forms import BINARY_FORMS, FORM_NAMES, binary_form, form_by_name, looks_like_json
 from maslov.text.files.json_rows import read_json
 from maslov.text.files.npy import read_npy
 from maslov.text.files.streams import ByteStream, InputFile, TextStream, open_bytes
@@ -15,7 +15,6 @@ from maslov.text.files.text_files import TextFiles
 
 log = logging.getLogger("maslov")
 
-BINARY_FORMS = {"parquet", "arrow", "npy"}
 
 SKIPPED_SHOWN = 8
 

@@ -10,11 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from maslov.core.errors import InputError
-from maslov.text.files.rows import (
-    DEFAULT_FIELDS,
-    matching_name,
-    no_such_field,
-)
+from maslov.text.files.rows import DEFAULT_FIELDS, matching_name, no_such_field
 from maslov.text.files.streams import TextStream
 from maslov.text.files.table_cells import NO_SEPARATOR, Dialect, filled_rows, without_empty_end
 
@@ -73,9 +69,7 @@ def has_header(text: TextStream, field: str | None) -> bool:
 
 def _has_rows_below(header: Header, text: TextStream) -> bool:
     """Whether the rows below a header all have its width. A text that only quotes a table goes on with prose."""
-    rows = _first_rows(text, header.dialect.separator, is_quoted=True)[header.rows_above + 1 :]
-    if not text.is_all_head:
-        rows = rows[:-1]  # the head may end inside it
+    rows = _whole_first_rows(text, header.dialect.separator)[header.rows_above + 1 :]
     width = len(header.names)
     return bool(rows) and all(len(cells) >= width >= len(without_empty_end(cells)) for cells in rows)
 
@@ -83,9 +77,7 @@ def _has_rows_below(header: Header, text: TextStream) -> bool:
 def looks_like_table(text: TextStream) -> bool:
     """Whether the first rows have the same number of cells, and the first of them could be names."""
     for separator in SEPARATORS:
-        rows = _first_rows(text, separator, is_quoted=True)
-        if not text.is_all_head:
-            rows = rows[:-1]  # the head may end inside it
+        rows = _whole_first_rows(text, separator)
         widths = {len(cells) for cells in rows}
         if len(rows) >= FEWEST_ROWS_OF_A_TABLE and len(widths) == 1 and _are_column_names(rows[0]):
             return True
@@ -150,6 +142,12 @@ def _first_rows(text: TextStream, separator: str, is_quoted: bool) -> list[list[
         for _, cells in islice(all_rows, FIRST_ROWS):
             rows.append(cells)
     return rows
+
+
+def _whole_first_rows(text: TextStream, separator: str) -> list[list[str]]:
+    """Without the last one where the file goes on, since the head may end inside it."""
+    rows = _first_rows(text, separator, is_quoted=True)
+    return rows if text.is_all_head else rows[:-1]
 
 
 def _filled_cells(cells: list[str]) -> int:
