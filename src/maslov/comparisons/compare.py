@@ -13,16 +13,14 @@ from maslov.comparisons.comparison import Comparison
 from maslov.comparisons.folder import KIND, SCHEMA, ComparisonFolder, check_same_comparison, create_folder
 from maslov.core.arrow_tables import table_of
 from maslov.core.backend import check_device
-from maslov.core.cluster import check_cluster
 from maslov.core.drafts import ScratchFolder
-from maslov.core.errors import argument, require_at_least
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.progress import progress_bar
 from maslov.model.model import Model, require_loaded
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
-from maslov.surveys.arguments import Cluster, Sampling
+from maslov.surveys.arguments import Cluster, Sampling, checked_cluster, group_or_default, warn_of_other_shard_size
 from maslov.surveys.cluster import computing_device, measuring
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.measuring_loop import MeasureBatches, measured_shards
@@ -75,12 +73,11 @@ def compare(
     require_loaded(a, "a")
     require_loaded(b, "b")
     require_comparable(a, b)
+    sampling = group_or_default("sampling", Sampling, sampling)
     room = min(a.spec.context, b.spec.context) - len(a.tokenizer.bos)
-    options = with_checked_types(SurveyOptions(caps=caps, rules=rules, **asdict(sampling or Sampling())).fitted(room))
+    options = with_checked_types(SurveyOptions(caps=caps, rules=rules, **asdict(sampling)).fitted(room))
 
-    cluster = cluster or Cluster()
-    check_cluster(cluster.workers, cluster.scheduler)
-    require_at_least("shard_size", cluster.shard_size, 1)
+    cluster = checked_cluster(cluster)
     device = computing_device(a, cluster)
     check_device(device)
     text_files = as_text_files(files)
@@ -101,8 +98,7 @@ def compare(
         inputs = SurveyInputs(model=a, store=opened, files=text_files, options=options)
         if folder is not None:
             check_same_comparison(folder, inputs, b, progress)
-            if cluster.shard_size not in (None, folder.run_file.shard_size):
-                log.warning("%s has no effect on a comparison that was begun with another.", argument("shard_size"))
+            warn_of_other_shard_size(cluster, folder.run_file.shard_size, "a comparison")
             if not folder.missing():
                 return Comparison(folder)
 
@@ -110,7 +106,7 @@ def compare(
         measure = stack.enter_context(measuring(a, Job(Comparer), cluster, b))
         if folder is None:
             shard_size = cluster.shard_size or default_shard_size(a, options, device)
-            folder = create_folder(path, inputs, b, int(shard_size), progress)
+            folder = create_folder(path, inputs, b, shard_size, progress)
             folder.scratch = scratch
             stack.enter_context(folder.locked())
 

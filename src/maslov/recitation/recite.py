@@ -1,6 +1,5 @@
 """`recite`: check the arguments, score the shards that the folder lacks, and read the audit off them."""
 
-import logging
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -10,9 +9,8 @@ import numpy as np
 from maslov.core import defaults
 from maslov.core.arrow_tables import table_of
 from maslov.core.backend import check_device
-from maslov.core.cluster import check_cluster
 from maslov.core.drafts import ScratchFolder
-from maslov.core.errors import InputError, argument, require_at_least
+from maslov.core.errors import InputError, argument
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.progress import progress_bar
@@ -25,13 +23,11 @@ from maslov.recitation.folder import SCHEMA, AuditFolder
 from maslov.recitation.resume import AuditInputs, check_same_audit, create_folder, existing_folder
 from maslov.recitation.scores import Scorer
 from maslov.retrieval.starter import StoreLike
-from maslov.surveys.arguments import Cluster
+from maslov.surveys.arguments import Cluster, checked_cluster, checked_count, warn_of_other_shard_size
 from maslov.surveys.cluster import computing_device, measuring
 from maslov.surveys.measuring_loop import MeasureBatches, measured_shards
 from maslov.surveys.worker import Job
 from maslov.text.files import Files, as_text_files
-
-log = logging.getLogger("maslov")
 
 
 @warns_of_idle("recite")
@@ -76,10 +72,9 @@ def recite(
     """
     require_loaded(model)
     thresholds = Thresholds(min_length, min_span, min_k)
-    require_at_least("limit", limit, 2)
-    cluster = cluster or Cluster()
-    check_cluster(cluster.workers, cluster.scheduler)
-    require_at_least("shard_size", cluster.shard_size, 1)
+    if limit is not None:
+        limit = checked_count("limit", limit, least=2)
+    cluster = checked_cluster(cluster)
     check_device(computing_device(model, cluster))
     inputs = AuditInputs(model, as_text_files(files), _chunk_length(model, chunk), limit)
     opened_store = searchable_store(store, model.tokenizer)
@@ -102,10 +97,10 @@ def _chunk_length(model: Model, chunk: int | None) -> int:
     if chunk is None:
         # Past `long_after` a text has another rope throughout, unlike what generation from its start would use.
         return int(min(room, model.spec.long_after - bos_length, defaults.RECITE_CHUNK))
-    require_at_least("chunk", chunk, 1)
+    chunk = checked_count("chunk", chunk, least=1)
     if chunk > room:
         raise InputError(f"{argument('chunk', chunk)} is longer than the model's context; give at most {room}")
-    return int(chunk)
+    return chunk
 
 
 def _finished_folder(path: Path, inputs: AuditInputs, cluster: Cluster, progress: bool) -> AuditFolder:
@@ -114,15 +109,14 @@ def _finished_folder(path: Path, inputs: AuditInputs, cluster: Cluster, progress
         if folder is not None:
             stack.enter_context(folder.shards.locked())
             check_same_audit(folder, inputs, progress)
-            if cluster.shard_size not in (None, folder.header.shard_size):
-                log.warning("%s has no effect on an audit that was begun with another.", argument("shard_size"))
+            warn_of_other_shard_size(cluster, folder.header.shard_size, "an audit")
             if not folder.shards.missing():
                 return folder
 
         # The cluster starts before a new folder is made, so that one which cannot work leaves nothing behind.
         score = stack.enter_context(measuring(inputs.model, Job(Scorer), cluster))
         if folder is None:
-            folder = create_folder(path, inputs, int(cluster.shard_size or defaults.RECITE_SHARD), progress)
+            folder = create_folder(path, inputs, cluster.shard_size or defaults.RECITE_SHARD, progress)
             stack.enter_context(folder.shards.locked())
 
         spec = inputs.model.spec

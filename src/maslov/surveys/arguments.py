@@ -1,13 +1,18 @@
-"""The three groups of `survey`'s settings, and the keywords that may stand in for them."""
+"""The three groups of settings of `survey`, `compare` and `recite`, and the keywords that may stand in for them."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any, TypedDict, TypeVar
 
-from maslov.core.errors import InputError, argument
+from maslov.core.cluster import check_cluster
+from maslov.core.errors import InputError, argument, require_at_least
 from maslov.model.source import Source
 
 Watched = str | Source | Sequence[str | Source]
+
+log = logging.getLogger("maslov")
 
 
 @dataclass(frozen=True)
@@ -157,8 +162,7 @@ def group_or_keywords(name: str, kind: type[Group], group: Group | None, keyword
     if group is None:
         return kind(**settings)
 
-    if not isinstance(group, kind):
-        raise InputError(f"{argument(name)} cannot be {group!r:.40}; give a maslov.{kind.__name__}")
+    group = group_or_default(name, kind, group)
     if settings:
         repeated = next(iter(settings))
         raise InputError(
@@ -166,3 +170,37 @@ def group_or_keywords(name: str, kind: type[Group], group: Group | None, keyword
             f"give it inside {kind.__name__}(...)"
         )
     return group
+
+
+def group_or_default(name: str, kind: type[Group], group: Group | None) -> Group:
+    """The group that was given as the argument `name`, or else one with every field at its default."""
+    if group is None:
+        return kind()
+    if not isinstance(group, kind):
+        raise InputError(f"{argument(name)} cannot be {group!r:.40}; give a maslov.{kind.__name__}")
+    return group
+
+
+def checked_cluster(given: Cluster | None) -> Cluster:
+    """The argument `cluster`, with a `shard_size` that a job's folder can record."""
+    cluster = group_or_default("cluster", Cluster, given)
+    check_cluster(cluster.workers, cluster.scheduler)
+    if cluster.shard_size is None:
+        return cluster
+    return replace(cluster, shard_size=checked_count("shard_size", cluster.shard_size, least=1))
+
+
+def checked_count(name: str, value: Any, least: int) -> int:
+    """The argument `name` as a plain integer, since JSON cannot hold NumPy's, and reads 8.0 back as no count."""
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not is_whole:
+        raise InputError(f"{argument(name)} cannot be {value!r:.40}; give a whole number")
+    count = int(value)
+    require_at_least(name, count, least)
+    return count
+
+
+def warn_of_other_shard_size(cluster: Cluster, begun_with: int, job: str) -> None:
+    """`job` is what the message calls it, such as "a survey"."""
+    if cluster.shard_size not in (None, begun_with):
+        log.warning("%s has no effect on %s that was begun with another.", argument("shard_size"), job)

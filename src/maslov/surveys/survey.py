@@ -1,14 +1,11 @@
 """`survey`: check the arguments, open or make the folder, and write the shards that it lacks."""
 
-import logging
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Unpack
 
 from maslov.core.backend import check_device
-from maslov.core.cluster import check_cluster
-from maslov.core.errors import argument, require_at_least
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.model.model import Model, require_loaded, require_tap_fits
@@ -16,7 +13,16 @@ from maslov.model.taps import Tap
 from maslov.readout.watching import watched_names
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
-from maslov.surveys.arguments import Cluster, Probes, Sampling, SurveyKeywords, check_keywords, group_or_keywords
+from maslov.surveys.arguments import (
+    Cluster,
+    Probes,
+    Sampling,
+    SurveyKeywords,
+    check_keywords,
+    checked_cluster,
+    group_or_keywords,
+    warn_of_other_shard_size,
+)
 from maslov.surveys.cluster import computing_device, measuring
 from maslov.surveys.inputs import SurveyInputs
 from maslov.surveys.measurer import Measurer, batch_positions, require_measurable
@@ -29,8 +35,6 @@ from maslov.surveys.shards import write_missing_shards
 from maslov.surveys.tapped import check_same_tap, describe_tap, require_tappable
 from maslov.surveys.worker import Job
 from maslov.text.files import Files, as_text_files
-
-log = logging.getLogger("maslov")
 
 
 @warns_of_idle("survey")
@@ -107,8 +111,7 @@ def survey(
     survey_options = with_checked_types(asked.fitted(room))
     require_measurable(model, survey_options)
 
-    check_cluster(cluster.workers, cluster.scheduler)
-    require_at_least("shard_size", cluster.shard_size, 1)
+    cluster = checked_cluster(cluster)
     device = computing_device(model, cluster)
     check_device(device)
     text_files = as_text_files(files, field, encoding)
@@ -127,8 +130,7 @@ def survey(
             check_same_survey(folder, inputs, progress)
             if tap is not None:
                 check_same_tap(folder, model, tap)
-            if cluster.shard_size not in (None, folder.run_file.shard_size):
-                log.warning("%s has no effect on a survey that was begun with another.", argument("shard_size"))
+            warn_of_other_shard_size(cluster, folder.run_file.shard_size, "a survey")
             if not folder.missing():
                 return Survey(folder)
 
