@@ -1,12 +1,9 @@
 """`compare`: check the arguments, open or make the folder, and write the shards that it lacks."""
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from maslov.comparisons.comparer import Comparer, batch_positions, require_comparable
 from maslov.comparisons.comparison import Comparison
@@ -16,18 +13,17 @@ from maslov.core.backend import check_device
 from maslov.core.drafts import ScratchFolder
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
-from maslov.core.progress import progress_bar
 from maslov.model.model import Model, require_loaded
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
 from maslov.surveys.arguments import Cluster, Sampling, checked_cluster, group_or_default, warn_of_other_shard_size
 from maslov.surveys.cluster import computing_device, measuring
 from maslov.surveys.inputs import SurveyInputs
-from maslov.surveys.measuring_loop import MeasureBatches, measured_shards
+from maslov.surveys.measuring_loop import MeasureBatches
 from maslov.surveys.options import SurveyOptions, with_checked_types
 from maslov.surveys.resume import is_begun
 from maslov.surveys.shard_size import default_shard_size
-from maslov.surveys.shards import in_reading_order, store_columns
+from maslov.surveys.shards import missing_shards, store_columns, token_labels
 from maslov.surveys.worker import Job
 from maslov.text.files import Files, as_text_files
 
@@ -121,18 +117,10 @@ def compare(
 def _write_missing_shards(
     folder: ComparisonFolder, inputs: SurveyInputs, measure: MeasureBatches, positions: int, progress: bool
 ) -> None:
-    plan = folder.plan
-    sizes = {shard: len(plan.decisions_of(shard)) for shard in folder.missing()}
-    with (
-        progress_bar("Comparing", plan.decisions, "decisions", progress, plan.decisions - sum(sizes.values())) as bar,
-        closing(measured_shards(sizes, partial(plan.batches, positions=positions), measure, bar)) as shards,
-    ):
-        for shard, answered in shards:
-            parts = [batch.columns | measured | {"number": batch.decisions} for batch, measured in answered]
-            columns = in_reading_order(parts)
-            for side in "ab":
-                labels = map(folder.tokenizer.label, columns[f"token_id_{side}"].tolist())
-                columns[f"token_{side}"] = np.array(list(labels), object)
+    with missing_shards(folder, measure, positions, "Comparing", progress) as shards:
+        for shard, columns in shards:
+            columns["token_a"] = token_labels(folder.tokenizer, columns["token_id_a"])
+            columns["token_b"] = token_labels(folder.tokenizer, columns["token_id_b"])
             if inputs.store is not None:
-                columns["route"] = store_columns(plan, shard, columns["token_id_a"], inputs)["route"]
+                columns["route"] = store_columns(folder.plan, shard, columns["token_id_a"], inputs)["route"]
             folder.write(shard, table_of(columns, SCHEMA))

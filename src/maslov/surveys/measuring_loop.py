@@ -1,4 +1,4 @@
-"""The main loop of a survey or an audit: batches go out to be measured, and come back a shard at a time."""
+"""The main loop of every job that has shards: batches go out to be measured, and come back a shard at a time."""
 
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
