@@ -14,9 +14,8 @@ from maslov.comparisons.worst import CONTEXT_TOKENS_KEPT, ChangedDecision, lost_
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Estimate
 from maslov.core.json_files import reading_fields
-from maslov.core.result_page import ResultWithPage
 from maslov.retrieval.routes import ROUTES
-from maslov.surveys.result import documents_frame
+from maslov.surveys.finished_rows import FinishedRows
 
 MOST_DOCUMENTS = 100  # that `by_document` has
 KL_PERCENTILES = (50, 90, 99, 100)
@@ -49,7 +48,7 @@ class BlockChange:
     change: Estimate
 
 
-class Comparison(ResultWithPage):
+class Comparison(FinishedRows):
     """Two models on the same decisions. Get one from `maslov.compare` or `Comparison.load`.
 
     Attributes:
@@ -64,16 +63,13 @@ class Comparison(ResultWithPage):
         planned: How many the finished comparison has.
     """
 
+    folder: ComparisonFolder
+
     def __init__(self, folder: ComparisonFolder) -> None:
-        self.folder = folder
-        self.shards = folder.done()
+        super().__init__(folder)
         self.path = None if folder.scratch else folder.path
         self.model_a = folder.run_file.model["name"]
         self.model_b = folder.second.model_b["name"]
-        self.store = folder.run_file.store
-        self.options = folder.options
-        self.n = folder.plan.count_decisions(self.shards)
-        self.planned = folder.plan.decisions
 
     @classmethod
     def load(cls, path: PathLike) -> "Comparison":
@@ -92,9 +88,6 @@ class Comparison(ResultWithPage):
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.model_a} and {self.model_b}: {self.n:,} of {self.planned:,} decisions>"
-
-    def __len__(self) -> int:
-        return self.n
 
     @cached_property
     def overall(self) -> Difference:
@@ -127,11 +120,6 @@ class Comparison(ResultWithPage):
         if not self.n:
             return {}
         return dict(zip(KL_PERCENTILES, np.percentile(self._columns["kl"], KL_PERCENTILES).tolist()))
-
-    @cached_property
-    def passages(self) -> int:
-        """How many chunks, or runs of windows, the rows come from. The intervals resample these."""
-        return len(np.unique(self._columns["passage"]))
 
     @cached_property
     def by_route(self) -> dict[str, Difference]:
@@ -228,24 +216,6 @@ class Comparison(ResultWithPage):
             maslov.explain(b, result.context_ids(worst.document, worst.position), token=worst.token_a)
         """
         return self.folder.plan.ids_with_bos(document, position)
-
-    def to_frame(self, columns: list[str] | None = None) -> Any:
-        """Reads the rows.
-
-        Args:
-            columns: The columns to read. The default is all of them.
-
-        Returns:
-            A pandas frame with a row for each decision, in reading order.
-
-        Example:
-            result.to_frame(["document", "position", "token_a", "token_b", "kl"])
-        """
-        return self.folder.read(self.shards, columns).to_pandas()
-
-    def documents(self) -> Any:
-        """A pandas frame of each document's `name` and the `tokens` read of it, indexed like the column `document`."""
-        return documents_frame(self.folder.corpus)
 
     def to_json(self) -> dict[str, Any]:
         """What was compared, and every summary of it, as plain values."""

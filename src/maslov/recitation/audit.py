@@ -47,7 +47,7 @@ class Audit(ResultWithPage):
     """
 
     def __init__(self, folder: AuditFolder, store: Store | None, thresholds: Thresholds, progress: bool) -> None:
-        self.path: Path | None = folder.path
+        self.path = None if folder.scratch else folder.path
         self.folder = folder
         self.model = folder.header.model["name"]
         self.store = store

@@ -79,16 +79,13 @@ def recite(
     inputs = AuditInputs(model, as_text_files(files), _chunk_length(model, chunk), limit)
     opened_store = searchable_store(store, model.tokenizer)
 
-    if out is not None:
-        folder = _finished_folder(Path(out), inputs, cluster, progress)
-        return Audit(folder, opened_store, thresholds, progress)
-
-    scratch = ScratchFolder()
-    folder = _finished_folder(scratch.path / "audit", inputs, cluster, progress)
+    scratch = None
+    if out is None:
+        scratch = ScratchFolder()
+        out = scratch.path / "audit"
+    folder = _finished_folder(Path(out), inputs, cluster, progress)
     folder.scratch = scratch
-    audit = Audit(folder, opened_store, thresholds, progress)
-    audit.path = None
-    return audit
+    return Audit(folder, opened_store, thresholds, progress)
 
 
 def _chunk_length(model: Model, chunk: int | None) -> int:

@@ -10,6 +10,7 @@ Start at `survey.py`, which shows what happens in which order. Then:
 | what the model measures                        | `measurer.py`                  |
 | how a column gets into Parquet                 | `shards.py`                    |
 | what is on disk                                | `folder.py`, `run_file.py`     |
+| how the rows are read back                     | `finished_rows.py`             |
 | when a survey may go on in its folder          | `resume.py`                    |
 | how other processes share the work             | `cluster.py`, `worker.py`      |
 """

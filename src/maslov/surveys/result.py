@@ -9,15 +9,14 @@ import numpy as np
 
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Share
-from maslov.core.result_page import ResultWithPage
 from maslov.retrieval.routes import ROUTES
+from maslov.surveys.finished_rows import FinishedRows
 from maslov.surveys.folder import SurveyFolder
-from maslov.text.corpus import Corpus
 
 CONTROLS = ("floor_covered", "frequency_covered")
 
 
-class Survey(ResultWithPage):
+class Survey(FinishedRows):
     """A model's decisions over a corpus, one row for each. Get one from `maslov.survey` or `Survey.load`.
 
     It holds the shards that were finished when it was opened, so a survey that is still running gives one answer.
@@ -43,10 +42,9 @@ class Survey(ResultWithPage):
     """
 
     def __init__(self, folder: SurveyFolder) -> None:
+        super().__init__(folder)
         run = folder.run_file
         self.path = folder.path
-        self.folder = folder
-
         self.model = run.model["name"]
         self.layers = run.model["layers"]
         self.heads = run.model["heads"]
@@ -54,9 +52,7 @@ class Survey(ResultWithPage):
         self.engine = run.model.get("engine", "native")
         self.level = run.model.get("level", "circuit")
         self.level_reason = run.model.get("level_reason")
-        self.store = run.store
         self.convention = run.convention
-        self.options = folder.options
         self.text = {
             "tokens": run.text.tokens,
             "documents": run.text.documents,
@@ -64,10 +60,6 @@ class Survey(ResultWithPage):
             "one_token_documents": run.text.one_token_documents,
             "short_documents": run.text.short_documents,
         }
-
-        self.shards = folder.done()
-        self.n = folder.plan.count_decisions(self.shards)
-        self.planned = folder.plan.decisions
 
     @classmethod
     def load(cls, path: PathLike) -> "Survey":
@@ -86,20 +78,6 @@ class Survey(ResultWithPage):
 
     def __repr__(self) -> str:
         return f"<Survey {self.path}: {self.n:,} of {self.planned:,} decisions by {self.model}>"
-
-    def __len__(self) -> int:
-        return self.n
-
-    @property
-    def complete(self) -> bool:
-        """Whether every planned decision has its row."""
-        return self.n == self.planned
-
-    @cached_property
-    def passages(self) -> int:
-        """How many chunks, or runs of windows, the rows come from. The intervals resample these."""
-        table = self.folder.read(self.shards, ["passage"])
-        return len(table["passage"].unique())
 
     @property
     def routes(self) -> dict[str, Share]:
@@ -130,24 +108,6 @@ class Survey(ResultWithPage):
             is_covered = table[control].to_numpy()  # [decisions]
             shares[control] = Share.of(bootstrap.share(is_covered))
         return shares
-
-    def to_frame(self, columns: list[str] | None = None) -> Any:
-        """Reads the rows.
-
-        Args:
-            columns: The columns to read. The default is all of them.
-
-        Returns:
-            A pandas frame with a row for each decision, in reading order.
-
-        Example:
-            run.to_frame(["document", "position", "token", "route"])
-        """
-        return self.folder.read(self.shards, columns).to_pandas()
-
-    def documents(self) -> Any:
-        """A pandas frame of each document's `name` and the `tokens` read of it, indexed like the column `document`."""
-        return documents_frame(self.folder.corpus)
 
     def context_ids(self, document: int, position: int) -> np.ndarray:
         """The token ids that the model read for one decision.
@@ -201,11 +161,3 @@ class Survey(ResultWithPage):
         document["routes"] = {route: asdict(share) for route, share in self.routes.items()}
         document["controls"] = {control: asdict(share) for control, share in self.controls.items()}
         return document
-
-
-def documents_frame(corpus: Corpus) -> Any:
-    import pandas as pd
-
-    names = [corpus.name(document) for document in range(len(corpus))]
-    frame = pd.DataFrame({"name": names, "tokens": corpus.lengths()})
-    return frame.rename_axis("document")
