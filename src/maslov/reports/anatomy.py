@@ -2,16 +2,9 @@
 
 import numpy as np
 
+from maslov.reports.by_route import means_by_route, shares_by_route
 from maslov.reports.sample import Sample
 from maslov.reports.table import Cells, ReportTable
-
-
-def means_by_route(sample: Sample, *columns: str) -> dict[str, Cells]:
-    """A row for each route, with the mean of each column. The columns are never negative."""
-    rows = {}
-    for group, where in sample.groups.items():
-        rows[group] = {column: sample.bootstrap.mean(sample[column], where, least=0.0) for column in columns}
-    return rows
 
 
 def participation(sample: Sample) -> ReportTable:
@@ -71,9 +64,7 @@ def nearest_facet(sample: Sample) -> ReportTable:
     flags = {"is_runner_up": sample["facet_id"] == sample["runner_up_id"]}
     if sample.store:
         flags["is_store_prediction"] = sample["facet_id"] == sample["store_token_id"]
-    rows = {}
-    for group, where in sample.groups.items():
-        rows[group] = {name: sample.bootstrap.share(flag, where) for name, flag in flags.items()}
+    rows = shares_by_route(sample, flags)
     note = "Whose cell lies across the nearest facet. For a near miss of the rule, it is the store's."
     return ReportTable.of_shares("The nearest facet", note, rows)
 

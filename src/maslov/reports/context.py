@@ -3,6 +3,7 @@
 import numpy as np
 
 from maslov.readout.context_needed import LENGTHS
+from maslov.reports.by_route import shares_by_route
 from maslov.reports.sample import Masks, Sample
 from maslov.reports.table import ReportTable
 
@@ -12,10 +13,7 @@ BANDS = {"1": (1, 1), "2 to 4": (2, 4), "5 to 8": (5, 8), "9 to 32": (9, LONGEST
 
 def need_by_route(sample: Sample) -> ReportTable:
     counted, caveat = _with_long_contexts(sample)
-    bands = _bands(sample)
-    rows = {}
-    for group, where in sample.groups.items():
-        rows[group] = {name: sample.bootstrap.share(in_band, where & counted) for name, in_band in bands.items()}
+    rows = shares_by_route(sample, _bands(sample), among=counted)
     note = (
         "The share of decisions that the model still makes from only so many last tokens. One that needs 4 or fewer is "
         f"a short n-gram that the model holds, even where the store lacks it. {caveat}"

@@ -4,6 +4,7 @@ import numpy as np
 
 from maslov.core.intervals import Estimate
 from maslov.readout.columns import DEPTHS
+from maslov.reports.by_route import shares_by_route
 from maslov.reports.logistic import fit_logistic
 from maslov.reports.sample import Sample
 from maslov.reports.table import Cells, ReportTable
@@ -11,9 +12,7 @@ from maslov.reports.table import Cells, ReportTable
 
 def by_route(sample: Sample) -> ReportTable:
     columns = [f"flip_{depth}" for depth in DEPTHS]
-    rows = {}
-    for group, where in sample.groups.items():
-        rows[group] = {column: sample.bootstrap.share(sample[column], where) for column in columns}
+    rows = shares_by_route(sample, {column: sample[column] for column in columns})
     note = "How often the token changes when its k top circuits are ablated together and the model is run again."
     return ReportTable.of_shares("Flips by route", note, rows)
 

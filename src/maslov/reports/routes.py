@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from maslov.reports.by_route import shares_by_route
 from maslov.reports.sample import NO_RULE, Sample
 from maslov.reports.table import Cells, ReportTable
 from maslov.retrieval.routes import NUMBERED_RULES, RULES
@@ -116,8 +117,6 @@ def accuracy(sample: Sample) -> ReportTable:
     is_right = {"model": sample["token_id"] == next_ids}
     if sample.store:
         is_right["store"] = sample["store_token_id"] == next_ids
-    rows = {}
-    for group, where in sample.groups.items():
-        rows[group] = {name: sample.bootstrap.share(flag, where & has_next) for name, flag in is_right.items()}
+    rows = shares_by_route(sample, is_right, among=has_next)
     note = "How often the model's token, and the store's prediction, is the text's own next token."
     return ReportTable.of_shares("Accuracy against the text", note, rows)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from maslov.core.intervals import Estimate
-from maslov.reports.anatomy import means_by_route
+from maslov.reports.by_route import means_by_route, shares_by_route
 from maslov.reports.sample import Sample
 from maslov.reports.table import Cells, ReportTable
 
@@ -61,7 +61,5 @@ def controls(sample: Sample) -> ReportTable:
 
 def reducibility(sample: Sample) -> ReportTable:
     flags = {verdict: sample["reducibility"] == verdict for verdict in REDUCIBILITY}
-    rows = {}
-    for group, where in sample.groups.items():
-        rows[group] = {verdict: sample.bootstrap.share(flag, where) for verdict, flag in flags.items()}
+    rows = shares_by_route(sample, flags)
     return ReportTable.of_shares("Reducibility", "Whether fewer than all the sources decide the token.", rows)
