@@ -1,35 +1,29 @@
 """`compare`: check the arguments, open or make the folder, and write the shards that it lacks."""
 
 import logging
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from maslov.comparisons.comparer import Comparer, batch_positions, require_comparable
 from maslov.comparisons.comparison import Comparison
 from maslov.comparisons.folder import KIND, SCHEMA, ComparisonFolder, check_same_comparison, create_folder
 from maslov.core.arrow_tables import table_of
 from maslov.core.backend import check_device
-from maslov.core.cluster import check_cluster
 from maslov.core.drafts import ScratchFolder
-from maslov.core.errors import argument, require_at_least
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
-from maslov.core.progress import progress_bar
 from maslov.model.model import Model, require_loaded
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
-from maslov.surveys.arguments import Cluster, Sampling
+from maslov.surveys.arguments import Cluster, Sampling, checked_cluster, group_or_default, warn_of_other_shard_size
 from maslov.surveys.cluster import computing_device, measuring
 from maslov.surveys.inputs import SurveyInputs
-from maslov.surveys.measuring_loop import MeasureBatches, measured_shards
+from maslov.surveys.measuring_loop import MeasureBatches
 from maslov.surveys.options import SurveyOptions, with_checked_types
 from maslov.surveys.resume import is_begun
 from maslov.surveys.shard_size import default_shard_size
-from maslov.surveys.shards import in_reading_order, store_columns
+from maslov.surveys.shards import missing_shards, store_columns, token_labels
 from maslov.surveys.worker import Job
 from maslov.text.files import Files, as_text_files
 
@@ -75,12 +69,11 @@ def compare(
     require_loaded(a, "a")
     require_loaded(b, "b")
     require_comparable(a, b)
+    sampling = group_or_default("sampling", Sampling, sampling)
     room = min(a.spec.context, b.spec.context) - len(a.tokenizer.bos)
-    options = with_checked_types(SurveyOptions(caps=caps, rules=rules, **asdict(sampling or Sampling())).fitted(room))
+    options = with_checked_types(SurveyOptions(caps=caps, rules=rules, **asdict(sampling)).fitted(room))
 
-    cluster = cluster or Cluster()
-    check_cluster(cluster.workers, cluster.scheduler)
-    require_at_least("shard_size", cluster.shard_size, 1)
+    cluster = checked_cluster(cluster)
     device = computing_device(a, cluster)
     check_device(device)
     text_files = as_text_files(files)
@@ -101,8 +94,7 @@ def compare(
         inputs = SurveyInputs(model=a, store=opened, files=text_files, options=options)
         if folder is not None:
             check_same_comparison(folder, inputs, b, progress)
-            if cluster.shard_size not in (None, folder.run_file.shard_size):
-                log.warning("%s has no effect on a comparison that was begun with another.", argument("shard_size"))
+            warn_of_other_shard_size(cluster, folder.run_file.shard_size, "a comparison")
             if not folder.missing():
                 return Comparison(folder)
 
@@ -110,7 +102,7 @@ def compare(
         measure = stack.enter_context(measuring(a, Job(Comparer), cluster, b))
         if folder is None:
             shard_size = cluster.shard_size or default_shard_size(a, options, device)
-            folder = create_folder(path, inputs, b, int(shard_size), progress)
+            folder = create_folder(path, inputs, b, shard_size, progress)
             folder.scratch = scratch
             stack.enter_context(folder.locked())
 
@@ -125,18 +117,10 @@ def compare(
 def _write_missing_shards(
     folder: ComparisonFolder, inputs: SurveyInputs, measure: MeasureBatches, positions: int, progress: bool
 ) -> None:
-    plan = folder.plan
-    sizes = {shard: len(plan.decisions_of(shard)) for shard in folder.missing()}
-    with (
-        progress_bar("Comparing", plan.decisions, "decisions", progress, plan.decisions - sum(sizes.values())) as bar,
-        closing(measured_shards(sizes, partial(plan.batches, positions=positions), measure, bar)) as shards,
-    ):
-        for shard, answered in shards:
-            parts = [batch.columns | measured | {"number": batch.decisions} for batch, measured in answered]
-            columns = in_reading_order(parts)
-            for side in "ab":
-                labels = map(folder.tokenizer.label, columns[f"token_id_{side}"].tolist())
-                columns[f"token_{side}"] = np.array(list(labels), object)
+    with missing_shards(folder, measure, positions, "Comparing", progress) as shards:
+        for shard, columns in shards:
+            columns["token_a"] = token_labels(folder.tokenizer, columns["token_id_a"])
+            columns["token_b"] = token_labels(folder.tokenizer, columns["token_id_b"])
             if inputs.store is not None:
-                columns["route"] = store_columns(plan, shard, columns["token_id_a"], inputs)["route"]
+                columns["route"] = store_columns(folder.plan, shard, columns["token_id_a"], inputs)["route"]
             folder.write(shard, table_of(columns, SCHEMA))
