@@ -1,4 +1,4 @@
-"""`load`: a model from a hub id, a folder, a bundle or a live `transformers` model."""
+"""`load`: a model from a hub id, a folder, a bundle, a GGUF file, an adapter or a live `transformers` model."""
 
 import logging
 import os
@@ -115,7 +115,7 @@ def load_tokenizer(
     """Load a model's tokenizer, without fetching or reading its weights. That is enough for `Store.build`.
 
     Args:
-        model: A Hugging Face hub id, a checkpoint folder, or a bundle of maslov's or of fieldrun's.
+        model: A Hugging Face hub id, a checkpoint folder, a bundle, a GGUF file, or an adapter that names its base.
         revision: The branch, tag or commit of a model on the hub.
         adapter: A LoRA adapter on the model, which may bring a tokenizer of its own.
 

@@ -9,6 +9,7 @@ from maslov.core.errors import require_within
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Estimate
+from maslov.core.perplexity import perplexity_estimate
 from maslov.interventions.rounding import round_weights
 from maslov.interventions.trials import route_masks, run_trials, trial_positions
 from maslov.model.model import Model, require_kernel
@@ -25,7 +26,6 @@ from maslov.text.files import Files, as_text_files
 MOST_RANDOM_PLANS = 10_000
 MOST_LOST_TOKENS = 200
 CONTEXT_SHOWN = 12  # tokens before a lost one
-LARGEST_EXPONENT = 700  # a little more would overflow float64
 UNROUNDED_ROW = 0  # of the trials
 
 
@@ -179,7 +179,7 @@ class _Outcomes:
             widths=None if widths is None else list(widths),
             kl={group: bootstrap.mean(kl, mask, least=0.0) for group, mask in groups},
             agreement={group: bootstrap.share(agrees, mask) for group, mask in groups},
-            perplexity={group: _perplexity(bootstrap.mean(loss, mask, least=0.0)) for group, mask in groups},
+            perplexity={group: perplexity_estimate(bootstrap.mean(loss, mask, least=0.0)) for group, mask in groups},
         )
 
     def lost_tokens(self, widths: Widths) -> list[LostToken]:
@@ -212,14 +212,3 @@ class _Outcomes:
             if mask[decision]:
                 return route
         return None
-
-
-def _perplexity(loss: Estimate) -> Estimate:
-    """The exponential of a mean loss, and of its interval's ends."""
-    return Estimate(value=_exp(loss.value), low=_exp(loss.low), high=_exp(loss.high), n=loss.n)
-
-
-def _exp(loss: float | None) -> float | None:
-    if loss is None:
-        return None
-    return float(np.exp(min(loss, LARGEST_EXPONENT)))

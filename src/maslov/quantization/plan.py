@@ -12,7 +12,7 @@ import msgspec
 from maslov.core.atomic_files import check_replaceable, write_json
 from maslov.core.errors import InputError, argument
 from maslov.core.input_files import PathLike
-from maslov.core.json_files import check_format, read_object, typed
+from maslov.core.json_files import Count, check_format, read_object, typed
 from maslov.core.version import __version__
 from maslov.interventions.rounding import GROUP, WIDTHS, require_width, rounded_model
 from maslov.model.model import Model, require_kernel
@@ -217,7 +217,6 @@ def check_destination(path: Path) -> None:
     check_replaceable(path, "plan", lambda: read_object(path).get("format") == FORMAT)
 
 
-Count = Annotated[int, msgspec.Meta(ge=0)]
 Nats = Annotated[float, msgspec.Meta(ge=0)]
 WidthKey = Annotated[str, msgspec.Meta(pattern=f"^[{WIDTHS[0]}-{WIDTHS[-1]}]$")]  # JSON's keys are text
 

@@ -19,13 +19,13 @@ from msgspec import Meta
 
 from maslov.core.arrow_tables import schema_of
 from maslov.core.errors import InputError
-from maslov.core.json_files import check_format, read_object, reading_fields, typed
+from maslov.core.json_files import Count, check_format, read_object, reading_fields, typed
 from maslov.readout.columns import Columns, concatenate_columns
 from maslov.recitation.chunks import ChunkPlan
 from maslov.recitation.scores import ScoreRow
 from maslov.surveys.corpus_folder import read_corpus_and_tokenizer
 from maslov.surveys.folder import CORPUS_FOLDER
-from maslov.surveys.run_file import Count, SurveyedModel, TextCounts
+from maslov.surveys.run_file import SurveyedModel, TextCounts
 from maslov.surveys.shard_files import DECISIONS_FOLDER, ShardFiles
 
 AUDIT_FILE = "audit.json"

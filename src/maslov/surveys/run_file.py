@@ -10,7 +10,7 @@ from maslov.surveys.options import SurveyOptions
 
 FORMAT_VERSION = 2
 
-Count = Annotated[int, Meta(ge=0)]
+from maslov.core.json_files import Count
 
 
 class SurveyedModel(TypedDict):

@@ -1,13 +1,12 @@
 """A comparison of two models, in the terminal or on a page."""
 
-import math
 from collections.abc import Mapping
 
 from maslov.comparisons.comparison import Comparison
 from maslov.comparisons.differences import Difference
 from maslov.comparisons.worst import ChangedDecision
 from maslov.core.errors import argument
-from maslov.reports.likelihood import LARGEST_EXPONENT
+from maslov.core.perplexity import perplexity
 from maslov.reports.report import short_name
 from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
 from maslov.views.plots.comparisons import block_plot, disagreement_plot
@@ -94,7 +93,7 @@ def _perplexities(comparison: Comparison) -> str:
     losses = [loss.value for loss in comparison.losses.values() if loss.value is not None]
     if not losses:
         return ""
-    before, after = (math.exp(min(loss, LARGEST_EXPONENT)) for loss in losses)
+    before, after = map(perplexity, losses)
     return f"nats; the perplexity goes from {before:,.2f} to {after:,.2f}"
 
 
