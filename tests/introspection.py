@@ -8,7 +8,10 @@ import typing
 from functools import cached_property
 from inspect import Parameter
 
+import typer
+
 import maslov
+from maslov.cli.main import app
 
 
 def default_text(value):
@@ -93,6 +96,17 @@ def member_annotation(kind, name):
     if inspect.isfunction(member) or isinstance(member, classmethod | staticmethod):
         return return_annotation(getattr(kind, name))
     return typing.get_type_hints(kind).get(name)
+
+
+def commands():
+    """Each command that is not a group of others, by the words that name it."""
+    found = {}
+    for name, command in typer.main.get_command(app).commands.items():
+        if hasattr(command, "commands"):
+            found |= {f"{name} {inner_name}": inner for inner_name, inner in command.commands.items()}
+        else:
+            found[name] = command
+    return found
 
 
 def command_parameter(parameter):

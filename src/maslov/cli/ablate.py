@@ -27,22 +27,22 @@ def ablate(
         Option(
             "--source",
             metavar="NAME...",
-            help="What to ablate, in turn: such as L9.H9, L3.N117, L3.E5, L3.mlp or embed. A+B is both at once.",
+            help="What to ablate (take out), in turn: a head such as L9.H9, a neuron such as L3.N117, an expert such "
+            "as L3.E5, or a block such as L3.mlp or embed. A+B is both at once.",
         ),
     ] = None,
     each: Annotated[
         str | None,
-        Option(
-            metavar="KIND",
-            autocompletion=options.completion_from("head", "block", "expert"),
-            help="Ablate every one of this kind in turn: head, block or expert.",
-        ),
+        options.choice("--each", ("head", "block", "expert"), "Ablate every one in turn: head, block or expert."),
     ] = None,
     scope: Annotated[
         str,
-        Option(metavar="SCOPE", help="Ablate at every position (all), or at the deciding one (position)."),
+        options.choice("scope", options.SCOPES, "Ablate at every position (all), or at the deciding one (position)."),
     ] = "all",
-    mode: Annotated[str, Option(metavar="MODE", help="What takes the source's place: zero, or its mean.")] = "zero",
+    mode: Annotated[
+        str,
+        options.choice("mode", ("zero", "mean"), "What takes the source's place: zero, or its mean."),
+    ] = "zero",
     files: Annotated[
         list[Path] | None,
         Option(
@@ -64,15 +64,15 @@ def ablate(
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.UnusedStore = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Rerun a decision without some heads, neurons or blocks.
+    """Run the model again without some heads, neurons or blocks.
 
-    The decision is the prompt's last. Beside each rerun stands the static prediction: what would happen if that
-    source's write were subtracted and nothing else changed.
+    It follows the model's choice of the token after the prompt. Beside each rerun stands the static prediction:
+    what would happen if that part's output were subtracted and nothing else changed.
 
     Example: maslov ablate "The capital of France is" --each head
     """

@@ -15,6 +15,8 @@ from maslov.cli.values import caps_from, corpus_from, items_from
 from maslov.core import defaults
 from maslov.core.errors import InputError
 
+BETAS = ",".join(f"{beta:g}" for beta in defaults.BETAS)
+
 
 @with_loading_options()
 def attention(
@@ -30,7 +32,7 @@ def attention(
     betas: Annotated[
         str,
         Option("--beta", metavar="BETAS", help="Multiply the scores by each of these in turn; inf is hard attention."),
-    ] = "1,2,4,8,inf",
+    ] = BETAS,
     layers: Annotated[bool, Option(help="Also sharpen one layer at a time.")] = True,
     hard_set: Annotated[bool, Option(help="With --files, find a set of heads that can go hard together.")] = True,
     agreement: Annotated[
@@ -44,13 +46,13 @@ def attention(
     everything: Annotated[bool, Option("--all", help="List every head, in order.")] = False,
     sample: options.Sample = defaults.ATTENTION_SAMPLE,
     chunk: options.SampledChunk = None,
-    seed: options.Seed = 0,
+    seed: options.SampleSeed = 0,
     field: options.Field = "text",
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
     html: options.Html = None,
@@ -72,7 +74,8 @@ def attention(
         raise InputError("give either a prompt or --files")
     given_prompt = prompt_options.read_if_given()
     corpus = corpus_from(files, field, encoding, read_as)
-    loaded = loading.load(model)
+    given_caps = caps_from(caps)
+    loaded = loading.load_native(model, "attention")
     study = maslov.attention(
         loaded,
         given_prompt,
@@ -83,7 +86,7 @@ def attention(
         agreement=agreement,
         random_sets=random_sets,
         store=store,
-        caps=caps_from(caps),
+        caps=given_caps,
         sample=sample,
         chunk=chunk,
         seed=seed,

@@ -24,7 +24,9 @@ def certify(
     ids: options.PromptIds = None,
     encoding: options.Encoding = None,
     chat: options.Chat = False,
-    level: Annotated[str, Option(metavar="LEVEL", help="What counts as one source: block, head or neuron.")] = "block",
+    level: Annotated[
+        str, options.choice("level", options.LEVELS, "What counts as one source: block, head or neuron.")
+    ] = "block",
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a certificate. An older one is replaced.")] = None,
     check: Annotated[
         Path | None,
@@ -42,16 +44,18 @@ def certify(
     seed: options.Seed = 0,
     model: Annotated[
         str | None,
-        Option(metavar="MODEL", help=f"By default {defaults.MODEL}, or with --check the certificate's own."),
+        options.model_option(f"By default {defaults.MODEL}, or with --check the certificate's own."),
     ] = None,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.UnusedStore = None,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find how few sources decide a token, and how few flip it.
 
-    The token is the one after the prompt, and it is tested against the whole vocabulary.
+    A source is a block, a head or a neuron. The token is the one after the prompt, and it is tested against the whole
+    vocabulary. A support is a set of sources that decides it without the others.
 
     Example: maslov certify "The capital of France is" --level head --out c.json; maslov certify --check c.json
     """
@@ -62,7 +66,7 @@ def certify(
         asks_for_new_certificate = prompt_options.is_given or out is not None or keep
         if asks_for_new_certificate or ((loading.revision or loading.adapter) and not model):
             raise InputError("a certificate names its own prompt and model; give --check alone, or with --model")
-        other_model = loading.load(model) if model else None
+        other_model = loading.load_native(model, "checking a certificate") if model else None
         verdict = maslov.check_certificate(
             check, other_model, time_limit=time_limit, device=loading.device, weights=loading.weights
         )
@@ -72,7 +76,7 @@ def certify(
         return
 
     given_prompt = prompt_options.read()
-    loaded = loading.load(defaults.MODEL if model is None else model)
+    loaded = loading.load_native(defaults.MODEL if model is None else model, "certify")
     certification = maslov.certify(
         loaded,
         given_prompt,
@@ -84,4 +88,4 @@ def certify(
         seed=seed,
         chat=chat,
     )
-    present(certification, partial(show_certification, path=out), as_json=as_json, convention=convention)
+    present(certification, partial(show_certification, path=out), as_json=as_json, html=html, convention=convention)

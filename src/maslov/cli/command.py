@@ -1,5 +1,5 @@
-"""What every command adds to Typer's: messages that name flags, several values after one flag, and warnings of options
-that have no effect.
+"""What every command adds to Typer's: messages that name flags, several values after one flag, warnings of options
+that have no effect, and the layout of its help.
 """
 
 import logging
@@ -9,12 +9,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from typer import Exit
+from typer import BadParameter, Exit
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from maslov.cli import windows_paths
+from maslov.cli.help import write_description, write_parameters
 from maslov.cli.output import CHECK_FAILED, IS_WINDOWS, printing
-from maslov.core.errors import arguments_as_flags
+from maslov.core.errors import InputError, arguments_as_flags
 from maslov.core.idle_arguments import users_call, warn_of_idle
 
 log = logging.getLogger("maslov")
@@ -28,6 +29,7 @@ FILLED_BY = {
     "path": "check",  # certify
 }
 
+NUMBERS = {"int": "a whole number", "float": "a number"}  # by an option's type
 SOURCE_NAME = re.compile(r"(L\d+\.|embed\b|bias$)\S*", re.IGNORECASE)
 
 
@@ -43,22 +45,45 @@ IS_ANOTHER_VALUE: dict[str, Callable[[str], object]] = {
 }
 
 
+def _refuse_if_a_number(parameter: Any) -> None:
+    """`parameter` is one whose value Typer could not read."""
+    number = NUMBERS.get(parameter.bare_type())
+    if number is not None:
+        raise InputError(f"{parameter.opts[0]} takes {number}; write it in digits, with no unit and no commas")
+
+
 class Group(TyperGroup):
-    """A command that only has others under it."""
+    """A command that only has others under it. Alone, it prints its help."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         with printing():  # of --help
-            return super().parse_args(ctx, args)
+            return super().parse_args(ctx, args or ["--help"])
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """The commands come first, since they are what a reader looks for."""
+        self.format_commands(ctx, formatter)
+        with formatter.section("Options"):
+            formatter.write_dl([option.get_help_record(ctx) for option in self.get_params(ctx)])
 
 
 class Command(TyperCommand):
+    allow_extra_args = True  # so that `parse_args` can refuse them, with a remedy
     times_typed: Counter[str]  # for each option, how often the command line has it
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # Some options are checked as they are parsed, and --help prints.
         with arguments_as_flags(self.flags_by_argument()), printing():
             words = self.with_flags_repeated(args)
-            left_over = super().parse_args(ctx, list(words))
+            try:
+                left_over = super().parse_args(ctx, list(words))
+            except BadParameter as error:
+                _refuse_if_a_number(error.param)
+                raise
+        if left_over and not ctx.resilient_parsing:
+            raise InputError(
+                f"{left_over[0]!r:.40} is one word too many; put quotes around a text that has spaces, "
+                f"or see '{ctx.command_path} --help'"
+            )
 
         _, _, typed = self.make_parser(ctx).parse_args(words)
         self.times_typed = Counter(parameter.name for parameter in typed if isinstance(parameter, TyperOption))
@@ -66,6 +91,12 @@ class Command(TyperCommand):
             for parameter in self.params:
                 ctx.params[parameter.name] = windows_paths.expanded(ctx.params[parameter.name], parameter.metavar)
         return left_over
+
+    def format_help_text(self, ctx: Any, formatter: Any) -> None:
+        write_description(self.help or "", formatter)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        write_parameters(self, ctx, formatter)
 
     def invoke(self, ctx: Any) -> Any:
         with arguments_as_flags(self.flags_by_argument()), users_call() as is_outermost:

@@ -1,51 +1,46 @@
 """`maslov compare`, a shell around `maslov.compare`."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import maslov
-from maslov.cli import options
+from maslov.cli import headings, options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
+from maslov.cli.option_groups import with_sampling_options
 from maslov.cli.output import present, resumable
 from maslov.cli.values import caps_from
 
+if TYPE_CHECKING:
+    from maslov.surveys.arguments import Sampling
+
 
 @with_loading_options()
+@with_sampling_options
 def compare(
-    a: Annotated[
-        str, Argument(metavar="A", help="The original model, named as --model names one.", show_default=False)
-    ],
-    b: Annotated[str, Argument(metavar="B", help="The changed model, with the same tokenizer.", show_default=False)],
+    a: Annotated[str, Argument(metavar="A", help=f"The original model. {options.MODEL_HELP}")],
+    b: Annotated[str, Argument(metavar="B", help="The changed model, with the same tokenizer.")],
     files: options.Files,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Keep the rows in this folder. If it holds part of them, go on from there."),
     ] = None,
-    # Which decisions to take
-    chunk: options.Chunk = None,
-    window: options.Window = None,
-    stride: options.Stride = 1,
-    limit: options.Limit = None,
-    sample: options.OptionalSample = None,
-    passages: options.Passages = None,
-    seed: options.Seed = 0,
-    replies: options.Replies = False,
-    # How to read the files
+    *,
+    sampling: "Sampling",
     field: options.Field = "text",
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
-    # How to run
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     shard_size: options.ShardSize = None,
-    revision_a: Annotated[str | None, Option(metavar="REV", help="A's branch, tag or commit on the hub.")] = None,
+    revision_a: Annotated[
+        str | None, Option(metavar="REV", help="A's branch, tag or commit on the hub.", rich_help_panel=headings.MODEL)
+    ] = None,
     loading: Loading = DEFAULT_LOADING,
     plan: options.Plan = None,
-    convention: Annotated[str | None, Option(hidden=True)] = None,  # taken only to warn that it has no effect
+    convention: options.UnusedConvention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
     rules: options.Rules = "paper",
@@ -61,26 +56,17 @@ def compare(
     """
     from maslov.views.comparisons import show_comparison
 
-    sampling = maslov.Sampling(
-        chunk=chunk,
-        window=window,
-        stride=stride,
-        limit=limit,
-        sample=sample,
-        seed=seed,
-        replies=replies,
-        passages=passages,
-    )
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     given_caps = caps_from(caps)
-    if cluster.is_distributed:  # only the workers need the device
-        loading = loading.on("cpu")
+    loading = loading.beside(cluster)
 
-    with nullcontext() if out is None else resumable():
+    with resumable(is_kept=out is not None):
+        changed = loading.load(b, plan)  # first, since its plan or its format may rule out the engine
+        original = replace(loading, revision=revision_a, adapter=None).load(a)
         result = maslov.compare(
-            replace(loading, revision=revision_a, adapter=None).load(a),
-            loading.load(b, plan),
+            original,
+            changed,
             corpus,
             out=out,
             store=store,

@@ -13,15 +13,14 @@ from maslov.cli.output import present
 
 @with_loading_options("device")
 def convert(
-    model: Annotated[str, Argument(metavar="MODEL", help="A hub id, a folder or a GGUF file.", show_default=False)],
+    model: Annotated[str, Argument(metavar="MODEL", help=options.MODEL_HELP)],
     out: Annotated[Path, Option(metavar="PATH", help="Where to write it. An older one of its format is replaced.")],
     format: Annotated[
         str | None,
-        Option(
-            "--format",
-            metavar="FORMAT",
-            help="bundle or gguf. By default, gguf just if --out ends in .gguf.",
-            autocompletion=options.completion_from("bundle", "gguf"),
+        options.choice(
+            "format",
+            ("bundle", "gguf"),
+            "bundle or gguf. By default gguf if --out ends in .gguf, and otherwise bundle.",
         ),
     ] = None,
     loading: Loading = DEFAULT_LOADING,
@@ -36,5 +35,6 @@ def convert(
     """
     from maslov.views.models import show_conversion
 
-    conversion = maslov.convert(model, out, format=format, **loading.keywords("device"))
+    with loading.native_for("convert") as native:
+        conversion = maslov.convert(model, out, format=format, **native.keywords("device"))
     present(conversion, show_conversion, as_json=as_json)

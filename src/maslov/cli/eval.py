@@ -9,14 +9,12 @@ from typer import Argument, Option
 import maslov
 from maslov.cli import options
 from maslov.cli.output import present
-from maslov.cli.values import (
-    ids_from,
-)
+from maslov.cli.values import ids_from
 from maslov.core import defaults
 
 
 def evaluate(
-    program: Annotated[Path, Argument(metavar="PROGRAM", help="A Datalog file.", show_default=False)],
+    program: Annotated[Path, Argument(metavar="PROGRAM", help="A Datalog file.")],
     semiring: Annotated[
         str,
         Option(metavar="NAME", help="How weights combine: max, log, min, boolean, count or real."),

@@ -28,7 +28,7 @@ def export(
     ] = defaults.EXPORTED_TOKENS,
     level: Annotated[
         str,
-        Option(metavar="LEVEL", help="block for a fact about each block, or head for one about each head too."),
+        options.choice("level", ("block", "head"), "What gets a fact of its own: each block, or each head too."),
     ] = "block",
     gram: Annotated[bool, Option("--gram", help="Add the inner products of those tokens' unembedding rows.")] = False,
     temperature: Annotated[
@@ -44,9 +44,9 @@ def export(
     caps: options.Caps = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a decision as a Datalog program.
+    """Write the choice of one token as a Datalog program.
 
-    The decision is the prompt's last. `maslov eval` or Soufflé runs the program.
+    The token is the one after the prompt. Soufflé or maslov eval runs the program.
 
     Example: maslov export "The capital of France is" --out decision.dl
     """

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 def fieldrun(
     context: Context,
-    words: Annotated[list[str] | None, Argument(metavar="convert | export | eval FILE", show_default=False)] = None,
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="JOB", help="convert, export, or eval FILE. Without one, the probes are run."),
+    ] = None,
     bundle: Annotated[str | None, Option(metavar="STEM", help="fieldrun's bundle, or any model of maslov's.")] = None,
     ids: Annotated[Path | None, Option(metavar="FILE", help="The held-out token ids to measure on.")] = None,
     store: options.Store = None,

@@ -20,7 +20,7 @@ def geometry(
     files: options.OptionalFiles = None,
     prompt: Annotated[
         str | None,
-        Option(metavar="TEXT", help="Show the cells around this prompt's last decision."),
+        Option("--prompt", metavar="PROMPT", help="Show the cells around this prompt's last decision."),
     ] = None,
     file: options.PromptFile = None,
     messages: options.Messages = None,
@@ -42,7 +42,7 @@ def geometry(
         Option(metavar="SECONDS", help="After this time, tokens with no easy witness are left undecided."),
     ] = defaults.POLYTOPE_SECONDS,
     chunk: options.SampledChunk = None,
-    seed: options.Seed = 0,
+    seed: options.SampleSeed = 0,
     field: options.Field = "text",
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
@@ -56,7 +56,8 @@ def geometry(
 ) -> None:
     """Measure the geometry of the model's decision surface.
 
-    It gives that surface's spectrum, cells, treewidth and ranks, and low-rank fits of the unembedding.
+    That surface parts the model's last vectors by the token that each would choose. The command gives its spectrum,
+    cells, treewidth and ranks, and low-rank fits of the unembedding.
 
     Example: maslov geometry book.txt --prompt "The capital of France is"
     """
@@ -66,14 +67,15 @@ def geometry(
         raise InputError(f"{files[0]} does not exist; check the path, or give a prompt with --prompt")
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read_if_given()
     corpus = corpus_from(files, field, encoding, read_as)
-    loaded = loading.load(model)
+    given_caps = caps_from(caps)
+    loaded = loading.load_native(model, "geometry")
     result = maslov.geometry(
         loaded,
         corpus,
         prompt=given_prompt,
         store=store,
         convention=convention,
-        caps=caps_from(caps),
+        caps=given_caps,
         sample=sample,
         per_route=per_route,
         top=top,

@@ -1,21 +1,19 @@
 """The options that say how a model is loaded. A new keyword of `maslov.load` is added here, for every command."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 import maslov
 from maslov.cli import options
+from maslov.cli.option_groups import Decorator, with_options
+from maslov.core.errors import InputError, NotInKernel
 
 if TYPE_CHECKING:
     from maslov.model.model import Model
-
-CommandFunction = Callable[..., None]
+    from maslov.surveys.arguments import Cluster
 
 
 @dataclass(frozen=True)
@@ -32,39 +30,35 @@ class Loading:
         if plan is None:
             return maslov.load(model, **self.keywords())
         precision_plan = maslov.PrecisionPlan.load(plan)  # before the slow loading of the model
-        return precision_plan.apply(self.load(model))
+        return precision_plan.apply(self.load_native(model, "a precision plan"))
+
+    def load_native(self, model: str, job: str) -> "Model":
+        """For a job that only the native engine can do."""
+        with self.native_for(job) as native:
+            return native.load(model)
+
+    @contextmanager
+    def native_for(self, job: str) -> Iterator["Loading"]:
+        """These options with the native engine, which refuses a model by its config, before any weights are fetched."""
+        if self.engine == "transformers":
+            raise InputError(f"{job} needs the native engine; leave out --engine")
+        try:
+            yield replace(self, engine="native")
+        except NotInKernel as lack:
+            cause, _, _ = str(lack).partition(";")  # "... is not supported by the native engine", without its remedy
+            raise InputError(f"{cause}, which {job} needs; use a model that this engine runs") from None
 
     def keywords(self, *left_out: str) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in left_out}
 
-    def on(self, device: str) -> "Loading":
-        return replace(self, device=device)
+    def beside(self, cluster: "Cluster") -> "Loading":
+        """How this process loads the model. Where there are workers, only they need the device."""
+        return replace(self, device="cpu") if cluster.is_distributed else self
 
 
 DEFAULT_LOADING = Loading()
 
 
-def with_loading_options(*unused: str) -> Callable[[CommandFunction], CommandFunction]:
-    """Decorates a command. Typer sees each field of `Loading` in the place of the command's parameter `loading`.
-
-    The help leaves out the `unused` ones. They are accepted, so that a script can give all commands the same options.
-    """
-    fields = dict(inspect.signature(Loading).parameters)
-    for name in unused:
-        fields[name] = fields[name].replace(annotation=Annotated[str | None, Option(hidden=True)], default=None)
-
-    def decorate(command: CommandFunction) -> CommandFunction:
-        @wraps(command)
-        def run(**arguments: Any) -> None:
-            given = {name: arguments.pop(name) for name in fields}
-            loading = Loading(**{name: value for name, value in given.items() if name not in unused})
-            command(loading=loading, **arguments)
-
-        parameters: list[inspect.Parameter] = []
-        for name, parameter in inspect.signature(command).parameters.items():
-            parameters += fields.values() if name == "loading" else [parameter]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
-
-    return decorate
+def with_loading_options(*unused: str) -> Decorator:
+    """Decorates a command that has the parameter `loading`. Its help leaves out the `unused` options."""
+    return with_options("loading", Loading, unused)

@@ -61,6 +61,7 @@ class SectionedGroup(Group):
 app = typer.Typer(
     cls=SectionedGroup,
     rich_markup_mode=None,
+    epilog='Start with: maslov explain "The capital of France is"\n\nEach command has its own --help, with an example.',
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command("explain", cls=Command)(explain)
@@ -87,17 +88,16 @@ app.command("fieldrun", cls=Command)(fieldrun)
 
 @app.callback(invoke_without_command=True)
 def maslov(
-    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """For every token that a language model predicts: was it retrieved, selected or composed?"""
+    """Explain the tokens that a language model predicts.
+
+    A token was retrieved if simple rules, such as what usually follows these words, predict it. It was selected if
+    they list it as a candidate, and composed if they do not. That is its route.
+    """
     if version:
         with printing():
             print(f"maslov {__version__}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        with printing():
-            print(context.get_help())
         raise typer.Exit
 
 
@@ -130,6 +130,7 @@ def _refuse(message: str) -> int:
 def _usage_message(error: typer.TyperException) -> str:
     """Typer's complaint about a command line, and where to find that command's help."""
     complaint = error.format_message() if hasattr(error, "format_message") else str(error)
+    complaint = complaint if complaint.endswith((".", "?")) else f"{complaint}."
     context = getattr(error, "ctx", None)
     command = context.command_path if context else "maslov"
     return f"{complaint} See '{command} --help'."

@@ -49,7 +49,8 @@ def present(
     """
     from maslov.views.terminal import Screen
 
-    if html is not None and isinstance(result, ResultWithPage):
+    if html is not None:
+        assert isinstance(result, ResultWithPage)
         result.save_html(html)
     with printing():
         if as_json:
@@ -114,10 +115,11 @@ def log_as_remarks() -> Iterator[None]:
 
 
 @contextmanager
-def resumable() -> Iterator[None]:
-    """After Ctrl-C, tells the user that the work so far is kept."""
+def resumable(is_kept: bool = True) -> Iterator[None]:
+    """After Ctrl-C, tells the user that the work so far is kept, if it is."""
     try:
         yield
     except KeyboardInterrupt:
-        tell("Stopped. What is finished is kept; run the same command to go on.")
+        if is_kept:
+            tell("Stopped. What is finished is kept; run the same command to go on.")
         raise

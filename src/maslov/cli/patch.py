@@ -26,16 +26,11 @@ def patch(
         Argument(
             metavar="PAIRS|PROMPT",
             help="A JSON Lines or CSV file with clean, corrupt, answer and wrong; - is stdin. Or one prompt, as text.",
-            show_default=False,
         ),
     ] = None,
     level: Annotated[
         str,
-        Option(
-            metavar="KIND",
-            autocompletion=options.completion_from("head", "block", "neuron"),
-            help="The sources to patch: each head, block or neuron.",
-        ),
+        options.choice("--level", options.LEVELS, "What counts as one source: block, head or neuron."),
     ] = "head",
     by_position: Annotated[bool, Option("--by-position", help="Also give the effects at each position.")] = False,
     confirm: Annotated[
@@ -57,13 +52,13 @@ def patch(
         str | None, Option(metavar="PROMPT", help="For one prompt, the corrupt one. Without it, means stand in.")
     ] = None,
     token: Annotated[
-        str | None, Option("--token", metavar="TOKEN", help="For one prompt, the answer. By default, the model's own.")
+        str | None, Option("--token", metavar="TOKEN", help="For one prompt, the answer. By default the model's own.")
     ] = None,
     against: Annotated[
         str | None,
         Option(
             metavar="TOKEN",
-            help="For one prompt, the wrong token. By default, the answer's best rival.",
+            help="For one prompt, the wrong token. By default the answer's best rival.",
         ),
     ] = None,
     files: Annotated[
@@ -78,15 +73,16 @@ def patch(
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.UnusedStore = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the heads, neurons and edges that compute a behaviour.
 
-    It estimates, for every source, what taking its activations from a corrupt prompt would do to the answer. It
-    confirms the largest by real reruns, and finds a small set of heads or edges that keeps the behaviour.
+    A pair has a clean prompt that shows the behaviour, and a corrupt one that does not. For every source, the command
+    estimates what taking its activations from the corrupt prompt would do to the answer. It confirms the largest by
+    real reruns, and finds the subgraph: a small set of heads, or of the edges between them, that keeps the behaviour.
 
     Example: maslov patch pairs.jsonl --model gpt2 --html circuit.html
     """
@@ -107,8 +103,9 @@ def patch(
             log.warning("No file is named %.80r, so that is taken as the prompt.", pairs)
     corpus = corpus_from(files, field, encoding, read_as)
 
+    loaded = loading.load_native(model, "--edges") if edges else loading.load(model)
     patching = maslov.patch(
-        loading.load(model),
+        loaded,
         given,
         level=level,
         by_position=by_position,

@@ -32,21 +32,22 @@ def paths(
     encoding: options.Encoding = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.UnusedStore = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Find the best paths from the input tokens to a decision.
+    """Find the best paths from the input tokens to a prediction.
 
-    The decision is the prompt's last. Each path comes with its exact part of the margin.
+    The prediction is the token after the prompt. Each path comes with its exact part of the
+    margin, which is that token's lead over the runner-up.
 
     Example: maslov paths "When Mary and John went to the shop, John gave a drink to" --model gpt2 --against " John"
     """
     from maslov.views.paths import show_paths
 
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
-    loaded = loading.load(model)
+    loaded = loading.load_native(model, "paths")
     found = maslov.paths(
         loaded,
         given_prompt,

@@ -10,7 +10,7 @@ import maslov
 from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, resumable, tell
-from maslov.cli.values import caps_from, pairs_from
+from maslov.cli.values import caps_from, pairs_from, size_from
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument
 
@@ -25,7 +25,14 @@ def quantize(
         Path | None,
         Option(metavar="FILE", help="Write this GGUF file, calibrated on FILES. One that maslov wrote is replaced."),
     ] = None,
-    size: Annotated[float | None, Option(metavar="MB", help="The most that it may have, in millions of bytes.")] = None,
+    size: Annotated[
+        str | None,
+        Option(
+            "--size",
+            metavar="SIZE",
+            help="The most that the file may have, such as 90MB or 1.5GB. A bare number is in MB.",
+        ),
+    ] = None,
     work: Annotated[
         Path | None,
         Option(metavar="DIR", help="Keep the measurements in this folder, so that another size is quick to make."),
@@ -35,43 +42,43 @@ def quantize(
         float | None,
         Option(metavar="MEAN", help="Make a plan with this mean number of bits a weight, 2 to 8."),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="PLAN", help="The plan's file. An older plan is replaced.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="PLAN", help="With --bits, the plan's file. An older plan is replaced.")
+    ] = None,
     route_weights: Annotated[
         str | None,
-        Option(metavar="WEIGHTS", help=f"How much each route counts. By default {ROUTE_WEIGHTS_EXAMPLE}."),
+        Option(metavar="WEIGHTS", help=f"With --bits, how much each route counts. By default {ROUTE_WEIGHTS_EXAMPLE}."),
     ] = None,
     # Measuring a plan
     plan: Annotated[Path | None, Option(metavar="PLAN", help="Measure what this plan costs on FILES.")] = None,
     random_plans: Annotated[
         int,
-        Option(metavar="N", help="How many random plans to compare it with."),
+        Option(metavar="N", help="With --plan, how many random plans to compare it with."),
     ] = defaults.RANDOM_PLANS,
     # All three
     sample: Annotated[
         int | None,
-        Option(
-            metavar="N",
-            help=f"Spread about N decisions over FILES: by default {defaults.CALIBRATION_SAMPLE} with --gguf, "
-            f"{defaults.PLANNING_SAMPLE} with --bits, and {defaults.COSTING_SAMPLE} with --plan.",
+        options.count_option(
+            f"{options.SAMPLE_HELP} By default {defaults.CALIBRATION_SAMPLE} with --gguf, "
+            f"{defaults.PLANNING_SAMPLE} with --bits, and {defaults.COSTING_SAMPLE} with --plan."
         ),
     ] = None,
     chunk: Annotated[
         int | None,
-        Option(
-            metavar="N",
-            help=f"Cut the text into chunks of N tokens: by default {defaults.CHUNK} with --gguf, "
-            f"and otherwise {defaults.SAMPLED_CHUNK}.",
+        options.count_option(
+            f"{options.CHUNK_HELP} By default {defaults.CHUNK} with --gguf, and otherwise {defaults.SAMPLED_CHUNK}."
         ),
     ] = None,
-    seed: options.Seed = 0,
+    seed: options.SampleSeed = 0,
     field: options.Field = "text",
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.Store = None,
     caps: options.Caps = None,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a GGUF file of a given size, or plan each block's bits.
@@ -79,13 +86,15 @@ def quantize(
     With --gguf and --size, it writes a file that llama.cpp runs, and spends the bytes where they matter. With --bits,
     it makes a plan for a simulated rounding, and with --plan it measures what that plan changes.
 
-    Example: maslov quantize train/ --model gpt2 --gguf gpt2.gguf --size 90
+    Example: maslov quantize train/ --model gpt2 --gguf gpt2.gguf --size 90MB
     """
     from maslov.interventions.rounding import require_width
     from maslov.views.quantization import show_cost, show_plan, show_quantized_file
 
     given_caps = caps_from(caps)
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
+    if gguf is None and out is not None and out.suffix == ".gguf" and bits is None:  # as convert takes it
+        gguf, out = out, None
     asks_for_new_plan = bits is not None or out is not None or bool(route_weights)
 
     if gguf is not None or size is not None:
@@ -96,16 +105,17 @@ def quantize(
                 "--gguf chooses its own types to fit --size; leave out --bits, --out, --route-weights and --plan"
             )
         if gguf is None or size is None:
-            raise InputError("a file needs both a name and a size; give --gguf FILE and --size MB")
-        check_arguments(gguf, size)
+            raise InputError("a file needs both a name and a size; give --gguf FILE and --size, such as 90MB")
+        megabytes = size_from(size)
+        check_arguments(gguf, megabytes)
         if loading.weights == "auto":  # one layer is widened at a time, so float32 weights would gain little
             loading = replace(loading, weights="stored")
         with resumable():
             written = maslov.quantize_gguf(
-                loading.load(model),
+                loading.load_native(model, "quantize"),
                 corpus,
                 gguf,
-                size,
+                megabytes,
                 work=work,
                 sample=defaults.CALIBRATION_SAMPLE if sample is None else sample,
                 chunk=chunk,
@@ -115,7 +125,7 @@ def quantize(
     elif bits is not None and plan is None:
         require_width(argument("bits"), bits, whole=False)  # before the slow loading of the model
         given_weights = pairs_from(route_weights, float, flag="--route-weights", example=ROUTE_WEIGHTS_EXAMPLE)
-        loaded = loading.load(model)
+        loaded = loading.load_native(model, "quantize")
         new_plan = maslov.quantize(
             loaded,
             corpus,
@@ -133,7 +143,7 @@ def quantize(
             tell(f"Wrote {out}")
     elif plan is not None and not asks_for_new_plan:
         given_plan = maslov.PrecisionPlan.load(plan)
-        loaded = loading.load(model)
+        loaded = loading.load_native(model, "quantize")
         cost = maslov.evaluate_plan(
             loaded,
             corpus,
@@ -145,7 +155,7 @@ def quantize(
             seed=seed,
             caps=given_caps,
         )
-        present(cost, show_cost, as_json=as_json, convention=convention)
+        present(cost, show_cost, as_json=as_json, html=html, convention=convention)
     else:
         raise InputError(
             "give either --bits and --out, to make a plan, or --plan, to measure one, "

@@ -1,13 +1,12 @@
 """`maslov recite`, a shell around `maslov.recite`."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import maslov
-from maslov.cli import options
+from maslov.cli import headings, options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, resumable
 from maslov.core import defaults
@@ -22,7 +21,7 @@ def recite(
     ] = None,
     min_length: Annotated[
         int,
-        Option("--min", metavar="N", help="The fewest tokens that make a recitation."),
+        Option("--min", "--min-length", metavar="N", help="The fewest tokens that make a recitation."),
     ] = defaults.MIN_RECITATION,
     min_span: Annotated[
         int,
@@ -34,37 +33,36 @@ def recite(
     ] = defaults.MIN_K,
     chunk: Annotated[
         int | None,
-        Option(
-            metavar="N",
-            help=f"How many tokens the model reads at once. By default its context, up to {defaults.RECITE_CHUNK}.",
-        ),
+        options.count_option(f"{options.CHUNK_HELP} By default the model's context, up to {defaults.RECITE_CHUNK}."),
     ] = None,
-    limit: Annotated[int | None, Option(metavar="N", help="Read only the first N tokens.")] = None,
+    limit: Annotated[int | None, options.count_option("Read only the first N tokens.")] = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="Keep the rows in this folder. If it holds part of this audit, go on from there."),
     ] = None,
-    # How to read the files
     field: options.Field = "text",
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
-    # How to run
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     shard_size: Annotated[
         int | None,
-        Option(metavar="N", help=f"About how many tokens go in each file. By default {defaults.RECITE_SHARD}."),
+        Option(
+            metavar="N",
+            help=f"About how many tokens go in each file. By default {defaults.RECITE_SHARD}.",
+            rich_help_panel=headings.OUTPUT,
+        ),
     ] = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: Annotated[str | None, Option(hidden=True)] = None,  # taken only to warn that it has no effect
+    convention: options.UnusedConvention = "centred",
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the passages that a model knows by heart, and their sources.
 
     It lists each run of the text that the model would write out by itself, and gives each document's share memorised,
-    loss and Min-K%.
+    its loss, and its Min-K%, which is a score from its least likely tokens.
 
     Example: maslov recite LICENSE --model EleutherAI/pythia-160m --store licences --html audit.html
     """
@@ -72,12 +70,10 @@ def recite(
 
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
-    if cluster.is_distributed:  # only the workers need the device
-        loading = loading.on("cpu")
 
-    with nullcontext() if out is None else resumable():
+    with resumable(is_kept=out is not None):
         audit = maslov.recite(
-            loading.load(model),
+            loading.beside(cluster).load(model),
             corpus,
             store=store,
             min_length=min_length,

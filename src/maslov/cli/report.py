@@ -6,25 +6,25 @@ from typing import Annotated
 from typer import Argument, Option
 
 import maslov
-from maslov.cli import options
+from maslov.cli import headings, options
 from maslov.cli.output import present, tell
 
 
 def report(
-    surveys: Annotated[list[Path], Argument(metavar="DIR", help="The surveys' folders.", show_default=False)],
+    surveys: Annotated[list[Path], Argument(metavar="DIR", help="The surveys' folders.")],
     store: Annotated[
         list[str] | None,
-        Option(metavar="STORE", help="Route the same decisions against this store. Repeat it to compare stores."),
+        options.store_option("Route the same decisions against this store. Repeat it to compare stores."),
     ] = None,
-    rules: Annotated[
-        str | None,
-        Option("--rules", metavar="RULES", help="Route by these rules, paper or longest. By default, the survey's."),
+    rules: Annotated[str | None, options.rules_option("By default the survey's.")] = None,
+    figures: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Write each figure there, as SVG and PDF.", rich_help_panel=headings.OUTPUT),
     ] = None,
-    figures: Annotated[Path | None, Option(metavar="DIR", help="Write each figure there, as SVG and PDF.")] = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Make the paper's tables and figures from surveys.
+    """Make tables and figures from surveys.
 
     Several surveys are shown side by side. No model is needed.
 

@@ -34,11 +34,7 @@ def reproduce(
     ] = None,
     models: Annotated[
         list[str] | None,
-        Option(
-            "--model",
-            metavar="MODEL",
-            help=f"The model to test. Repeat it for the claims about scale. By default {defaults.MODEL}.",
-        ),
+        options.model_option(f"Repeat it for the claims about scale. By default {defaults.MODEL}."),
     ] = None,
     quick: Annotated[bool, Option("--quick", help="Measure everything on fewer decisions.")] = False,
     store: Annotated[str | None, Option("--store", metavar="STORE", help="A store, in place of --train.")] = None,
@@ -65,7 +61,7 @@ def reproduce(
         if holdout and (train or store):
             raise InputError("the run needs a folder; give --out DIR")
         raise InputError(what_to_bring())
-    with resumable():
+    with loading.native_for("reproduce") as native, resumable():
         reproduction = maslov.reproduce(
             models or defaults.MODEL,
             train=corpus_from(train, field, encoding, read_as),
@@ -78,6 +74,6 @@ def reproduce(
             seed=seed,
             workers=workers,
             scheduler=scheduler,
-            **loading.keywords(),
+            **native.keywords(),
         )
     present(reproduction, show_reproduction, as_json=as_json, html=html)

@@ -20,7 +20,7 @@ from maslov.core.errors import arguments_as_flags
 def serve(
     results: Annotated[
         list[Path] | None,
-        Argument(metavar="DIR", help="The folders of surveys, audits and comparisons to browse.", show_default=False),
+        Argument(metavar="DIR", help="The folders of surveys, audits and comparisons to browse."),
     ] = None,
     port: Annotated[
         int | None,
@@ -29,7 +29,7 @@ def serve(
     no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
     model: Annotated[
         str | None,
-        Option("--model", metavar="MODEL", help=f"The model. By default that of the first DIR, or {defaults.MODEL}."),
+        options.model_option(f"By default that of the first DIR, or {defaults.MODEL}."),
     ] = None,
     loading: Loading = DEFAULT_LOADING,
     convention: options.Convention = "centred",

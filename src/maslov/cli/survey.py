@@ -1,64 +1,72 @@
 """`maslov survey`, a shell around `maslov.survey`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import maslov
 from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
+from maslov.cli.option_groups import with_sampling_options
 from maslov.cli.output import present, resumable
-from maslov.cli.values import caps_from
+from maslov.cli.values import caps_from, source_names_from
 from maslov.core import defaults
+
+if TYPE_CHECKING:
+    from maslov.surveys.arguments import Sampling
 
 
 @with_loading_options()
+@with_sampling_options
 def survey(
     files: options.Files,
     out: Annotated[
         Path,
         Option(metavar="DIR", help="The survey's folder. If it holds part of this survey, go on from there."),
     ],
-    # Which decisions to take
-    chunk: options.Chunk = None,
-    window: options.Window = None,
-    stride: options.Stride = 1,
-    limit: options.Limit = None,
-    sample: options.OptionalSample = None,
-    passages: options.Passages = None,
-    seed: options.Seed = 0,
-    replies: options.Replies = False,
-    # How to read the files
+    *,
+    sampling: "Sampling",
     field: options.Field = "text",
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,
-    # What else to measure
     need: options.Need = False,
     watch: Annotated[
         list[str] | None,
-        Option(metavar="NAME...", help="Record the activation and attribution of these heads and neurons, as L3.H2."),
+        Option(
+            metavar="NAME...", help="Record the activation and attribution of these heads and neurons, such as L3.H2."
+        ),
     ] = None,
     ablate: Annotated[
         bool,
         Option("--ablate", help="Rerun each decision without its top 1, 2, 3 and 5 heads and neurons."),
     ] = False,
-    repair: Annotated[bool, Option("--repair", help="Also find the later blocks that undo a rescue.")] = False,
-    head_sweep: Annotated[bool, Option("--head-sweep", help="Also find the later heads that undo a rescue.")] = False,
+    repair: Annotated[
+        bool, Option("--repair", help="Do --ablate, and find the later blocks that made up for the loss.")
+    ] = False,
+    head_sweep: Annotated[
+        bool, Option("--head-sweep", help="Do --ablate, and find the later heads that made up for the loss.")
+    ] = False,
     quant: Annotated[
         int | None,
         Option(metavar="BITS", help="Round each block's write in turn to this many bits, 2 to 8."),
     ] = None,
     scope: Annotated[
         str | None,
-        Option(
-            metavar="SCOPE",
-            help="Ablate at every position (all, the default with --window), or at the deciding one (position).",
+        options.choice(
+            "scope",
+            options.SCOPES,
+            "Ablate at every position (all), or at the deciding one (position). By default all with --window, and "
+            "otherwise position.",
         ),
     ] = None,
     certify: Annotated[
         str | None,
-        Option(metavar="LEVEL", help="Find support and flip numbers at this level: block, head or neuron."),
+        options.choice(
+            "level",
+            options.LEVELS,
+            "Find how few sources decide each token, and how few flip it. A source is a block, head or neuron.",
+        ),
     ] = None,
     time_limit: Annotated[
         float | None,
@@ -67,7 +75,6 @@ def survey(
             help=f"How long --certify may take on each decision. By default {defaults.SURVEY_CERTIFY_SECONDS:g}.",
         ),
     ] = None,
-    # How to run
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     shard_size: options.ShardSize = None,
@@ -78,26 +85,18 @@ def survey(
     store: options.Store = None,
     caps: options.Caps = None,
     rules: options.Rules = "paper",
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Measure every decision over a corpus.
+    """Measure every token that a model predicts over a corpus.
 
-    It writes a row for each decision, and prints the shares that were retrieved, selected and composed.
+    It writes a row for each decision, which is the prediction of one token. It prints the shares that were retrieved,
+    selected and composed, and maslov report makes more tables from the rows.
 
     Example: maslov survey book.txt --model EleutherAI/pythia-160m --store novels --out run
     """
     from maslov.views.surveys import show_survey
 
-    sampling = maslov.Sampling(
-        chunk=chunk,
-        window=window,
-        stride=stride,
-        limit=limit,
-        sample=sample,
-        seed=seed,
-        replies=replies,
-        passages=passages,
-    )
     probes = maslov.Probes(
         ablate=ablate,
         repair=repair,
@@ -107,25 +106,24 @@ def survey(
         certify=certify,
         time_limit=time_limit,
         need=need,
-        watch=watch or (),
+        watch=source_names_from(watch),
     )
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
 
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
-    if cluster.is_distributed:  # only the workers need the device
-        loading = loading.on("cpu")
+    given_caps = caps_from(caps)
     with resumable():
-        loaded = loading.load(model, plan)
+        loaded = loading.beside(cluster).load(model, plan)
         result = maslov.survey(
             loaded,
             corpus,
             out=out,
             store=store,
             convention=convention,
-            caps=caps_from(caps),
+            caps=given_caps,
             rules=rules,
             sampling=sampling,
             probes=probes,
             cluster=cluster,
         )
-    present(result, show_survey, as_json=as_json)
+    present(result, show_survey, as_json=as_json, html=html)

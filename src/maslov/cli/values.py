@@ -1,5 +1,6 @@
-"""Turns what the user typed into what the Python functions take: a corpus, token ids, names, and name=value pairs."""
+"""Turns what the user typed into what the Python functions take: a corpus, ids, names, a size, or name=value pairs."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from maslov.text.files import TextFiles
 
 Number = TypeVar("Number", int, float)
+
+MILLIONS_OF_BYTES = {"k": 1e-3, "m": 1.0, "g": 1e3, "ki": 2**10 / 1e6, "mi": 2**20 / 1e6, "gi": 2**30 / 1e6}
+SIZE = re.compile(r"(?P<number>.*?)(?:(?P<unit>[kmg]i?)b?)?", re.IGNORECASE | re.ASCII | re.DOTALL)
 
 
 def corpus_from(
@@ -34,6 +38,17 @@ def ids_from(text: str) -> list[int]:
         return [int(item) for item in items_from(text.strip("[] "))]
     except ValueError as error:
         raise InputError(f"--ids {text!r:.60} is not a list of ids; write it as 464,3139,286") from error
+
+
+def size_from(text: str) -> float:
+    """In millions of bytes, from "90", "90MB", "1.5G" or "2GiB"."""
+    parts = SIZE.fullmatch(text)
+    assert parts is not None  # the pattern matches any text
+    unit = (parts["unit"] or "m").lower()
+    try:
+        return float(parts["number"]) * MILLIONS_OF_BYTES[unit]
+    except ValueError as error:
+        raise InputError(f"--size {text!r:.60} is not a size; write it as 90MB or 1.5GB") from error
 
 
 def source_names_from(values: list[str] | None) -> list[str]:

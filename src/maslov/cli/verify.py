@@ -25,7 +25,7 @@ def verify(
     ] = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.UnusedStore = None,
     as_json: options.AsJson = False,
 ) -> None:

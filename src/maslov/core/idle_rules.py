@@ -24,6 +24,11 @@ class Idle:
     when: Callable[[Values], object] = lambda values: True
 
 
+def _with(name: str) -> Callable[[Values], bool]:
+    """That this argument was given, and is not switched off."""
+    return lambda values: not _is_unset(values.get(name))
+
+
 def _without(*needed: str) -> Callable[[Values], bool]:
     """That none of these arguments was given, or that each is switched off."""
     return lambda values: all(_is_unset(values.get(name)) for name in needed)
@@ -79,7 +84,8 @@ NO_CONVENTION = Idle(("convention",), "here, since no result of this command dep
 NO_ROUTES = Idle(("store",), "here, since this command finds no routes")
 CAPS_NEED_A_STORE = Idle(("caps",), "with {store:none}", _has_no_store)
 RULES_NEED_A_STORE = Idle(("caps", "rules"), "with {store:none}", _has_no_store)
-JSON_HAS_ALL = Idle(("everything",), "with {as_json}, which always holds everything", lambda values: values["as_json"])
+JSON_HAS_ALL = Idle(("everything",), "with {as_json}, which always holds everything", _with("as_json"))
+NO_CLUSTER = Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler"))
 NO_CORPUS = Idle(CORPUS_OPTIONS, "without {files}", _without("files", "corpus", "reference"))
 
 # These apply to every command and function that has the argument.
@@ -96,18 +102,18 @@ RULES: dict[str, list[Idle]] = {
         NO_CONVENTION,
         NO_ROUTES,
         NO_CORPUS,
-        Idle(("seed",), "with {files}, since no text is sampled", lambda values: values["files"]),
+        Idle(("seed",), "with {files}, since no text is sampled", _with("files")),
     ],
     "survey": [
         RULES_NEED_A_STORE,
         Idle(("seed",), "without {sample} or {certify}", _without("sample", "certify")),
         Idle(("scope",), "without {ablate}", _without("ablate", "repair", "head_sweep")),
-        Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler")),
+        NO_CLUSTER,
     ],
     "recite": [
         NO_CONVENTION,
         Idle(("min_span",), "without {store}", lambda values: values["store"] in (None, "none")),
-        Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler")),
+        NO_CLUSTER,
     ],
     "ablate": [
         NO_CONVENTION,
@@ -126,25 +132,23 @@ RULES: dict[str, list[Idle]] = {
     "serve": [RULES_NEED_A_STORE],
     "quantize": [
         NO_CONVENTION,
-        Idle(
-            ("store", "caps"), "with {gguf}, for which every decision counts alike", lambda values: values.get("gguf")
-        ),
-        Idle(("work",), "without {gguf}", _without("gguf")),
+        Idle(("store", "caps"), "with {gguf}, for which every decision counts alike", _with("size")),
+        Idle(("work",), "without {gguf}", _without("size")),
         Idle(("caps", "route_weights"), "with {store:none}", _has_no_store),
-        Idle(("random_plans",), "without {plan}", _without("plan")),
+        Idle(("random_plans", "html"), "without {plan}", _without("plan")),
     ],
     "compare": [
         NO_CONVENTION,
         RULES_NEED_A_STORE,
         Idle(("seed",), "without {sample}", _without("sample")),
-        Idle(("worker_device",), "without {workers} or {scheduler}", _without("workers", "scheduler")),
+        NO_CLUSTER,
     ],
     "export": [CAPS_NEED_A_STORE],
     "eval": [JSON_HAS_ALL],
     "certify": [
         NO_CONVENTION,
         NO_ROUTES,
-        Idle(("level", "controls", "seed", "chat", "encoding"), "with {check}", lambda values: values.get("check")),
+        Idle(("level", "controls", "seed", "chat", "encoding", "html"), "with {check}", _with("check")),
         Idle(("engine",), "with {check} alone", lambda values: values.get("check") and not values["model"]),
         Idle(("seed",), "with {controls:0}", lambda values: values["controls"] == 0),
     ],
@@ -201,7 +205,5 @@ RULES: dict[str, list[Idle]] = {
     ],
     # Functions that take what no command can give
     "load": [Idle(("revision",), "on a live model", lambda values: _are_loaded(values["model"]))],
-    "check_certificate": [
-        Idle(("device", "weights"), "with {model}, which has its own", lambda values: values["model"])
-    ],
+    "check_certificate": [Idle(("device", "weights"), "with {model}, which has its own", _with("model"))],
 }

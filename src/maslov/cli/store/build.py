@@ -28,7 +28,9 @@ def build(
     ] = False,
     no_grammar: NoGrammar = False,
     closed: Closed = None,
-    tokens: Annotated[int | None, Option(metavar="N", help="Use only the first N tokens.")] = None,
+    tokens: Annotated[
+        int | None, Option("--tokens", "--limit", metavar="N", help="Read only the first N tokens.")
+    ] = None,
     field: options.Field = "text",
     encoding: options.Encoding = None,
     read_as: options.ReadAs = None,

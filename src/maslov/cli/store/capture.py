@@ -19,7 +19,10 @@ def capture(
     files: options.OptionalFiles = None,
     tokens: Annotated[
         int | None,
-        Option(metavar="N", help=f"How many tokens: by default all of FILES, or {defaults.STARTER_TOKENS} sampled."),
+        Option(
+            metavar="N",
+            help=f"How many tokens to count. By default all of FILES, or {defaults.STARTER_TOKENS} sampled.",
+        ),
     ] = None,
     seed: options.Seed = 0,
     no_grammar: NoGrammar = False,
@@ -29,7 +32,7 @@ def capture(
     read_as: options.ReadAs = None,
     model: options.Model = defaults.MODEL,
     loading: Loading = DEFAULT_LOADING,
-    convention: options.Convention = "centred",
+    convention: options.UnusedConvention = "centred",
     store: options.UnusedStore = None,
     as_json: options.AsJson = False,
 ) -> None:

@@ -17,7 +17,11 @@ def export(
     out: Annotated[Path, Option(metavar="PATH", help="Where to write it. An older export there is replaced.")],
     format: Annotated[
         str,
-        Option(metavar="FORMAT", help="datalog for a program, fieldrun for its store.json, or infini-gram."),
+        options.choice(
+            "--format",
+            ("datalog", "fieldrun", "infini-gram"),
+            "datalog for a program, fieldrun for its store.json, or infini-gram for its index.",
+        ),
     ] = "datalog",
     context: Annotated[
         str | None,

@@ -12,7 +12,7 @@ from maslov.cli.store.options import StoreFolder
 
 def find(
     store: StoreFolder,
-    text: Annotated[str, Argument(metavar="TEXT", help="What to find. A leading space counts.", show_default=False)],
+    text: Annotated[str, Argument(metavar="TEXT", help="What to find. A leading space counts.")],
     top: Annotated[int, Option(metavar="N", help="How many passages to show, and successors of each rule.")] = 3,
     as_json: options.AsJson = False,
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-StoreFolder = Annotated[Path, Argument(metavar="STORE", help="The store's folder.", show_default=False)]
+StoreFolder = Annotated[Path, Argument(metavar="STORE", help="The store's folder.")]
 NewStore = Annotated[Path, Option(metavar="STORE", help="The store's folder. An older store there is replaced.")]
 NoGrammar = Annotated[bool, Option("--no-grammar", help="Leave out the grammar rule and its closed class of words.")]
 Closed = Annotated[
