@@ -12,6 +12,7 @@ import tiny_gguf
 import zoo
 from introspection import commands
 from maslov.checkpoints.checkpoint import Checkpoint
+from maslov.theory.claims import probe_setup
 
 # What a command line needs of a model. Each need includes those before it.
 TOKENIZER, ANY_ENGINE, CIRCUITS, KERNEL = range(4)
@@ -43,7 +44,7 @@ LINES = {
     "convert MODEL --out out --format gguf": KERNEL,
     "verify PROMPT --reference CHECKPOINT": ANY_ENGINE,
 }
-REPRODUCE = "reproduce --store STORE --holdout BOOK --quick --out out"  # it is slow, so only its refusals are here
+REPRODUCE = "reproduce --store STORE --holdout HOLDOUT --quick --out out"  # it is slow, and has its own test
 FIELDRUN = "fieldrun --bundle MODEL --ids IDS --store none --ctx 4 --probe-dla"  # it has no --engine
 
 
@@ -78,6 +79,7 @@ def models(book, tmp_path_factory):
     """For each model, what stands for the capitalised words of a line."""
     folder = tmp_path_factory.mktemp("models")
     (folder / "ids.json").write_text(json.dumps(list(range(1, 12))))
+    (folder / "holdout.txt").write_text(tiny.prose(400, seed=2), encoding="utf-8")
     paths = {family: tiny.save(tiny_gguf.live(family), folder / family) for family in ("llama", "mixtral")}
     paths |= {family: tiny.save(zoo.live(family), folder / family) for family in ("phi", "mamba")}
     paths["gguf"] = tiny_gguf.write("llama", folder / "llama.gguf")
@@ -98,6 +100,7 @@ def models(book, tmp_path_factory):
             "CERTIFICATE": folder / f"{planned}.json",
             "PROMPT": "the cat",
             "BOOK": book,
+            "HOLDOUT": folder / "holdout.txt",
             "STORE": store.name,
             "IDS": folder / "ids.json",
         }
@@ -166,6 +169,15 @@ def test_it_says_why_not(line, case, words_for, cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("case", [case for case in CASES if case.engine == "auto"], ids=name_of)
 def test_fieldrun_chooses_the_engine(case, words_for, cli):
     assert cli.json(*words_for(FIELDRUN, case))["engine"] == case.ran_by
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [case for case in CASES if case.offers == KERNEL], ids=name_of)
+def test_reproduce_works(case, words_for, cli, monkeypatch):
+    for probe in probe_setup.SIZES:
+        least = 4 if probe == "paths" else 64
+        monkeypatch.setitem(probe_setup.SIZES, probe, probe_setup.ProbeSize(usual=0, least=least))
+    assert cli.json(*words_for(REPRODUCE, case))["claims"]
 
 
 def test_the_functions_that_need_the_kernel_say_so_too(checkpoint, book):

@@ -56,7 +56,7 @@ def geometry(
 ) -> None:
     """Measure the geometry of the model's decision surface.
 
-    That surface parts the model's last vectors by the token that each would choose. The command gives its spectrum,
+    That surface divides the model's final vectors by the token that each would choose. The command gives its spectrum,
     cells, treewidth and ranks, and low-rank fits of the unembedding.
 
     Example: maslov geometry book.txt --prompt "The capital of France is"

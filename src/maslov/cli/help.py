@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from maslov.cli import headings
 
@@ -25,11 +25,11 @@ def write_parameters(command: TyperCommand, context: Any, formatter: Any) -> Non
         record = parameter.get_help_record(context)
         if record is None:  # it is hidden
             continue
+        spelling, _ = record
         if isinstance(parameter, TyperOption):
-            spelling, _ = record
             rows[parameter.rich_help_panel or headings.OWN].append((spelling, _meaning(parameter)))
-        else:
-            rows[headings.ARGUMENTS].append((parameter.metavar, parameter.help))
+        elif isinstance(parameter, TyperArgument):  # whose own spelling names a Python type
+            rows[headings.ARGUMENTS].append((parameter.metavar or spelling, parameter.help or ""))
 
     for heading, its_rows in rows.items():
         if its_rows:
