@@ -8,7 +8,7 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
-from maslov.cli.output import present
+from maslov.cli.output import present, printing
 from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import caps_from
 from maslov.core import defaults
@@ -55,15 +55,19 @@ def explain(
 
     Example: maslov explain "The capital of France is" --generate 8
     """
-    from maslov.views.trace import show_trace
+    from maslov.explanations.explain import with_details
+    from maslov.explanations.routing import with_routes
+    from maslov.retrieval.starter import needs_capture
+    from maslov.views.terminal import Screen
+    from maslov.views.trace import show_after_capture, show_before_capture, show_trace
 
     given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
     given_caps = caps_from(caps)
     loaded = loading.load(model, plan)
-    trace = maslov.explain(
+    explain_prompt = partial(
+        maslov.explain,
         loaded,
         given_prompt,
-        store=store,
         convention=convention,
         generate=generate,
         token=token,
@@ -73,6 +77,21 @@ def explain(
         chat=chat,
         caps=given_caps,
         rules=rules,
-        detail=html is not None,  # only the page shows the details
     )
-    present(trace, partial(show_trace, everything=everything), as_json=as_json, html=html)
+
+    if store is not None or as_json or not needs_capture(loaded):
+        trace = explain_prompt(store=store, detail=html is not None)  # only the page shows the details
+        present(trace, partial(show_trace, everything=everything), as_json=as_json, html=html)
+        return
+
+    # A capture is slow, so the user first gets all that needs no store.
+    trace = explain_prompt(store="none", detail=False)
+    with printing():
+        screen = Screen()
+        show_before_capture(screen, trace, everything)
+        screen.gap()
+    starter = maslov.starter_store(loaded)
+    trace = with_routes(trace, loaded.tokenizer, starter)
+    if html is not None:
+        trace = with_details(trace, loaded, starter)
+    present(trace, partial(show_after_capture, everything=everything), as_json=False, html=html)

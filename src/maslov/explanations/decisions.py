@@ -1,7 +1,7 @@
-"""From the readout's arrays to the decisions of a trace, with their tokens spelled out."""
+"""From the readout's arrays to the decisions of a trace, with their tokens spelled out and no routes yet."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from maslov.model.model import Model
 from maslov.model.recording import Recording
 from maslov.readout.attribution import tap_parts
 from maslov.readout.reader import Anatomy, TopCircuits
-from maslov.retrieval.evidence import Evidence, evidence_for, match_evidence
-from maslov.retrieval.routes import Proposals, retrieval_columns
+from maslov.retrieval.copies import copied_lengths
 from maslov.text.contexts import Contexts
 
 
@@ -30,13 +29,11 @@ def decisions_of(
     contexts: Contexts,
     recording: Recording,
     anatomy: Anatomy,
-    proposals: Proposals | None,
 ) -> Iterator[Decision]:
     label = model.tokenizer.label
-    columns = anatomy.columns | retrieval_columns(contexts, proposals, anatomy.columns["token_id"])
-    matches = [None] * len(recording) if proposals is None else match_evidence(proposals, columns)
+    columns = anatomy.columns | {"copied_length": copied_lengths(contexts, anatomy.columns["token_id"])}
     values = {name: column.tolist() for name, column in columns.items()}
-    rivals = _rivals(model, anatomy, proposals)
+    rivals = _rivals(model, anatomy)
     experts = active_experts(recording, anatomy)
     of_tap = tap_parts(recording, anatomy.towards_token)
 
@@ -55,7 +52,7 @@ def decisions_of(
             token=label(row["token_id"]),
             read=label(text.ids[position]),
             generated=position >= text.prompt_length,
-            store_token=None if proposals is None else label(row["store_token_id"]),
+            store_token=None,
             facet_token=label(row["facet_id"]),
             blocks=blocks,
             bias=bias,
@@ -63,9 +60,8 @@ def decisions_of(
             bias_pivotality=bias_pivotality,
             circuits=_circuits(model, anatomy.top, index),
             rivals=rivals[index],
-            evidence=None if proposals is None else rule_evidence(proposals, index, row["token_id"], text.bos_length),
+            evidence=None,
             experts=experts[index],
-            match=matches[index],
             tap_parts={block.name: float(parts[index]) for block, parts in of_tap.items()},
         )
 
@@ -94,7 +90,7 @@ def _circuits(model: Model, top: TopCircuits | None, index: int) -> list[Circuit
     return circuits
 
 
-def _rivals(model: Model, anatomy: Anatomy, proposals: Proposals | None) -> list[list[Rival]]:
+def _rivals(model: Model, anatomy: Anatomy) -> list[list[Rival]]:
     """For each decision."""
     backend = model.backend
     competition = anatomy.competition
@@ -104,19 +100,8 @@ def _rivals(model: Model, anatomy: Anatomy, proposals: Proposals | None) -> list
 
     by_decision = []
     for index in range(len(tokens)):
-        candidates = None if proposals is None else set(proposals.candidates(index).tolist())
         rivals = []
         for token, logit, prob in zip(tokens[index].tolist(), logits[index].tolist(), probs[index].tolist()):
-            is_candidate = None if candidates is None else token in candidates
-            rivals.append(Rival(token, model.tokenizer.label(token), logit, prob, is_candidate))
+            rivals.append(Rival(token, model.tokenizer.label(token), logit, prob, candidate=None))
         by_decision.append(rivals)
     return by_decision
-
-
-def rule_evidence(proposals: Proposals, index: int, token: int, bos_length: int) -> Evidence | None:
-    evidence = evidence_for(proposals, index, token)
-    if evidence is None or evidence.passage.document is not None:
-        return evidence
-    # The passage is in the prompt itself. The store counts places in what the model saw, but a BOS has no position.
-    passage = replace(evidence.passage, position=evidence.passage.position - bos_length)
-    return replace(evidence, passage=passage)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from maslov.explanations.decisions import ExplainedText, decisions_of
 from maslov.explanations.details import Detail, details_of
 from maslov.explanations.last_decision import LastDecision
 from maslov.explanations.lens import lens_of
+from maslov.explanations.routing import routed_decisions, routed_target
 from maslov.explanations.trace import Decision, Trace
 from maslov.model.generation import require_room
 from maslov.model.model import Model, require_loaded, require_tap_fits
@@ -22,6 +24,7 @@ from maslov.readout.context_needed import context_needed
 from maslov.readout.reader import Reader
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, Proposals, check_rules
 from maslov.retrieval.starter import StoreLike, resolve_store
+from maslov.retrieval.store import Store
 from maslov.text.contexts import Contexts
 from maslov.text.prompts import PromptLike, lacks_space, read_prompt, read_target
 
@@ -98,13 +101,13 @@ def explain(
     against_ids = None if against is None else read_target(tokenizer, against)
     reader = Reader(model.unembedding, model.sources, convention)
     require_choice("set of rules", rules, RULE_SETS)
-    opened = resolve_store(model, store, progress)
+    ids = given.ids.tolist() + tokenizer.checked(continuation, argument("continuation")).tolist()
+    opened = resolve_store(model, store, progress)  # after every check, since it may have to capture a store
     check_rules(opened, rules)
 
     def propose(contexts: Contexts) -> Proposals | None:
         return None if opened is None else Proposals(opened, contexts, caps, rules)
 
-    ids = given.ids.tolist() + tokenizer.checked(continuation, argument("continuation")).tolist()
     ids += continuation_of(model, given, generate, tap, on_token, propose, progress)
     text = ExplainedText(ids[given.added :], prompt_length=len(given.ids) - given.added, bos_length=given.added)
     contexts = Contexts.of_prompt(np.array(ids), given.added)
@@ -120,7 +123,10 @@ def explain(
                 needed = context_needed(model, span, anatomy.competition.tokens, positions, tap)
                 anatomy.columns["context_needed"] = needed
             proposals = propose(span)
-            decisions += decisions_of(model, text, span, recording, anatomy, proposals)
+            of_span = list(decisions_of(model, text, span, recording, anatomy))
+            if proposals is not None:
+                of_span = routed_decisions(of_span, tokenizer, proposals, text.bos_length)
+            decisions += of_span
             if detail:
                 details += details_of(model, recording, anatomy.competition, proposals)
             bar.update(len(recording))
@@ -128,7 +134,9 @@ def explain(
         # The last span holds the last decision.
         last = LastDecision(model, recording, anatomy, convention)
         explained_id = None if token_ids is None else token_ids[0]
-        target = None if token_ids is None else last.target(token_ids, span, proposals, text.bos_length)
+        target = None if token_ids is None else last.target(token_ids, span)
+        if target is not None and proposals is not None:
+            target = routed_target(target, tokenizer, proposals, text.bos_length)
         contrast = None if against_ids is None else last.contrast(against_ids, explained_id)
         layers = lens_of(model, recording, decisions[-1].token_id, explained_id) if lens else None
 
@@ -153,6 +161,22 @@ def explain(
         lens=layers,
         tapped=tap is not None,
     )
+
+
+def with_details(trace: Trace, model: Model, store: Store) -> Trace:
+    """Add what the explorer page needs to a trace that was made without it, and without a tap.
+
+    It takes one more pass, since the page gives the model's probability of each token that the store proposes.
+    """
+    contexts = Contexts.of_prompt(np.array(trace.ids), bos_length=len(trace.ids) - len(trace))
+    reader = Reader(model.unembedding, model.sources, trace.convention)
+    details: list[Detail] = []
+    with model.backend.computing():
+        for recording in record(model, contexts):
+            span = contexts.select(recording.decisions)
+            competition = reader.read(recording, span.next_ids).competition
+            details += details_of(model, recording, competition, Proposals(store, span, trace.caps, trace.rules))
+    return replace(trace, details=details)
 
 
 def _warn_if_generation_differs(decisions: list[Decision], prompt_length: int) -> None:

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import numpy as np
 
 from maslov.core.backend import Array
-from maslov.explanations.decisions import by_block_name, rule_evidence
+from maslov.explanations.decisions import by_block_name
 from maslov.explanations.experts import active_expert_names
 from maslov.explanations.trace import Contrast, Lead, NamedToken, Part, Target
 from maslov.model.model import Model
@@ -23,8 +23,7 @@ from maslov.readout.attribution import (
 )
 from maslov.readout.conventions import score_circuits
 from maslov.readout.reader import Anatomy
-from maslov.retrieval.evidence import match_evidence
-from maslov.retrieval.routes import Proposals, retrieval_columns
+from maslov.retrieval.copies import copied_lengths
 from maslov.text.contexts import Contexts
 
 
@@ -41,9 +40,8 @@ class LastDecision:
         self._own_token = int(anatomy.competition.tokens[-1])
         self._logits = model.backend.get(anatomy.competition.logits[-1]).astype(np.float64)  # [vocabulary]
 
-    def target(self, ids: list[int], contexts: Contexts, proposals: Proposals | None, bos_length: int) -> Target:
-        """Explain the first of `ids`. `contexts` and `proposals` are the recording's."""
-        tokenizer = self._model.tokenizer
+    def target(self, ids: list[int], contexts: Contexts) -> Target:
+        """Explain the first of `ids`, with no route yet. `contexts` are the recording's."""
         token = ids[0]
         tokens = self._at_every_decision(token)
         centred = self._convention == "centred"
@@ -51,9 +49,7 @@ class LastDecision:
         blocks, bias = by_block_name(self._model, logit_parts(self._recording, self._unembedding, tokens, centred)[-1])
         raising, lowering = self._circuits_on_each_side(directions, self._convention)
 
-        host_tokens = np.full(len(contexts), token)
-        columns = retrieval_columns(contexts, proposals, host_tokens) | {"token_id": host_tokens}
-        row = {name: column.tolist()[-1] for name, column in columns.items()}
+        copied = copied_lengths(contexts, np.full(len(contexts), token))  # [decisions]
         return Target(
             **asdict(self._named(ids)),
             behind=float(self._logits[self._own_token] - self._logits[token]),
@@ -63,14 +59,14 @@ class LastDecision:
             circuits=raising,
             opposing=lowering,
             experts=self._experts(directions),
-            route=row.get("route"),
-            store_token=None if proposals is None else tokenizer.label(row["store_token_id"]),
-            candidates=row.get("candidates"),
-            rule=row.get("rule"),
-            rule_rank=row.get("rule_rank"),
-            evidence=None if proposals is None else rule_evidence(proposals, len(contexts) - 1, token, bos_length),
-            match=None if proposals is None else match_evidence(proposals, columns)[-1],
-            copied_length=row["copied_length"],
+            route=None,
+            store_token=None,
+            candidates=None,
+            rule=None,
+            rule_rank=None,
+            evidence=None,
+            match=None,
+            copied_length=copied.tolist()[-1],
         )
 
     def contrast(self, against_ids: list[int], explained: int | None) -> Contrast:

@@ -10,11 +10,14 @@ import numpy as np
 
 from maslov.core import defaults
 from maslov.core.backend import batch_bytes, row_slices
+from maslov.core.cancellation import stop_if_cancelled
+from maslov.core.progress import progress_bar
 from maslov.model.generation import sample
 from maslov.model.model import Model
 from maslov.model.unembedding import require_finite
 from maslov.retrieval.store_writer import Observed
-from maslov.text.documents import Document
+from maslov.text.corpus_reader import CorpusReader
+from maslov.text.documents import Document, first_tokens, whole_documents
 
 SAMPLE_LENGTH = 64  # tokens
 MOST_SAMPLES_AT_ONCE = 128
@@ -29,6 +32,20 @@ OPENINGS = (
     "If", "There", "You", "They", "As", "What", "One", "After", "For", "How",
 )
 # fmt: on
+
+
+def captured(
+    model: Model, reader: CorpusReader | None, tokens: int | None, seed: int, progress: bool
+) -> Iterator[Observed]:
+    """What `Store.capture` counts: over the corpus of `reader`, or without one over the model's own samples."""
+    sampled_tokens = tokens or defaults.STARTER_TOKENS
+    total = sampled_tokens if reader is None else tokens
+    with model.backend.computing(), progress_bar("Capturing a store", total, "tokens", progress) as bar:
+        if reader is None:
+            yield from over_samples(model, sampled_tokens, seed, bar)
+        else:
+            documents = whole_documents(first_tokens(reader.parts(), tokens))
+            yield from over_corpus(model, documents, bar)
 
 
 def over_samples(model: Model, tokens: int, seed: int, bar: Any) -> Iterator[Observed]:
@@ -46,13 +63,17 @@ def over_samples(model: Model, tokens: int, seed: int, bar: Any) -> Iterator[Obs
         observations = []
         for row, number in enumerate(numbers):
             kept = min(length, tokens - number * length)  # the last text may be cut short
-            document = Document(name=f"sample {number}", ids=ids[row, :kept], from_text=True)
-            observations.append(Observed(document, successors=greedy[row, :kept]))
+            observations.append(observed_sample(number, ids[row, :kept], greedy[row, :kept]))
         return observations
 
     batches = row_slices(text_count, _samples_at_once(model, text_count, length))
     for observations in model.backend.map(observe, batches):
         yield from observations
+
+
+def observed_sample(number: int, ids: np.ndarray, greedy: np.ndarray) -> Observed:
+    """A sampled text as a store counts it. `greedy` has the model's token after each of `ids`: both are [tokens]."""
+    return Observed(Document(name=f"sample {number}", ids=ids, from_text=True), successors=greedy)
 
 
 def _opening_tokens(model: Model) -> np.ndarray:
@@ -74,8 +95,8 @@ def _sample_texts(model: Model, openings: np.ndarray, draws: np.ndarray, bar: An
 
     `draws` is [texts, 1 + length], uniform in [0, 1). A text's first draw picks its opening, and the rest its tokens.
     """
-    first_tokens = openings[(draws[:, 0] * len(openings)).astype(int)]  # [texts]
-    prompts = np.array([[*model.tokenizer.bos, token] for token in first_tokens])  # [texts, BOS + 1]
+    first_ids = openings[(draws[:, 0] * len(openings)).astype(int)]  # [texts]
+    prompts = np.array([[*model.tokenizer.bos, token] for token in first_ids])  # [texts, BOS + 1]
 
     greedy_steps = []
     sampled_steps = []
@@ -83,8 +104,9 @@ def _sample_texts(model: Model, openings: np.ndarray, draws: np.ndarray, bar: An
         greedy_steps.append(greedy)
         sampled_steps.append(sampled)
         bar.update(len(draws))
+        stop_if_cancelled()  # a batch is half of a starter store, which is too long to wait for after Ctrl-C
 
-    ids = np.column_stack([first_tokens, *sampled_steps[:-1]])  # the model never read the last sampled token
+    ids = np.column_stack([first_ids, *sampled_steps[:-1]])  # the model never read the last sampled token
     return ids, np.column_stack(greedy_steps)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from maslov.core import defaults
 from maslov.core.cluster import check_cluster
 from maslov.core.drafts import ScratchFolder
 from maslov.core.errors import InputError, argument, require_at_least, require_within
@@ -20,13 +19,12 @@ from maslov.core.mapped_files import holds_maps
 from maslov.core.progress import progress_bar
 from maslov.core.steps import Steps, steps_towards
 from maslov.model.model import Model, require_loaded
-from maslov.retrieval.capture import over_corpus, over_samples
+from maslov.retrieval.capture import captured
 from maslov.retrieval.fieldrun_tables import import_store
 from maslov.retrieval.grammar import ClosedClass, closed_ids
 from maslov.retrieval.index.corpus import IndexedCorpus
 from maslov.retrieval.index.foreign import document_parts, open_foreign
 from maslov.retrieval.index.suffix_index import Index
-from maslov.retrieval.index.writer import IndexWriter
 from maslov.retrieval.keys import closed_mask, table_names
 from maslov.retrieval.manifest import (
     INDEX_FOLDER,
@@ -36,12 +34,13 @@ from maslov.retrieval.manifest import (
     Origin,
     write_manifest,
 )
+from maslov.retrieval.store_index import open_index, refuse_to_replace, write_index
 from maslov.retrieval.store_info import IndexInfo, StoreInfo
 from maslov.retrieval.store_writer import MOST_TOKENS, Observed, Recipe, too_many_tokens, write_store
 from maslov.retrieval.table import read_table
 from maslov.text.corpus import Corpus
 from maslov.text.corpus_reader import CorpusReader
-from maslov.text.documents import Document, first_tokens, whole_documents
+from maslov.text.documents import first_tokens
 from maslov.text.files import Files, as_text_files
 from maslov.text.tokenizer import Tokenizer
 
@@ -75,7 +74,7 @@ class Store:
             self.tokenizer = Tokenizer.restore(path, header["tokenizer"])
             self.closed = arrays["closed"].astype(np.int64)
             self.is_closed = closed_mask(self.closed)
-            self.index = _open_index(path, self._manifest, self.tokenizer)
+            self.index = open_index(path, self._manifest, self.tokenizer)
             self._use(arrays)
             self._largest_id = self._find_largest_id()
         holds_maps(self, path)
@@ -171,7 +170,7 @@ class Store:
             parts = reader.parts()
         elif index is not None:
             folder = Path(index)
-            _refuse_to_replace(folder, out)
+            refuse_to_replace(folder, out)
             foreign = open_foreign(folder, tokenizer, trust_index)
             total = min(tokens or foreign.tokens, foreign.tokens)
             if total > MOST_TOKENS:
@@ -231,21 +230,9 @@ class Store:
         reader = None if files is None else CorpusReader(model.tokenizer, as_text_files(files, field, encoding))
         closed_class = closed_ids(model.tokenizer, closed, grammar)
         origin = Origin(kind="captured", model=model.name, seed=seed if reader is None else None)
-
-        def observations() -> Iterator[Observed]:
-            sampled_tokens = tokens or defaults.STARTER_TOKENS
-            total = sampled_tokens if reader is None else tokens
-            with model.backend.computing(), progress_bar("Capturing a store", total, "tokens", progress) as bar:
-                if reader is None:
-                    yield from over_samples(model, sampled_tokens, seed, bar)
-                else:
-                    documents = whole_documents(first_tokens(reader.parts(), tokens))
-                    yield from over_corpus(model, documents, bar)
-
-        def write(folder: Path) -> None:
-            write_store(folder, observations(), Recipe(model.tokenizer, closed_class, origin))
-
-        return cls._create(write, out, reader)
+        recipe = Recipe(model.tokenizer, closed_class, origin)
+        observations = captured(model, reader, tokens, seed, progress)
+        return cls._create(partial(write_store, observations=observations, recipe=recipe), out, reader)
 
     @classmethod
     def _create(cls, write: Callable[[Path], None], out: PathLike | None, reader: CorpusReader | None) -> "Store":
@@ -278,7 +265,7 @@ class Store:
             store.save("novels-store")
         """
         if self._borrowed_from:
-            _refuse_to_replace(Path(self._borrowed_from), path)
+            refuse_to_replace(Path(self._borrowed_from), path)
         with STORE.write(Path(path)) as flat:
             if self.index is not None and not self._borrowed_from:
                 self.index.save(flat.folder / INDEX_FOLDER)
@@ -318,10 +305,7 @@ class Store:
         corpus = Corpus.of(self._arrays)
         with reading_fields(Path(self.name)):
             corpus.check(self.tokenizer.rows)
-        with IndexWriter(folder, self.tokenizer.rows, steps) as writer:
-            for number in range(len(corpus)):
-                writer.add(Document(corpus.name(number), corpus.ids(number), from_text=True))
-            return IndexSummary(writer.finish())
+        return write_index(folder, corpus, self.tokenizer, steps)
 
     def info(self) -> StoreInfo:
         """Describe the store: its kind, its size and its fingerprints."""
@@ -408,23 +392,3 @@ class Store:
         if not self.has_corpus:  # fieldrun's uni may lack tokens that its other tables have
             return self.tokenizer.rows - 1
         return int(max(largest_successor, self.closed.max(initial=0)))
-
-
-def _open_index(path: Path, manifest: Manifest, tokenizer: Tokenizer) -> Index | None:
-    if manifest.index is None:
-        return None
-    folder = Path(manifest.index.path or path / INDEX_FOLDER)
-    if manifest.index.path and not folder.is_dir():
-        raise InputError(
-            f"the store {path} borrows the index {folder}, which is gone; "
-            "put it back, or change index.path in the store's manifest.json"
-        )
-    index = Index.open(folder, tokenizer.rows)
-    if index.fingerprint != manifest.index.fingerprint:
-        raise InputError(f"{folder} is not the index that the store {path} was built with; restore it, or build again")
-    return index
-
-
-def _refuse_to_replace(borrowed: Path, out: PathLike | None) -> None:
-    if out is not None and borrowed.resolve().is_relative_to(Path(out).resolve()):
-        raise InputError(f"writing {out} would replace the index {borrowed}, which is borrowed; choose another place")

@@ -5,7 +5,7 @@ from rich.text import Text
 from maslov.explanations.trace import Contrast, Decision, Target, Trace
 from maslov.model.source import SHARED, Source
 from maslov.views.stores import passage_text
-from maslov.views.terminal import Screen, counted, quoted, route_text
+from maslov.views.terminal import Cell, Screen, counted, quoted, route_text
 from maslov.views.trace.parts import gap_parts, logit_parts, mean_logit
 from maslov.views.trace.sentences import (
     contrast_sentence,
@@ -40,11 +40,13 @@ EXPERT_NEURON_MEANING = "neuron {unit} of {expert} in layer {layer}"
 
 
 def show_answer(screen: Screen, trace: Trace) -> None:
+    """Without a store, it says nothing of routes."""
     last = trace[-1]
     show_ending(screen, trace)
     screen.gap()
     _say_prediction(screen, last)
     _say_route(screen, trace, last, opening="It is ")
+    _say_match(screen, last)
     if trace.need:
         screen.say(need_sentence(last))
     screen.gap()
@@ -59,18 +61,35 @@ def show_answer(screen: Screen, trace: Trace) -> None:
         say_contrast(screen, last, trace.against)
 
 
+def show_late_routes(screen: Screen, trace: Trace) -> None:
+    """What `show_answer` would have said besides, had it been given the starter store, which has no index."""
+    last = trace[-1]
+    if last.generated:
+        screen.gap()
+        show_ending(screen, trace)
+    screen.gap()
+    _say_route(screen, trace, last, Text.assemble(("Where it came from. ", "bold"), f"{quoted(last.token)} is "))
+    if trace.token and trace.token.token_id != last.token_id:
+        screen.gap()
+        _say_route(screen, trace, trace.token, f"If the model picked {quoted(trace.token.token)}, it would be ")
+
+
 def _say_prediction(screen: Screen, last: Decision) -> None:
     opening = f"At the end, after {quoted(last.read)}, the model" if last.generated else "The model"
     screen.say(f"{opening} predicts {quoted(last.token)}, with probability {probability(last.prob)}.", style="bold")
 
 
-def _say_route(screen: Screen, trace: Trace, token: Decision | Target, opening: str) -> None:
-    """The route, if there is a store, and any long match."""
+def _say_route(screen: Screen, trace: Trace, token: Decision | Target, opening: Cell) -> None:
+    """The route and its evidence, if there is a store."""
     if token.route is not None:
         why = f": {route_sentence(token, trace.store)} {rule_sentence(token, trace.store)}"
         screen.say(opening, route_text(token.route), why)
     if passage := rule_passage(token):
         screen.say("  ", passage_text(passage, folders=False))
+
+
+def _say_match(screen: Screen, token: Decision | Target) -> None:
+    """Any long match, in the text itself or in the store's index."""
     if sentence := match_sentence(token):
         screen.say(sentence)
     if passage := match_passage(token):
@@ -122,6 +141,7 @@ def say_target(screen: Screen, trace: Trace, target: Target) -> None:
     screen.say(opening, split_sentence(target, "explained"), target_sentence(trace[-1], target))
     if target.token_id != trace[-1].token_id:
         _say_route(screen, trace, target, opening="If the model picked it, it would be ")
+        _say_match(screen, target)
         heading = Text(f"What carries {quoted(target.token)}. ", "bold")
         total = sum(logit_parts(target).values())
         _say_what_carried(screen, trace, target, heading, f"The model's parts add {total:.2f} to its logit. ")

@@ -10,11 +10,16 @@ EXPERTS_SHOWN = 12
 BAR_WIDTH = 20
 
 
-def show_tables(screen: Screen, trace: Trace) -> None:
-    last = trace[-1]
+def show_route_tables(screen: Screen, trace: Trace) -> None:
+    """The tables that show routes, if there is a store."""
     show_whole_text(screen, trace)
     _show_decisions(screen, trace)
-    _show_rivals(screen, last)
+    _show_rivals(screen, trace[-1])
+
+
+def show_source_tables(screen: Screen, trace: Trace) -> None:
+    """The tables of what carried the last token, which are the same with any store."""
+    last = trace[-1]
     _show_blocks(screen, last, trace.convention, trace.level)
     if last.experts:
         _show_experts(screen, last)
