@@ -8,7 +8,7 @@ from typer import Option
 import maslov
 from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
-from maslov.cli.output import present, printing
+from maslov.cli.output import present, printing, tell
 from maslov.cli.prompt import PromptOptions
 from maslov.cli.values import caps_from
 from maslov.core import defaults
@@ -87,9 +87,8 @@ def explain(
     # A capture is slow, so the user first gets all that needs no store.
     trace = explain_prompt(store="none", detail=False)
     with printing():
-        screen = Screen()
-        show_before_capture(screen, trace, everything)
-        screen.gap()
+        show_before_capture(Screen(), trace, everything)
+    tell("")  # sets the capture's remarks apart
     starter = maslov.starter_store(loaded)
     trace = with_routes(trace, loaded.tokenizer, starter)
     if html is not None:
