@@ -5,12 +5,11 @@ from typing import Annotated, NotRequired, TypedDict
 
 from msgspec import Meta
 
+from maslov.core.json_files import Count
 from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.options import SurveyOptions
 
 FORMAT_VERSION = 2
-
-from maslov.core.json_files import Count
 
 
 class SurveyedModel(TypedDict):
