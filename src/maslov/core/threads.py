@@ -5,9 +5,12 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice
+from threading import Event
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from maslov.core.cancellation import cancelled_by
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -61,6 +64,15 @@ def map_on_cores(
     if threads < 2:
         yield from map(work, all_jobs)
         return
+    abandoned = Event()
+
+    def run(job: Job) -> Result:
+        with cancelled_by(abandoned):
+            return work(job)
+
     with blas.limit(limits=cores // threads), ThreadPoolExecutor(threads) as pool:
         most_pending = JOBS_A_THREAD * threads
-        yield from in_order(lambda job: pool.submit(work, job), all_jobs, ahead=lambda: most_pending)
+        try:
+            yield from in_order(lambda job: pool.submit(run, job), all_jobs, ahead=lambda: most_pending)
+        finally:
+            abandoned.set()  # the pool waits for running jobs, so after Ctrl-C a long one must stop by itself
