@@ -54,15 +54,33 @@ def ask(page, text, generate):
 
 
 def assert_shows(page, decision):
-    expect(page.locator("#headline")).to_contain_text(f"at position {decision.position},")
-    expect(page.locator("#margin")).to_have_text(f"{decision.margin:.3f}")
-    assert page.text_content(".was-predicted") == quoted(decision.token)
+    """A stale verdict does not count: it is the unedited model's, and is shown only until the edited one's comes."""
+    verdict = page.locator("#verdict:not(.stale):visible")
+    expect(verdict.locator("#headline")).to_contain_text(f"at position {decision.position},")
+    assert_margin(page, decision.margin)
+    assert verdict.locator(".was-predicted").text_content() == quoted(decision.token)
+
+
+def assert_margin(page, margin):
+    expect(page.locator("#verdict:not(.stale):visible #margin")).to_have_text(f"{margin:.3f}")
 
 
 def assert_settled(page):
-    """All that is found of a picked token has come."""
+    """The view is whole, and all that is found of a picked token has come."""
+    expect(page.locator("#save")).to_be_enabled()
     expect(page.locator("#effects-found")).to_be_visible()
     expect(page.locator(".stale:visible")).to_have_count(0)
+
+
+def address_of(page):
+    """`page.url` follows the page's own changes only after a moment."""
+    return page.evaluate("location.href")
+
+
+def hand_over_token(server, new_tab, old_tab):
+    """A new tab leaves the token in the browser's storage, where an older one sees it a moment later."""
+    new_tab.goto(server.address)
+    wait_until(lambda: old_tab.evaluate("recall('token')") == server.token)
 
 
 def routes_in(page, selector):
@@ -99,26 +117,26 @@ def test_ask_click_edit_and_undo_by_mouse(width, scheme, browser, served):
         page.locator("#effects-answer .source").first.click()
         page.click("#knock-out")
         expect(page.locator("#edit-numbers")).to_contain_text(f"from {decision.margin:.3f} to {strongest.lead:.3f}.")
-        expect(page.locator("#margin")).to_have_text(f"{strongest.margin:.3f}")
+        assert_margin(page, strongest.margin)
 
         page.fill("#source", "L1.mlp")
         page.fill("#factor", "-2.5")
         page.click("#scale")
         tap = maslov.scaling_tap(model, {strongest.source: 0, "L1.mlp": -2.5})
         (both,) = maslov.ablate(model, ids, tap=tap).results
-        expect(page.locator("#margin")).to_have_text(f"{both.margin:.3f}")
+        assert_margin(page, both.margin)
         edited = maslov.explain(model, PROMPT, store=served.store, generate=5, tap=tap)
-        expect(page.locator("#save")).to_be_enabled()
+        assert_settled(page)
         assert routes_in(page, "#after") == [decision.route for decision in edited[-6:-1]]
         assert page.text_content("#after") != page.text_content("#before") == page.text_content("#reply")
 
         page.click("#undo")
-        expect(page.locator("#margin")).to_have_text(f"{strongest.margin:.3f}")
+        assert_margin(page, strongest.margin)
         page.click("#edit-list button")
         assert_shows(page, decision)
         expect(page.locator("#edited")).to_be_hidden()
         page.go_back()
-        expect(page.locator("#margin")).to_have_text(f"{strongest.margin:.3f}")
+        assert_margin(page, strongest.margin)
         assert_settled(page)
 
 
@@ -152,6 +170,7 @@ def test_the_same_and_browsing_by_keyboard(width, scheme, browser, served):
             page.keyboard.press(key)
         expect(page.locator("#edit-numbers")).to_contain_text(f"to {outcome.lead:.3f}.")
         expect(page.locator("#after span")).to_have_count(16)
+        assert_settled(page)
 
         tab_to(page, "#to-browse", "Shift+Tab")
         page.keyboard.press("Enter")
@@ -161,7 +180,8 @@ def test_the_same_and_browsing_by_keyboard(width, scheme, browser, served):
         expect(page.locator(".bin:focus")).to_have_attribute("aria-pressed", "true")
         tab_to(page, ".row")
         page.keyboard.press("Enter")
-        expect(page.locator("#summary")).to_contain_text("It is retrieved")
+        assert_settled(page)
+        assert page.text_content("#summary").startswith("It is retrieved")
 
 
 def test_from_a_bar_to_its_tokens_and_on_to_an_explanation(browser, served):
@@ -172,13 +192,13 @@ def test_from_a_bar_to_its_tokens_and_on_to_an_explanation(browser, served):
         expect(page.locator(".bin[aria-pressed=true]")).to_have_count(1)
         page.click(".bin:has-text('under 0.25')")
         page.select_option("#sort", "-prob")
-        expect(page.locator("#rows-heading")).to_have_text(f"1 to 25 of {len(wanted):,} decisions")
+        expect(page.locator("#rows-heading:not(.stale)")).to_have_text(f"1 to 25 of {len(wanted):,} decisions")
         page.click("#later-rows")
         expect(page.locator("#rows-heading")).to_contain_text("26 to")
         page.reload()
         page.locator(".row").first.click()
         row = wanted.iloc[25]
-        expect(page.locator("#margin")).to_have_text(f"{row.margin:.3f}")
+        assert_margin(page, row.margin)
         expect(page.locator("#origin")).to_contain_text(f"position {row.position:,}")
         assert page.text_content("#summary").startswith("It is composed")
         page.go_back()
@@ -212,7 +232,7 @@ def test_two_tabs_do_not_disturb_each_other(browser, served):
         second.goto(f"{served.server.address}#prompt=a+dog+ran")
         assert_shows(second, plain[-1])
         (outcome,) = maslov.ablate(served.model, served.model.tokenizer.encode(PROMPT, True)[:5], "L0.mlp").results
-        expect(first.locator("#margin")).to_have_text(f"{outcome.margin:.3f}")
+        assert_margin(first, outcome.margin)
         second.click("#at-0")
         assert_shows(second, plain[0])
         assert "at position 3," in first.text_content("#headline")
@@ -266,13 +286,22 @@ def test_the_page_says_what_was_refused_and_when_the_server_is_busy(browser, ser
         page.fill("#source", "L7.H0")
         page.click("#knock-out")
         expect(page.locator("#notice")).to_contain_text("Unknown source 'L7.H0'")
-        assert "edits" not in page.url
+        assert_settled(page)
+        assert "edits" not in address_of(page)
 
+        started = threading.Event()
         release = threading.Event()
-        monkeypatch.setattr(answers, "ablate", lambda *arguments, **options: release.wait(60) and 1 / 0)
+
+        def held_up(*arguments, **options):
+            started.set()
+            release.wait(60)
+            raise ZeroDivisionError
+
+        monkeypatch.setattr(answers, "ablate", held_up)
         with closing(send(server, "/api/effects", {"ids": [0]})):
-            wait_until(lambda: status_of(server)["busy"])
+            assert started.wait(60)
             ask(page, "a dog", 0)
+            wait_until(lambda: status_of(server)["waiting"] == 1)
             expect(page.locator("#notice")).to_contain_text("The server is busy")
             page.click("#stop")
             wait_until(lambda: status_of(server)["waiting"] == 0)
@@ -299,7 +328,7 @@ def test_the_address_outlasts_a_restart_and_so_does_what_was_typed(browser, serv
         expect(page.locator("#after span")).to_have_count(2)
         assert_settled(page)
         page.click("#theme")
-        bookmark = page.url
+        bookmark = address_of(page)
         shown = page.text_content("#explorer")
 
         first.stop()
@@ -311,9 +340,10 @@ def test_the_address_outlasts_a_restart_and_so_does_what_was_typed(browser, serv
             other = page.context.new_page()
             other.goto(bookmark)
             assert "needs its token" in other.text_content("h1")
-            other.goto(second.address)
+            hand_over_token(second, other, page)
             page.click("#retry")
-            expect(page.locator("#text")).to_contain_text("typed meanwhile")
+            assert_settled(page)
+            assert "typed meanwhile" in page.text_content("#text")
 
             other.goto(bookmark)
             expect(other.locator("#after span")).to_have_count(2)
@@ -324,7 +354,7 @@ def test_the_address_outlasts_a_restart_and_so_does_what_was_typed(browser, serv
         # A tab never shows parts of two models.
         another = maslov.load(tiny.live("llama", seed=1), tiny.tokenizer())
         with maslov.serve(another, store="none", port=first.port) as third:
-            other.goto(third.address)
+            hand_over_token(third, other, page)
             page.click("#at-2")
             knocked_out = maslov.scaling_tap(another, {"L2.H1": 0})  # the edit is still in the address
             assert_shows(page, maslov.explain(another, "typed meanwhile", store="none", tap=knocked_out)[2])
@@ -356,6 +386,6 @@ def test_edits_that_come_quickly_or_are_stopped_or_refused(browser, served, monk
 
         release.set()
         page.click("#retry")
-        expect(page.locator("#save")).to_be_enabled()
+        assert_settled(page)
         assert page.locator("#after span").count() == 2
         assert "the edited model predicts" in page.text_content("#headline")

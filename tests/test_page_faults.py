@@ -112,6 +112,7 @@ def test_the_heads_that_are_named_are_the_maps_strongest_and_it_reads_by_touch(b
             assert page.text_content("#heads-answer").startswith(f"L{layer}.H{head} (+")
             page.keyboard.press("ArrowLeft")
         page.locator("#heads td").nth(5).tap()
+        page.wait_for_selector("#heads .chosen")  # a tap becomes a click a moment later
         assert page.text_content("#heads-readout") == f"L1.H1: {leads[1, 1]:+.2f}".replace("-", "\u2212")
         page.locator("#heads").press("ArrowDown")
         assert page.text_content("#heads-readout").startswith("L2.H1: ")

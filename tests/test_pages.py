@@ -85,7 +85,7 @@ def test_picking_by_mouse_keyboard_and_address(browser, explained):
         page.click("#next")
         page.select_option("#colour", "margin")
         assert page.locator("#text .scaled").count() == len(decisions)
-        assert page.url.endswith("#at=1&colour=margin")
+        assert page.evaluate("location.hash") == "#at=1&colour=margin"
         page.reload()
         assert page.input_value("#colour") == "margin"
         assert "at position 1," in page.text_content("#headline")
