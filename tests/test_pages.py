@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 from scipy.special import softmax
 
 import maslov
@@ -189,6 +190,19 @@ def test_a_page_replaces_only_a_page(cli, checkpoint, tmp_path):
     assert "something other" in cli.refusal(*arguments, tmp_path / "notes.html")
     assert "no folder" in cli.refusal(*arguments, tmp_path / "absent/page.html")
     assert (tmp_path / "notes.html").read_text() == "mine"
+
+
+def test_in_a_notebook_a_link_leads_to_its_section(browser, model, tmp_path):
+    trace = maslov.explain(model, PROMPT, store="none", lens=True)
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text("<meta charset=utf-8>" + trace._repr_html_(), encoding="utf-8")
+    with opened(browser, notebook) as page:
+        frame = page.frame_locator("iframe")
+        frame.locator("#at-2").click()
+        for _ in range(2):  # the second time, the frame's address already names the section
+            frame.locator("#below a").click()
+            expect(frame.locator("#part-1 h2")).to_be_in_viewport(timeout=20_000)
+        assert "position 2," in frame.locator("#headline").text_content()
 
 
 def frames_of(notebook):

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.special
+from playwright.sync_api import expect
 
 import maslov
 import tiny
@@ -272,6 +273,19 @@ def test_each_mark_on_the_page_leads_to_its_source(browser, model, texts, corpus
         assert all(page.locator(f"[id='{target}']").count() == 1 for target in targets)
         page.locator("a[href='#run-3-2']").first.click()
         assert corpus_store.index.name(3) in page.locator("aside:visible").inner_text()
+
+
+def test_in_a_notebook_a_mark_brings_its_source_into_view(browser, model, texts, corpus_store, tmp_path):
+    audit = maslov.recite(model, texts, store=corpus_store, min_length=9, min_span=5)
+    notebook = tmp_path / "notebook.html"
+    notebook.write_text("<meta charset=utf-8>" + audit._repr_html_(), encoding="utf-8")
+    with opened(browser, notebook) as page:
+        frame = page.frame_locator("iframe")
+        frame.locator("a[href^='#run-']").first.click()
+        expect(frame.locator("aside:visible")).to_be_in_viewport(timeout=20_000)
+        frame.locator("aside:visible .close").click()
+        expect(frame.locator("aside:visible")).to_have_count(0, timeout=20_000)
+        assert frame.locator("h2", has_text="The text").is_visible()
 
 
 def test_a_page_keeps_text_as_text_and_stays_small(browser, model, tmp_path, monkeypatch):

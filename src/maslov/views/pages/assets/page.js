@@ -35,20 +35,21 @@ function fitFrameToPage() {
   window.frameElement.style.height = `${document.body.offsetHeight + 2}px`;
 }
 
-// In a frame, following a link within the page would load the notebook itself into the frame.
-function scrollInsteadOfFollowing(event) {
-  event.preventDefault();
-  const target = event.currentTarget.getAttribute("href");
-  document.querySelector(target).scrollIntoView();
+// A frame reads its links against the notebook's address, so following one would load the notebook into the frame.
+function followWithinFrame(event) {
+  const link = event.target.closest("a[href^='#']");
+  if (link) {
+    event.preventDefault();
+    location.replace(new URL(link.getAttribute("href"), location.href));
+  }
 }
 
 document.documentElement.style.colorScheme = recall("theme");
 document.getElementById("theme").addEventListener("click", switchTheme);
 if (window.frameElement) {
+  document.body.classList.add("in-fitted-frame");
   new ResizeObserver(fitFrameToPage).observe(document.body);
 }
 if (isFramed) {
-  for (const link of document.querySelectorAll("nav a")) {
-    link.addEventListener("click", scrollInsteadOfFollowing);
-  }
+  document.addEventListener("click", followWithinFrame);
 }
