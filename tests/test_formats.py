@@ -11,7 +11,7 @@ import pytest
 
 import maslov
 from maslov.readout.columns import Row
-from maslov.theory.claims.folder import Settings, open_folder, read_figures
+from maslov.theory.claims.folder import Settings, is_version_1, open_folder, read_figures
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("formats/[0-9]*/")), ids=lambda folder: folder.name)
@@ -120,6 +120,13 @@ def test_reproduction(saved):
     with pytest.raises(maslov.InputError, match="another `seed`"):
         open_folder(Path("reproduction"), replace(settings, seed=1))
     assert read_figures(Path("reproduction/attention.json"))["hard_agreement"].n == 512
+
+
+def test_a_reproduction_that_measured_nothing_is_no_longer_of_version_1(saved):
+    folder = Path("reproduction")
+    assert is_version_1(folder)
+    (folder / "attention.json").rename(folder / ".DS_Store")
+    assert not is_version_1(folder)
 
 
 def test_a_column_added_later_is_null_in_an_older_survey(saved, monkeypatch):

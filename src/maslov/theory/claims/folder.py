@@ -73,7 +73,7 @@ def open_folder(folder: Path, settings: Settings) -> None:
 def is_version_1(folder: Path) -> bool:
     """Whether a run that read its files as version 1 did has begun in `folder`."""
     path = folder / SETTINGS_FILE
-    return path.is_file() and read_object(path).get("format_version") == 1 and list(folder.iterdir()) != [path]
+    return path.is_file() and read_object(path).get("format_version") == 1 and contents(folder) != [path]
 
 
 def store_folder(folder: Path, tokenizer_fingerprint: str) -> Path:
