@@ -10,7 +10,7 @@ from maslov.model.model import Model
 from maslov.reports.report import short_name
 from maslov.retrieval.store import Store
 from maslov.server.charts import TITLES, Chart
-from maslov.server.collections import Collection
+from maslov.server.collections import PLACE_COLUMNS, Collection
 from maslov.server.python_source import python_for_rows
 from maslov.server.requests import ROWS_ON_A_PAGE, RowsRequest
 from maslov.server.responses import Document
@@ -32,7 +32,7 @@ class RowFinder:
         self._store = store
         table = collection.table
         self._charts = {column: Chart.of(column, table[column]) for column in collection.charted}
-        kept = ["document", "position", *collection.tokens, *collection.figures]
+        kept = [*PLACE_COLUMNS, *collection.tokens, *collection.figures]
         self._columns = {column: table[column].to_numpy() for column in kept}
         self._own_tokens = self._columns[next(iter(collection.tokens))]
         self._can_explain = collection.tokenizer.fingerprint == model.tokenizer.fingerprint

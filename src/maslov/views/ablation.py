@@ -6,7 +6,7 @@ from maslov.core.errors import InputError
 from maslov.interventions.outcomes import Ablation, Outcome
 from maslov.model.source import Source
 from maslov.views.plots.ablation import changes_of, is_contrasted, static_against_real
-from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, quoted
+from maslov.views.terminal import SCOPE_MEANINGS, Cell, Screen, counted, model_with_engine, quoted
 
 SOURCES_SHOWN = 20  # of a sweep
 HELPFUL_NAMED = 3
@@ -32,8 +32,7 @@ def show_ablation(screen: Screen, ablation: Ablation, everything: bool = False) 
 
 
 def _describe(screen: Screen, ablation: Ablation) -> None:
-    engine = "" if ablation.engine == "native" else f", run by {ablation.engine}"
-    screen.say(f"Model: {ablation.model}{engine}")
+    screen.say(f"Model: {model_with_engine(ablation.model, ablation.engine)}")
     screen.say(f"Prompt: {prompt_ending(ablation.prompt)}")
     if ablation.patch is not None:
         screen.say(f"Patched from: {prompt_ending(ablation.patch)}")

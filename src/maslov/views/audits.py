@@ -6,7 +6,7 @@ from maslov.core.errors import argument
 from maslov.core.intervals import Estimate, Share
 from maslov.recitation.audit import Audit
 from maslov.recitation.findings import Recitation, Span
-from maslov.views.estimates import FEW_PASSAGES, estimate_text
+from maslov.views.estimates import FEW_PASSAGES, as_estimate, estimate_text
 from maslov.views.terminal import Screen, counted
 
 MOST_ROWS = 10  # of each table in a terminal
@@ -54,7 +54,7 @@ def _show_totals(screen: Screen, audit: Audit) -> None:
 
 
 def _figure_text(figure: Share | Estimate, with_interval: bool) -> str:
-    estimate = Estimate(figure.share, figure.low, figure.high, figure.n) if isinstance(figure, Share) else figure
+    estimate = as_estimate(figure) if isinstance(figure, Share) else figure
     if not with_interval:
         estimate = replace(estimate, low=None, high=None)
     return estimate_text(estimate, share=isinstance(figure, Share), flag_one_passage=False)

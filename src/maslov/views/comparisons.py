@@ -12,7 +12,7 @@ from maslov.reports.report import short_name
 from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
 from maslov.views.plots.comparisons import block_plot, disagreement_plot
 from maslov.views.surveys import sampling_phrase
-from maslov.views.terminal import ROUTE_STYLES, Cell, Screen, counted, quoted, route_text, store_line
+from maslov.views.terminal import Cell, Screen, counted, quoted, route_text, store_line
 
 # How many rows a terminal shows. A page shows all the worst tokens and documents that the result has.
 TOKENS_SHOWN = 8
@@ -52,7 +52,7 @@ def show_differences(screen: Screen, title: str, differences: Mapping[str, Diffe
     rows: list[list[Cell]] = []
     for name, difference in differences.items():
         if difference.n:
-            rows.append([route_text(name) if name in ROUTE_STYLES else name, *_figures_of(difference)])
+            rows.append([route_text(name), *_figures_of(difference)])
     screen.table([title, *DIFFERENCE_HEADER], rows)
 
 

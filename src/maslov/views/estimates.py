@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from maslov.core.intervals import Estimate
+from maslov.core.intervals import Estimate, Share
 
 FEW_PASSAGES = 10
 INTERVALS_NOTE = (
@@ -36,6 +36,10 @@ def estimate_text(estimate: Estimate, *, share: bool = False, flag_one_passage: 
     if estimate.low is None or estimate.high is None:
         return f"{value} [one passage]" if flag_one_passage else value
     return f"{value} [{scale * estimate.low:{number_format}}, {scale * estimate.high:{number_format}}]"
+
+
+def as_estimate(share: Share) -> Estimate:
+    return Estimate(value=share.share, low=share.low, high=share.high, n=share.n)
 
 
 def _format_for(estimate: Estimate) -> str:

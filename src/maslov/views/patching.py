@@ -7,7 +7,7 @@ from maslov.patching.results import EdgeEffect, Patching, PositionEffect, Remark
 from maslov.views.ablation import prompt_ending
 from maslov.views.plots.patching import estimates_against_effects, faithfulness_curve, position_maps
 from maslov.views.plots.subgraph import graph_of
-from maslov.views.terminal import Screen, counted, quoted
+from maslov.views.terminal import Screen, counted, model_with_engine, quoted
 
 Effect = TypeVar("Effect", SourceEffect, PositionEffect, EdgeEffect)
 
@@ -43,8 +43,7 @@ def show_patching(screen: Screen, patching: Patching, everything: bool = False) 
 
 
 def _describe(screen: Screen, patching: Patching) -> None:
-    engine = "" if patching.engine == "native" else f", run by {patching.engine}"
-    screen.say(f"Model: {patching.model}{engine}")
+    screen.say(f"Model: {model_with_engine(patching.model, patching.engine)}")
     gap = f"{quoted(patching.answer)} over {quoted(patching.wrong)}"
     if patching.n == 1:
         screen.say(f"Prompt: {prompt_ending(patching.prompt)}")

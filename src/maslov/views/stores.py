@@ -75,14 +75,11 @@ def passage_text(passage: Passage, folders: bool = True) -> Text:
 
 
 def passage_place(passage: Passage, folders: bool) -> str:
-    return f"{passage_source(passage, folders)}, token {passage.position:,}"
-
-
-def passage_source(passage: Passage, folders: bool) -> str:
-    """The name of the passage's document, with or without the folders that lead to it."""
-    if not passage.document:
-        return "this text"
-    return visible(passage.document if folders else PurePath(passage.document).name)
+    """The passage's document, with or without the folders that lead to it, and its place there."""
+    document = "this text"
+    if passage.document:
+        document = visible(passage.document if folders else PurePath(passage.document).name)
+    return f"{document}, token {passage.position:,}"
 
 
 def evidence_sentence(evidence: Evidence, store: StoreInfo | None) -> str:

@@ -3,23 +3,23 @@
 from collections.abc import Iterable, Mapping
 
 from maslov.core.errors import argument
-from maslov.core.intervals import Estimate, Share
+from maslov.core.intervals import Share
 from maslov.reports.pairs import SurveyPair
 from maslov.reports.report import Report
 from maslov.reports.table import ReportTable
 from maslov.retrieval.store_info import StoreInfo
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.result import Survey
-from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, estimate_text
+from maslov.views.estimates import FEW_PASSAGES, INTERVALS_NOTE, as_estimate, estimate_text
 from maslov.views.plots.reports import report_plots
 from maslov.views.small_samples import show_small_sample
 from maslov.views.terminal import (
     ROUTE_MEANINGS,
-    ROUTE_STYLES,
     SCOPE_MEANINGS,
     Cell,
     Screen,
     counted,
+    model_with_engine,
     numeric,
     quoted,
     route_text,
@@ -86,29 +86,24 @@ def _show_pair(screen: Screen, report: Report, pair: SurveyPair) -> None:
         "Each difference is the second less the first, with a paired interval. Accuracy is how often the token is the "
         "text's own next one. Routes are compared only under the same store and rules."
     )
-    lines = []
+    lines: list[list[Cell]] = []
     for table in pair.tables.values():
-        lines += [[_row_name(row), *_figures_of(table, row, list(cells), False)] for row, cells in table.rows.items()]
+        for row, cells in table.rows.items():
+            lines.append([route_text(row), *_figures_of(table, row, list(cells), count_each=False)])
     screen.table(["", *numeric([first, second, "difference", "n"])], lines)
 
 
 def _show_shares(screen: Screen, shares: Mapping[str, Share], meanings: dict[str, str]) -> None:
     rows: list[list[Cell]] = []
     for name, share in shares.items():
-        estimate = Estimate(value=share.share, low=share.low, high=share.high, n=share.n)
-        rows.append([_row_name(name), estimate_text(estimate, share=True), meanings[name]])
+        rows.append([route_text(name), estimate_text(as_estimate(share), share=True), meanings[name]])
     screen.table(["", ">", ""], rows)
-
-
-def _row_name(name: str) -> Cell:
-    return route_text(name) if name in ROUTE_STYLES else name
 
 
 def _describe(screen: Screen, survey: Survey, store: StoreInfo | None, rules: str) -> None:
     options = survey.options
     screen.say(_survey_line(survey), style="bold")
-    engine = "" if survey.engine == "native" else f" run by {survey.engine},"
-    screen.say(f"Model: {survey.model},{engine} {survey.convention} convention")
+    screen.say(f"Model: {model_with_engine(survey.model, survey.engine)}, {survey.convention} convention")
     if survey.level != "circuit":
         screen.say(level_sentence(survey.level, survey.level_reason))
     screen.say(store_line(store, rules))
@@ -159,22 +154,23 @@ def _text_line(survey: Survey) -> str:
 
 def _warn_of_differences(screen: Screen, report: Report) -> None:
     surveys = [part.survey for part in report.surveys]
+    distinct_surveys = len({survey.path for survey in surveys})
     if _differ(survey.convention for survey in surveys):
         screen.say("These surveys use different conventions, so their PR and mu cannot be compared.")
 
     stores = {part.store.fingerprint if part.store else None for part in report.surveys}
     # A survey that appears twice was put under several stores on purpose.
-    each_appears_once = len({survey.path for survey in surveys}) == len(surveys)
+    each_appears_once = distinct_surveys == len(surveys)
     if len(stores) > 1 and each_appears_once:
         screen.say(
             "These surveys use different stores, so their routes cannot be compared; "
             f"{argument('store')} gives them one."
         )
 
-    if len({survey.path for survey in surveys}) > 1 and any(survey.options.tap for survey in surveys):
+    if distinct_surveys > 1 and any(survey.options.tap for survey in surveys):
         screen.say("Where one of these surveys ran under a tap, its figures are those of the edited model.")
 
-    if len({survey.path for survey in surveys}) > 1 and not report.pairs:
+    if distinct_surveys > 1 and not report.pairs:
         screen.say("These surveys share no decision, so they are not paired. That needs one text and one tokenizer.")
 
     if _differ(part.rules for part in report.surveys):
@@ -215,7 +211,7 @@ def _show_table(screen: Screen, report: Report, name: str) -> None:
 
     lines = []
     for row in row_names:
-        first_cell = _row_name(row)
+        first_cell: Cell = route_text(row)
         for label, table in labelled_tables:
             if not table.rows.get(row):
                 continue

@@ -62,7 +62,7 @@ def route_text(route: str | None) -> Text:
     """A route's name in its colour. Any other label stays plain."""
     if route is None:
         return Text()
-    return Text(route, ROUTE_STYLES.get(route, ""))
+    return Text(visible(route), ROUTE_STYLES.get(route, ""))
 
 
 def counted(count: int, noun: str) -> str:
@@ -73,6 +73,10 @@ def counted(count: int, noun: str) -> str:
 def listed_with_counts(counts: Mapping[str, int]) -> str:
     """Such as "retrieved 1,024, selected 96"."""
     return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
+def model_with_engine(model: str, engine: str) -> str:
+    return model if engine == "native" else f"{model}, run by {engine}"
 
 
 def store_line(store: "StoreInfo | None", rules: str = "paper") -> str:
@@ -145,7 +149,7 @@ class Screen:
     def figures(self, *plots: "Plot") -> None:
         """Draw these on a page. A terminal has the tables alone."""
 
-    def head_map(self, caption: str, values: Mapping[str, float | None], full: float | None = None) -> None:
+    def head_map(self, caption: str, values: Mapping[str, float | None], full: float) -> None:
         """On a page, draw a grid of `values` by head, in which `full` has the strongest colour."""
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

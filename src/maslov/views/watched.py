@@ -3,16 +3,14 @@
 from maslov.model.source import Source
 from maslov.reports.report import Report
 from maslov.reports.watched import Peak, WatchedSource
+from maslov.views.plots.reports import each_survey_once
 from maslov.views.terminal import Screen, quoted
 
 
 def show_watched(screen: Screen, report: Report) -> None:
-    shown = set()
-    for label, part in zip(report.labels, report.surveys):
-        if part.survey.path not in shown:  # under several stores, a survey appears once for each
-            shown.add(part.survey.path)
-            for watched in part.watched:
-                _show_source(screen, watched, where=f" in {label}" if label else "")
+    for label, part in each_survey_once(report):
+        for watched in part.watched:
+            _show_source(screen, watched, where=f" in {label}" if label else "")
 
 
 def _show_source(screen: Screen, watched: WatchedSource, where: str) -> None:

@@ -26,11 +26,11 @@ class MeasuredDecision:
     source_vectors: np.ndarray  # [sources, width]
     rows: np.ndarray  # [listed, width], of the unembedding
     mean_row: np.ndarray | None  # [width], the whole unembedding's; None unless the convention is centred
-    logit_biases: np.ndarray | None = None  # [listed], in a model that adds a bias to its logits
+    logit_biases: np.ndarray | None  # [listed], in a model that adds a bias to its logits
 
     @classmethod
     def of(cls, model: Model, ids: np.ndarray, listed_count: int, level: str, convention: str) -> "MeasuredDecision":
-        activity, logits = last_decision(model, ids)
+        recording, logits = last_decision(model, ids)
         by_logit = np.argsort(-logits, kind="stable")
         listed = by_logit[:listed_count]
         mean_row = None
@@ -43,7 +43,7 @@ class MeasuredDecision:
             listed=listed,
             others=by_logit[listed_count:],
             source_names=source_names(model, level),
-            source_vectors=next(source_vectors(model, activity, level)),
+            source_vectors=next(source_vectors(model, recording, level)),
             rows=model.host_unembedding[listed].astype(np.float64),
             mean_row=mean_row,
             logit_biases=None if bias is None else model.backend.get(bias)[listed].astype(np.float64),

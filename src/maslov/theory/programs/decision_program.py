@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from maslov.core import defaults
-from maslov.core.defaults import CONVENTIONS
 from maslov.core.errors import InputError, argument, require_at_least, require_choice
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
@@ -139,7 +138,7 @@ def export(
         exported = maslov.export(model, "The capital of France is", "decision.dl", level="head")
     """
     require_loaded(model)
-    require_choice("convention", convention, CONVENTIONS)
+    require_choice("convention", convention, defaults.CONVENTIONS)
     require_choice("level", level, LEVELS)
     require_at_least("candidates", candidates, 1)
     temperature = _checked_temperature(temperature)

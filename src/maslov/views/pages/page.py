@@ -82,14 +82,12 @@ class Page(Screen):
             is_wide = plot.width > WIDEST_SHRUNK_PLOT
             self._add(Figure(caption=visible(plot.caption), svg=inline_svg(plot), is_wide=is_wide))
 
-    def head_map(self, caption: str, values: Mapping[str, float | None], full: float | None = None) -> None:
+    def head_map(self, caption: str, values: Mapping[str, float | None], full: float) -> None:
         layers: dict[str, dict[str, float | None]] = {}
         for head, value in values.items():
             layer = f"L{Source.parse(head).layer}"
             layers.setdefault(layer, {})[head] = value
-        if not full:
-            full = max((abs(value) for value in values.values() if value), default=1)
-        self._add(HeadMap(caption=visible(caption), layers=layers, full=full))
+        self._add(HeadMap(caption=visible(caption), layers=layers, full=full or 1))
 
     def html(self, title: str, template: str = "document.html", **values: object) -> str:
         """Another `template` extends that one, and is given the `values` too."""

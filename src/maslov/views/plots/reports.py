@@ -62,7 +62,7 @@ def report_plots(report: Report) -> dict[str, list[Plot]]:
     plots["split"] = split_plots(report)
     plots["pairs"] = [_pair_plot(pair, report.labels) for pair in report.pairs]
 
-    surveys = _each_survey_once(report)
+    surveys = each_survey_once(report)
     for number, (label, part) in enumerate(surveys, start=1):
         for table, plot in _plots_of(part, report.surveys):
             if len(surveys) > 1:
@@ -72,8 +72,8 @@ def report_plots(report: Report) -> dict[str, list[Plot]]:
     return dict(plots)
 
 
-def _each_survey_once(report: Report) -> list[tuple[str, SurveyReport]]:
-    """Labels and parts. A survey that is reported under several stores is drawn under the first."""
+def each_survey_once(report: Report) -> list[tuple[str, SurveyReport]]:
+    """Labels and parts. A survey that is reported under several stores is shown under the first."""
     by_path = {}
     for label, part in zip(report.labels, report.surveys):
         if part.survey.path not in by_path:
