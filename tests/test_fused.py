@@ -128,3 +128,9 @@ def test_the_screen_gives_a_tie_to_the_lowest_id():
     best = (writes @ rows[:10].T).argmax(1)
     assert screen.unbeaten(writes, best, slice(None)).all()
     assert not screen.unbeaten(writes, best + 10, slice(None)).any()
+
+
+def test_the_version_says_when_the_library_is_missing(cli, tmp_path, monkeypatch):
+    assert cli.run("--version")[2] == ""
+    monkeypatch.setattr("maslov.core.fused.location.library_path", lambda: tmp_path / "absent.so")
+    assert "were not compiled" in cli.run("--version")[2]
