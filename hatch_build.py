@@ -4,15 +4,15 @@ import os
 import runpy
 import shlex
 import subprocess
-import sysconfig
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+from packaging.tags import platform_tags
 
 FUSED = Path(__file__).parent / "src/maslov/core/fused"
-# Not -ffast-math, which would lose NaNs. The pragmas say which sums may be reordered.
-FLAGS = ("-O3", "-shared", "-fPIC", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math")
+# Only the sums that have a pragma may be reordered.
+FLAGS = ("-O3", "-shared", "-fPIC", "-fno-fast-math", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math")
 
 
 def compile_library() -> Path:
@@ -29,7 +29,7 @@ class CompileLoops(BuildHookInterface):
         except (OSError, subprocess.CalledProcessError) as error:
             self.app.display_warning(f"The loops in C were not compiled, so surveys will be slower: {error}")
             return
-        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        platform = next(tag for tag in platform_tags() if "manylinux" not in tag)  # which would promise more
         build_data["artifacts"].append(library.name)
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{platform}"  # the library knows nothing of Python

@@ -15,8 +15,10 @@ import tiny_gguf
 from checks import assert_same_rows
 from maslov.core import cards
 from maslov.core.backend import backend_for
+from maslov.model.matrix import DenseMatrix
 from maslov.model.model import Model
-from maslov.readout import multiplicity
+from maslov.model.unembedding import Unembedding
+from maslov.readout import facets, multiplicity
 from maslov.surveys.measurer import Measurer
 from maslov.surveys.options import SurveyOptions
 from maslov.text.contexts import Contexts
@@ -70,6 +72,22 @@ def test_a_batch_makes_few_transfers(family, window, monkeypatch):
     assert 0 < transfers.total() <= MOST_TRANSFERS
     for name, expected in on_host(contexts).items():
         assert_close(measured[name].tolist(), expected.tolist())
+
+
+def test_near_twins_of_the_token_hide_no_facet():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2000, 64)).astype(np.float32)
+    rows[:20] = 3 * rows[0] + 1e-4 * rng.normal(size=(20, 64))
+    logits = ((rows[0] + rng.normal(size=(200, 64))) @ rows.T).astype(np.float32)
+    tokens, runners_up = np.argsort(-logits, 1)[:, :2].T
+    lengths = np.linalg.norm(rows[tokens][:, None].astype(float) - rows, axis=2)
+    lengths[np.arange(200), tokens] = np.nan
+    exact = (logits.max(1, keepdims=True) - logits) / lengths
+
+    backend = backend_for("cuda")
+    known = facets.Facets(runners_up, exact[np.arange(200), runners_up])
+    nearest = facets.nearest_facets(Unembedding(DenseMatrix.of(backend, rows)), backend.put(logits), tokens, known)
+    np.testing.assert_allclose(nearest.distances, np.nanmin(exact, 1), rtol=1e-4)
 
 
 def test_batches_grow_with_the_free_memory(checkpoint, book, tmp_path, monkeypatch):

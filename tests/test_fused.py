@@ -1,5 +1,6 @@
 """Each loop in C, against float64 or against the NumPy code that it stands in for."""
 
+import os
 import shutil
 
 import numpy as np
@@ -13,7 +14,8 @@ from maslov.core import fused
 from maslov.core.backend import Backend
 from maslov.core.fused import library
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="without a compiler the loops are not built")
+COMPILER = os.environ.get("CC", "cc").split()[0]
+pytestmark = pytest.mark.skipif(not shutil.which(COMPILER), reason="without a compiler the loops are not built")
 WIDTHS = [1, 15, 64, 65, 5000]  # around the lengths of a vector and of a block
 
 
@@ -27,10 +29,10 @@ def test_the_library_was_built_from_these_sources():
 
 def test_it_takes_only_what_it_can_read():
     x = normal(4, 6)
-    assert fused.takes(x, x[1:])
+    assert fused.takes(x[1:])
     assert fused.takes_view(x[:, :3])
     for other in (x.T, x[:, :3], x.astype(float), x.tolist()):
-        assert not fused.takes(x, other)
+        assert not fused.takes(other)
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
@@ -130,7 +132,19 @@ def test_the_screen_gives_a_tie_to_the_lowest_id():
     assert not screen.unbeaten(writes, best + 10, slice(None)).any()
 
 
-def test_the_version_says_when_the_library_is_missing(cli, tmp_path, monkeypatch):
+def test_a_library_that_cannot_be_loaded_is_done_without(cli, model, tmp_path, monkeypatch):
     assert cli.run("--version")[2] == ""
-    monkeypatch.setattr("maslov.core.fused.location.library_path", lambda: tmp_path / "absent.so")
+    expected = model.logits([1, 2, 3])
+    (tmp_path / "other.so").write_text("built for another system")
+    monkeypatch.setattr(library, "library_path", lambda: tmp_path / "other.so")
+    monkeypatch.setattr(library, "library", library.library.__wrapped__)  # which remembers nothing
     assert "were not compiled" in cli.run("--version")[2]
+    np.testing.assert_allclose(model.logits([1, 2, 3]), expected, atol=1e-4)
+
+
+def test_tied_experts_are_chosen_alike_without_it(monkeypatch):
+    model = maslov.load(tiny.live("mixtral"))
+    level = maslov.SiteTap(["router"], lambda site, layer, logits: 0 * logits)
+    with_it = model.logits([1, 2, 3], level)
+    monkeypatch.setattr(library, "library", lambda: None)
+    np.testing.assert_allclose(model.logits([1, 2, 3], level), with_it, atol=1e-4)

@@ -101,3 +101,10 @@ def test_calls_that_overlap(on_torch):
         assert settings()[1:3] == ["ieee", "ieee"]
         second.close()
     assert settings() == chosen
+
+
+def test_autocast_spoils_nothing_that_a_model_keeps(checkpoint):
+    model = maslov.load(checkpoint, device="torch-cpu")
+    with torch.autocast("cpu", torch.bfloat16):
+        maslov.explain(model, "the cat", store="none")
+    assert model.unembedding.centred_norms.dtype == torch.float32

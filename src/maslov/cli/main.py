@@ -96,11 +96,11 @@ def maslov(
     they list it as a candidate, and composed if they do not. That is its route.
     """
     if version:
-        from maslov.core.fused.location import library_path
+        from maslov.core.fused.library import library
 
         with printing():
             print(f"maslov {__version__}")
-        if not library_path().exists():  # pip hides the warning that the build gave
+        if library() is None:  # pip hides the warning that the build gave
             tell("Its loops in C were not compiled, so surveys are slower. Install it again with a C compiler.")
         raise typer.Exit
 

@@ -86,6 +86,8 @@ class Backend:
     def top(self, values: Array, k: int) -> Array:
         """The columns of each row's k largest values, largest first: [rows, width] gives [rows, k].
 
+        Equal values come in any order.
+
         Maxima are far cheaper than a partition. So the columns are dealt into groups, and only the k groups with
         the largest maxima are searched, since the k largest values must lie in them.
         """

@@ -70,7 +70,8 @@ class MixtureBlock(ExpertOutputs):
 
     def choose(self, logits: Array) -> Array:
         """From [..., experts] to the numbers of the chosen experts, the lowest first: [..., chosen]."""
-        best = self.backend.top(logits.reshape(-1, self.mixture.experts), self.mixture.chosen)
+        ranked = (-logits.reshape(-1, self.mixture.experts)).argsort(axis=1, stable=True)  # a tie goes to the lowest
+        best = ranked[:, : self.mixture.chosen]
         # In the order of their logits, rounding could make two experts swap slots.
         in_order = self.backend.take(best, best.argsort(axis=1))
         return in_order.reshape(*logits.shape[:-1], -1)

@@ -177,9 +177,9 @@ class Kernel:
         query_part = slice(self.spec.query_width)
         key_and_value_part = slice(self.spec.query_width, None)
         if kept == ALL_POSITIONS:  # then one product makes all three
-            fused = self._project(block, block.into, x)
-            queries = fused[..., query_part]
-            keys_and_values = fused[..., key_and_value_part]
+            all_three = self._project(block, block.into, x)
+            queries = all_three[..., query_part]
+            keys_and_values = all_three[..., key_and_value_part]
         else:
             queries = self._project(block, block.into.outputs(query_part), x.at(kept))
             keys_and_values = self._project(block, block.into.outputs(key_and_value_part), x)

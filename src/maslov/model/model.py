@@ -156,7 +156,8 @@ class Model:
     @cached_property
     def unembedding(self) -> Unembedding:
         """The unembedding on the device, with its mean row."""
-        return Unembedding(self.forward.unembed.matrix, self.spec.logit_cap, self.forward.unembed.bias)
+        with self.backend.computing():
+            return Unembedding(self.forward.unembed.matrix, self.spec.logit_cap, self.forward.unembed.bias)
 
     @cached_property
     def host_weights(self) -> Weights:

@@ -75,21 +75,21 @@ def unscaled_circuit_attributions(recording: Recording, directions: Array, which
         # `worth` is [decisions, activations]: what one unit of each adds.
         if isinstance(sublayer, MixtureRecord):
             worth = sublayer.pull_back(pulled, which)
-            backend.xp.multiply(worth, sublayer.scaled_activations, out=attributions[:, places])
+            attributions[:, places] = worth * sublayer.scaled_activations
         elif sublayer.source.is_attention:
             worth = sublayer.pull_back(pulled)[which]
             attributions[:, places] = _summed_by_head(recording, sublayer, worth)
         else:
             worths = sublayer.pull_back(pulled)  # [distinct, neurons]
-            _multiply(backend, sublayer.scaled_activations, worths, which, out=attributions[:, places])
+            _multiply(sublayer.scaled_activations, worths, which, out=attributions[:, places])
     return attributions
 
 
-def _multiply(backend: Backend, activations: Array, worths: Array, which: Array, out: Array) -> None:
+def _multiply(activations: Array, worths: Array, which: Array, out: Array) -> None:
     if fused.takes(activations):
         fused.multiply_rows(activations, worths, which, out)
     else:
-        backend.xp.multiply(activations, worths[which], out=out)
+        out[...] = activations * worths[which]
 
 
 def expert_attributions(recording: Recording, sublayer: MixtureRecord, directions: Array) -> np.ndarray:

@@ -17,7 +17,7 @@ RIVALS = 16  # how many of the highest logits are kept
 class Competition:
     logits: Array  # [decisions, vocabulary], before any soft-cap
     rivals: np.ndarray  # [decisions, at most 16], tokens by falling logit, the model's own first
-    rivals_on_device: Array
+    rivals_on_device: Array  # the same
     log_partition: np.ndarray  # [decisions], the log of the softmax's denominator, after any soft-cap
     columns: Columns
 
@@ -67,7 +67,7 @@ def read_competition(unembedding: Unembedding, finals: Array) -> Competition:
 
 
 def _highest(backend: Backend, logits: Array) -> Array:
-    """The tokens of the highest logits, the highest first: [decisions, rivals]. A tie goes to the lowest id."""
+    """The tokens of the highest logits, the highest first: [decisions, rivals]. Equal ones go by their ids."""
     highest = backend.top(logits, RIVALS)
     by_id = backend.take(highest, highest.argsort(axis=1))
     return backend.take(by_id, (-backend.take(logits, by_id)).argsort(axis=1, stable=True))

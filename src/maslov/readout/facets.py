@@ -17,7 +17,7 @@ from maslov.model.unembedding import Unembedding
 
 CROWDED_SHARE = 64  # past 1/64 of the vocabulary, one product is cheaper than gathering rows
 FEWEST_IN_A_CROWD = 16
-FINALISTS = 4  # ranking by products loses digits, so this many are measured again exactly
+FINALISTS = 32  # ranking by products loses digits, so this many are measured again exactly
 TWIN_TOLERANCE = 1e-5  # two rows are twins if their squared distance is below this share of a squared length
 
 
@@ -81,14 +81,13 @@ def nearest_facets(unembedding: Unembedding, logits: Array, tokens: np.ndarray, 
     rivals = rivals[is_new]
     distances = _distances_on_host(unembedding, logits, decisions, tokens[decisions], rivals)
 
-    # With the known facets, take the nearest of each decision.
-    everyone = np.arange(len(tokens))
-    decisions = np.concatenate([everyone, decisions])
-    rivals = np.concatenate([known.rivals, rivals])
-    distances = np.concatenate([known.distances, distances])
-    order = np.lexsort((distances, decisions))
-    nearest = order[np.searchsorted(decisions[order], everyone)]
-    return Facets(rivals[nearest], distances[nearest])
+    least = known.distances.copy()  # [decisions]
+    np.minimum.at(least, decisions, distances)
+    improves = (distances == least[decisions]) & (distances < known.distances[decisions])
+    improved, first = np.unique(decisions[improves], return_index=True)
+    nearest = known.rivals.copy()
+    nearest[improved] = rivals[improves][first]
+    return Facets(nearest, least)
 
 
 def _contenders(
@@ -161,7 +160,8 @@ def rank_facets(
     """The `count` nearest facets of each decision, nearest first: [decisions, count].
 
     All lengths come from one product, as  |U_t - U_w|^2 = |U_t|^2 - 2 U_t . U_w + |U_w|^2,  which loses digits where
-    two rows are close. With `skip_twins`, such rows are put at an infinite distance, as the token itself always is.
+    two rows are close. So the length between such twins is overstated, which can only bring their facet nearer. With
+    `skip_twins` they are put at an infinite distance, as the token itself always is.
     """
     backend = unembedding.backend
     distinct_tokens, which = np.unique(tokens, return_inverse=True)
@@ -182,7 +182,7 @@ def rank_facets(
 
         own_logits = logits[part][own]  # [decisions]
         nearness = logits[part] - own_logits[:, None]  # minus the distance, once divided
-        nearness /= backend.xp.sqrt(squared_lengths.clip(min=1e-12))
+        nearness /= backend.xp.sqrt(squared_lengths.clip(min=TWIN_TOLERANCE * own_squares + 1e-12))
         nearness[own] = backend.xp.full_like(own_logits, -np.inf)
         if skip_twins:
             nearness[squared_lengths <= TWIN_TOLERANCE * own_squares] = -np.inf

@@ -14,6 +14,7 @@ Done naively, that is twelve more products with the whole vocabulary. Four exact
 4. Where the processor can, the products are taken in bytes, and only close rivals are compared in floats.
 """
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,6 +43,7 @@ class OwnArgmaxes:
         self._backend = unembedding.backend
         # [sign, circuit]. Sign 1 is row 1 and sign -1 the last row. Row 0, that of heads, is never filled.
         self._known = np.full((3, circuit_count), UNKNOWN, np.int32)
+        self._making_screen = threading.Lock()  # it is large, so the threads share one
 
     def find(self, top: CircuitWrites, signs: np.ndarray) -> np.ndarray:
         """Every circuit's own argmax: [decisions, k]. This is the plain way, with only the third short cut.
@@ -94,8 +96,10 @@ class OwnArgmaxes:
 
     def _is_unbeaten(self, writes: Array, tokens: Array, stretch: slice) -> np.ndarray:
         """Under write i, of [claims, width], does tokens[i] beat this whole stretch? A tie goes to the lowest id."""
-        if self._screen is not None:
-            return self._screen.unbeaten(writes, tokens, stretch)
+        with self._making_screen:
+            screen = self._screen
+        if screen is not None:
+            return screen.unbeaten(writes, tokens, stretch)
 
         backend = self._backend
         rivals = self._unembedding.matrix.outputs(stretch)

@@ -6,12 +6,18 @@
 
 typedef int64_t index_t;
 
+#ifdef __FAST_MATH__
+#error "fast maths would reorder the sums that round, and lose NaNs"
+#endif
+
 /* The loops are plain C, which the compiler turns into vector instructions. On x86 it makes a version for each
-   width of vector, and the system picks one as the library is loaded. */
-#if defined(__x86_64__) && defined(__GLIBC__)
+   width of vector, and the system picks one as the library is loaded. Without that, NumPy would be as fast. */
+#if defined(__aarch64__)
+#define VECTORISED
+#elif defined(__x86_64__) && defined(__GLIBC__) && (!defined(__clang__) || __clang_major__ >= 19)
 #define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
-#define VECTORISED
+#error "the loops need 64-bit ARM, or else x86-64 with glibc and either gcc or clang 19"
 #endif
 
 #define INLINE static inline __attribute__((always_inline))

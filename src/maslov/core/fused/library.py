@@ -13,14 +13,16 @@ Argument = np.ndarray | int | float | None
 
 @cache
 def library() -> ctypes.CDLL | None:
-    """None if it was not built."""
-    path = library_path()
-    return ctypes.CDLL(str(path)) if path.exists() else None
+    """None if it was not built, or was built for a system with other libraries."""
+    try:
+        return ctypes.CDLL(str(library_path()))
+    except OSError:
+        return None
 
 
-def takes(*arrays: object) -> bool:
-    """Whether the library is there, and these are all contiguous float32 arrays of NumPy's, as its loops need."""
-    return all(takes_view(array) and array.flags.c_contiguous for array in arrays)
+def takes(array: object) -> bool:
+    """Whether the library is there, and this is a contiguous float32 array of NumPy's, as its loops need."""
+    return takes_view(array) and array.flags.c_contiguous
 
 
 def takes_view(array: object) -> TypeGuard[np.ndarray]:
@@ -43,3 +45,16 @@ def _for_c(argument: Argument) -> object:
     if isinstance(argument, float):
         return ctypes.c_double(argument)
     return ctypes.c_int64(argument)
+
+
+# The C code would read past the end of an array that is too short, so these two check what it is given.
+
+
+def floats(array: np.ndarray, size: int) -> np.ndarray:
+    assert array.size == size
+    return np.require(array, np.float32, requirements=["CONTIGUOUS", "ALIGNED"])
+
+
+def indices(array: np.ndarray, size: int, limit: int) -> np.ndarray:
+    assert array.size == size and array.min(initial=0) >= 0 and array.max(initial=0) < limit
+    return np.require(array, np.int64, requirements=["CONTIGUOUS", "ALIGNED"])

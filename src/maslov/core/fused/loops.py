@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from maslov.core.fused.library import call
+from maslov.core.fused.library import call, floats, indices
 
 GATE_TERMS = 7  # as in layers.c
 
 
 def activate(x: np.ndarray, polynomial: tuple[float, ...]) -> None:
     """Replace x by x (1 + tanh(x P(x^2))) / 2."""
+    assert x.flags.writeable
     coefficients = np.zeros(GATE_TERMS, np.float32)
     coefficients[: len(polynomial)] = polynomial
     call("activate", x, x.size, coefficients)
@@ -21,8 +22,8 @@ def normalise(
     rows, width = x.shape
     normalised = np.empty_like(x)
     scales = np.empty((rows, 1), np.float32)
-    own_bias = None if bias is None else _floats(bias, width)
-    call("normalise", normalised, scales, x, rows, width, _floats(gain, width), own_bias, centres, float(epsilon))
+    own_bias = None if bias is None else floats(bias, width)
+    call("normalise", normalised, scales, x, rows, width, floats(gain, width), own_bias, centres, float(epsilon))
     return normalised, scales
 
 
@@ -30,16 +31,17 @@ def rotate(x: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> None:
     """In place, on [batch, positions, heads, head_width], which may be a view. The others are [positions, 1, pairs]."""
     _, positions, _, head_width = x.shape
     pairs = cos.shape[-1]
-    assert 2 * pairs <= head_width
+    assert x.flags.writeable and 2 * pairs <= head_width
     shape = np.array(x.shape, np.int64)
     strides = np.array(x.strides, np.int64) // x.itemsize
-    call("rotate", x, shape, strides, _floats(cos, positions * pairs), _floats(sin, positions * pairs), pairs)
+    call("rotate", x, shape, strides, floats(cos, positions * pairs), floats(sin, positions * pairs), pairs)
 
 
 def causal_softmax(scores: np.ndarray, places: np.ndarray, window: int | None) -> None:
     """In place, on [batch, heads, queries, keys]. Query i sees the keys up to places[i], or `window` of them."""
     batch, heads, queries, keys = scores.shape
-    call("causal_softmax", scores, batch * heads, queries, keys, _indices(places, queries, keys), window or keys)
+    assert scores.flags.writeable
+    call("causal_softmax", scores, batch * heads, queries, keys, indices(places, queries, keys), window or keys)
 
 
 def top(values: np.ndarray, k: int) -> np.ndarray:
@@ -55,7 +57,7 @@ def softmax_sums(logits: np.ndarray, best: np.ndarray) -> np.ndarray:
     """With d = logits - best, each row's sums of exp(d) and of d exp(d): [2, rows]."""
     rows, width = logits.shape
     sums = np.zeros((2, rows))
-    call("softmax_sums", sums, logits, rows, width, _floats(best, rows))
+    call("softmax_sums", sums, logits, rows, width, floats(best, rows))
     return sums
 
 
@@ -63,7 +65,7 @@ def count_above(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """How many values of each row are above that row's mark: [rows]."""
     rows, width = values.shape
     counts = np.empty(rows, np.int64)
-    call("count_above", counts, values, rows, width, _floats(marks, rows))
+    call("count_above", counts, values, rows, width, floats(marks, rows))
     return counts
 
 
@@ -74,7 +76,7 @@ def within_reach(
     rows, width = logits.shape
     tokens = np.empty((rows, most), np.int32)
     counts = np.empty(rows, np.int64)
-    bounds = (_floats(norms, width), _floats(reach, rows), _floats(floors, rows))
+    bounds = (floats(norms, width), floats(reach, rows), floats(floors, rows))
     call("within_reach", tokens, counts, logits, rows, width, *bounds, most)
     is_filled = np.arange(most) < counts[:, None]
     return np.repeat(np.arange(rows), counts), tokens[is_filled].astype(np.int64)
@@ -84,9 +86,9 @@ def multiply_rows(x: np.ndarray, table: np.ndarray, which: np.ndarray, out: np.n
     """Write x * table[which] into `out`, which may be some columns of a larger array. Both are [rows, width]."""
     rows, width = x.shape
     assert out.shape == x.shape and out.dtype == x.dtype and out.strides[1] == out.itemsize
-    factors = _floats(table, len(table) * width)
+    factors = floats(table, len(table) * width)
     stride = out.strides[0] // out.itemsize
-    call("multiply_rows", out, stride, factors, _indices(which, rows, len(table)), x, rows, width)
+    call("multiply_rows", out, stride, factors, indices(which, rows, len(table)), x, rows, width)
 
 
 def participation_sums(values: np.ndarray) -> np.ndarray:
@@ -95,16 +97,3 @@ def participation_sums(values: np.ndarray) -> np.ndarray:
     sums = np.zeros((4, rows))
     call("participation_sums", sums, values, rows, width)
     return sums
-
-
-# The C code would read past the end of an array that is too short, so these two check what it is given.
-
-
-def _floats(array: np.ndarray, size: int) -> np.ndarray:
-    assert array.size == size
-    return np.ascontiguousarray(array, np.float32)
-
-
-def _indices(array: np.ndarray, size: int, limit: int) -> np.ndarray:
-    assert array.size == size and array.min(initial=0) >= 0 and array.max(initial=0) < limit
-    return np.ascontiguousarray(array, np.int64)

@@ -5,6 +5,7 @@
 #define LARGEST_LEVEL 127
 #define OFFSET 128 /* the instruction wants one side unsigned, so the rows' levels are stored with this added */
 #define GROUP 4    /* it multiplies this many pairs of bytes, and adds them into one lane */
+#define SLACK 1e-4f /* of the lengths in a product; more than the float32 arithmetic of a bound loses */
 
 /* A vector is step * levels + error. These are its step, and the lengths of the vector and of the error. */
 typedef struct {
@@ -35,9 +36,8 @@ INLINE Rounding round_vector(int8_t *restrict levels, const float *x, const floa
         squared_errors += (in_steps - level) * (in_steps - level);
     }
 
-    /* The error is overstated, by more than all the float32 arithmetic of a bound can lose. */
     float length = step * sqrtf(squares);
-    return (Rounding){step, length, step * sqrtf(squared_errors) + 1e-4f * length};
+    return (Rounding){step, length, step * sqrtf(squared_errors) + SLACK * length};
 }
 
 VECTORISED void round_rows(
@@ -95,7 +95,14 @@ BYTE_PRODUCTS INLINE float lead(const float *a, const float *b, const float *wri
 
 /* Round a write into one lane of `packed`, which is [width / GROUP, CLAIMS, GROUP]. */
 BYTE_PRODUCTS INLINE void pack(
-    Claims *claims, int8_t *packed, int lane, const float *write, const float *row, const float *mean, index_t width
+    Claims *claims,
+    int8_t *packed,
+    int lane,
+    const float *write,
+    const float *row, /* the claimed token's */
+    float row_length, /* once centred */
+    const float *mean,
+    index_t width
 ) {
     int8_t levels[width];
     float zeros[width];
@@ -113,7 +120,7 @@ BYTE_PRODUCTS INLINE void pack(
     claims->lengths[lane] = rounding.length / rounding.step;
     claims->errors[lane] = rounding.error / rounding.step;
     float logit = lead(row, mean, write, width) / rounding.step;
-    claims->logits[lane] = logit - 1e-4f * fabsf(logit);
+    claims->logits[lane] = logit - SLACK * row_length * claims->lengths[lane];
 }
 
 /* The products of a few rows' levels with those of all the packed writes. */
@@ -180,7 +187,9 @@ BYTE_PRODUCTS void screen(
             index_t claim = first + lane;
             claims.logits[lane] = INFINITY;
             if (claim < count) {
-                pack(&claims, packed, lane, writes + claim * width, rows + tokens[claim] * width, mean, width);
+                const float *write = writes + claim * width;
+                index_t token = tokens[claim];
+                pack(&claims, packed, lane, write, rows + token * width, roundings[token].length, mean, width);
             }
         }
 

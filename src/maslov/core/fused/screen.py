@@ -10,7 +10,7 @@ A rival whose bound is below the claimed token's logit cannot beat it. The few o
 
 import numpy as np
 
-from maslov.core.fused.library import call, takes
+from maslov.core.fused.library import call, floats, indices, takes
 
 # As in screen.c.
 GROUP = 4
@@ -23,10 +23,10 @@ class Screen:
     def __init__(self, rows: np.ndarray, mean: np.ndarray) -> None:
         vocabulary, width = rows.shape
         self._rows = rows
-        self._mean = mean  # [width]
+        self._mean = floats(mean, width)
         self._levels = np.empty((vocabulary, width), np.uint8)
         self._roundings = np.empty((vocabulary, 3), np.float32)
-        call("round_rows", self._levels, self._roundings, rows, mean, vocabulary, width)
+        call("round_rows", self._levels, self._roundings, rows, self._mean, vocabulary, width)
 
     @staticmethod
     def is_possible(rows: np.ndarray) -> bool:
@@ -39,10 +39,10 @@ class Screen:
         A tie goes to the lowest id.
         """
         vocabulary, width = self._rows.shape
-        assert takes(writes) and writes.shape == (len(tokens), width)
+        assert takes(writes) and writes.shape[1] == width and np.isfinite(writes).all()
         start, stop, _ = rivals.indices(vocabulary)
-        unbeaten = np.ones(len(tokens), bool)
-        claims = (writes, np.ascontiguousarray(tokens, np.int64), len(tokens))
+        unbeaten = np.ones(len(writes), bool)
+        claims = (writes, indices(tokens, len(writes), vocabulary), len(writes))
         table = (self._rows, self._mean, self._levels, self._roundings, width)
         call("screen", unbeaten, *claims, *table, start, stop, np.zeros(CLAIMS * width, np.int8))
         return unbeaten

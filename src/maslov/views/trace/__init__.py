@@ -1,7 +1,7 @@
 """An explanation in the terminal: the answer first, and on request the tables behind it."""
 
 from maslov.explanations.trace import Trace
-from maslov.views.terminal import Screen, store_with_rules
+from maslov.views.terminal import Screen, model_with_engine, store_with_rules
 from maslov.views.trace.answer import show_answer, show_late_routes
 from maslov.views.trace.lens import show_lens
 from maslov.views.trace.sides import show_lead_tables, show_target_tables
@@ -41,8 +41,7 @@ def _show_tables_of_parts(screen: Screen, trace: Trace) -> None:
 
 def _say_what_was_used(screen: Screen, trace: Trace, everything: bool) -> None:
     store = f"Store: {store_with_rules(trace.store, trace.rules)}" if trace.store else "No store, so no routes"
-    engine = "" if trace.engine == "native" else f" run by {trace.engine},"
     edited = " edited by a tap," if trace.tapped else ""
-    about = f"Model: {trace.model},{engine}{edited} {trace.convention} convention. {store}."
+    about = f"Model: {model_with_engine(trace.model, trace.engine)},{edited} {trace.convention} convention. {store}."
     screen.gap()
     screen.note(about if everything else f"{about} --all shows the rest.")
