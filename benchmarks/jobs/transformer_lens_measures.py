@@ -4,24 +4,18 @@ A circuit is one attention head or one MLP neuron; heads are numbered first.
 The final LayerNorm is folded into the unembedding, which is centred over the
 vocabulary (the library's defaults). Value biases are NOT folded, so zeroing a
 head here equals zeroing it in plain transformers.
-
-The last line printed is JSON {job, n, seconds, per_second}, loading left out.
-The line before it holds the CPU seconds and the measurements' means.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformer_lens.model_bridge import TransformerBridge
 
 WINDOW = 64
 CHUNK = 256
@@ -47,12 +41,10 @@ class Decisions:
 class Lens:
     """A bridged model, with its output weights stacked once."""
 
-    def __init__(self, name: str, resume: str = "blocks", **processing: bool) -> None:
-        from transformer_lens.model_bridge import TransformerBridge
-
+    def __init__(self, name: str) -> None:
         model = TransformerBridge.boot_transformers(name, device="cpu", dtype=torch.float32)
-        model.enable_compatibility_mode(**{"fold_value_biases": False, **processing})
-        self.model, self.resume = model, resume
+        model.enable_compatibility_mode(fold_value_biases=False)
+        self.model = model
         self.layers: int = model.cfg.n_layers
         self.heads: int = model.cfg.n_heads
         self.d_mlp: int = model.cfg.d_mlp
@@ -128,10 +120,6 @@ class Lens:
         ratio = dla.sum(1).square() / dla.square().sum(1)
         return torch.stack([ratio, self.multiplicity(d, dla).float(), self.facet(d)], 1)
 
-    def layer_of(self, circuit: Tensor) -> Tensor:
-        neuron = circuit - self.all_heads
-        return torch.where(neuron < 0, circuit // self.heads, neuron // self.d_mlp)
-
     def argmax_without(self, resid: Tensor, layer: int, circuit: Tensor) -> Tensor:
         """Resume at `layer` with circuit[i] zeroed at all positions of row i."""
         row, is_head = torch.arange(len(circuit)), circuit < self.all_heads
@@ -143,8 +131,7 @@ class Lens:
         ]
         model = self.model
         with model.hooks(fwd_hooks=hooks):
-            if self.resume == "api":  # in 4.5 this still runs the blocks below `layer`
-                return model(resid, start_at_layer=layer, logits_to_keep=1)[:, -1].argmax(1)
+            # The blocks are called directly, since in 4.5 `start_at_layer` still runs those below `layer`.
             extra = self.block_arguments(resid)
             for block in model.blocks[layer:]:
                 out = block(resid, **extra)
@@ -186,19 +173,6 @@ def stream(lens: Lens, ids: Tensor, n: int) -> Summary:
     return means([lens.measure(lens.decide(x, last_only=False)) for x in chunks(ids, n)])
 
 
-def ablate(lens: Lens, ids: Tensor, n: int) -> Summary:
-    flips = 0
-    for x in windows(ids, n):
-        d, resid = lens.decide_keeping_resid(x)
-        top = lens.attribute(d).argmax(1)
-        layers = lens.layer_of(top)
-        for layer in layers.unique().tolist():
-            rows = layers == layer
-            after = lens.argmax_without(resid[layer][rows], layer, top[rows])
-            flips += int((after != d.token[rows]).sum())
-    return {"flip_rate": flips / n}
-
-
 def sweep(lens: Lens, ids: Tensor, n: int) -> Summary:
     flips = 0
     for x in windows(ids, n, batch=max(1, BATCH // lens.heads)):
@@ -208,55 +182,3 @@ def sweep(lens: Lens, ids: Tensor, n: int) -> Summary:
             after = lens.argmax_without(resid[layer].repeat_interleave(lens.heads, 0), layer, heads)
             flips += int((after.view(len(x), -1) != d.token[:, None]).sum())
     return {"flip_rate": flips / (n * lens.all_heads)}
-
-
-def forward(model: Any, ids: Tensor, n: int) -> Summary:
-    for x in chunks(ids, n):
-        model(x, use_cache=False)
-    return {}
-
-
-JOBS: dict[str, Callable[[Any, Tensor, int], Summary]] = {
-    job.__name__: job for job in (window, stream, ablate, sweep, forward)
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="EleutherAI/pythia-70m")
-    parser.add_argument("--text", type=Path, required=True)
-    parser.add_argument("--job", choices=JOBS, required=True)
-    parser.add_argument("--n", type=int, default=256, help="number of decisions")
-    parser.add_argument(
-        "--resume",
-        choices=("blocks", "api"),
-        default="blocks",
-        help="after an ablation, call the remaining blocks or use start_at_layer",
-    )
-    args = parser.parse_args()
-
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    torch.set_grad_enabled(False)
-    tokenizer = AutoTokenizer.from_pretrained(args.model)
-    text = args.text.read_text(encoding="utf-8")
-    ids = torch.tensor(tokenizer(text, add_special_tokens=False)["input_ids"])
-    available = len(ids) if args.job in ("stream", "forward") else len(ids) - WINDOW + 1
-    if not 0 < args.n <= available:
-        parser.error(f"--n must be positive, and this text holds {max(available, 0)} decisions")
-    subject: Any
-    if args.job == "forward":
-        subject = AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.float32)
-    else:
-        subject = Lens(args.model, args.resume)
-
-    wall, cpu = time.perf_counter(), time.process_time()
-    summary = JOBS[args.job](subject, ids, args.n)
-    seconds, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    print(json.dumps({"cpu_seconds": round(cpu, 3), "threads": torch.get_num_threads(), **summary}))
-    result = {"job": args.job, "n": args.n, "seconds": round(seconds, 3)}
-    print(json.dumps({**result, "per_second": round(args.n / seconds, 3)}))
-
-
-if __name__ == "__main__":
-    main()
