@@ -4,13 +4,14 @@
 
 A suite measures a few figures in each of its rounds. The two sides of a ratio run one after the other, and swap places
 from round to round. Each suite's table gives the median and the range, with a miss in bold. A miss is not a failure:
-the exit status is 1 only if a suite could not run.
+the exit status is 1 only if a suite could not run, or the run was stopped.
 
 Run it in a clone, on a quiet machine, with maslov's `test` extra installed. All the suites together take hours, so the
 slowest come last.
 """
 
 import argparse
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -68,4 +69,8 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `kill` also leaves no process or file behind
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("Stopped. With --results, the same command goes on from the last finished round.")

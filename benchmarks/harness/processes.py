@@ -63,9 +63,9 @@ def command(*arguments: object, variables: Mapping[str, object] | None = None) -
 
 
 @contextmanager
-def background(words: list[object]) -> Iterator[subprocess.Popen[str]]:
-    """A process that runs until the block ends."""
-    with _start(words, {}) as process:
+def background(words: list[object], variables: Mapping[str, object] | None = None) -> Iterator[subprocess.Popen[str]]:
+    """A process that does not outlast the block, even if the run is stopped."""
+    with _start(words, variables or {}) as process:
         try:
             yield process
         finally:
@@ -96,7 +96,7 @@ def _start(words: list[object], variables: Mapping[str, object]) -> subprocess.P
 def _run_to_the_end(words: list[object], variables: Mapping[str, object], request: str) -> tuple[str, float, int]:
     """What it printed, the seconds from launch to exit, and its peak memory in bytes."""
     start = time.perf_counter()
-    with _start(words, variables) as process:
+    with background(words, variables) as process:
         process.stdin.write(request)
         process.stdin.close()
         printed = process.stdout.read()

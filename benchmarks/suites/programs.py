@@ -33,5 +33,5 @@ def programs(bench: Bench) -> Iterator[Figure]:
     what = "How many times as long a closure of ten times the facts takes"
     yield Figure(what, larger.seconds / ours.seconds, at_most=15)
 
-    certified = command("certify", *decision, "--level", "head")()
+    certified = command("certify", PROMPT, "--model", PYTHIA_160M, "--level", "head")()
     yield Figure("Seconds for `certify --level head`", certified.wall, at_most=30)

@@ -20,7 +20,8 @@ from suites.shared import (
 
 DECISIONS = {PYTHIA_70M: 4096, PYTHIA_160M: 2048}
 DECISIONS_WITH_NEED = 1024
-WINDOWS = {PYTHIA_70M: 256, PYTHIA_160M: 128}
+DECISIONS_THROUGH_TRANSFORMERS = 4096
+WINDOWS = {PYTHIA_70M: 320, PYTHIA_160M: 160}
 PEER_WINDOWS = {PYTHIA_70M: 64, PYTHIA_160M: 32}
 TIMES_THE_PEER = {PYTHIA_70M: 1.3, PYTHIA_160M: 1.05}
 
@@ -43,7 +44,7 @@ def options(bench: Bench) -> Iterator[Figure]:
     ablating, forward, hooked = bench.alternate(
         chunked_survey(bench, model, DECISIONS[model], ablate=True),
         forward_pass(bench, model, DECISIONS[model] // 2),
-        chunked_survey(bench, model, DECISIONS[model], store="none", loading={"engine": "transformers"}),
+        chunked_survey(bench, model, DECISIONS_THROUGH_TRANSFORMERS, store="none", loading={"engine": "transformers"}),
     )
     yield from _ablation_figures(model, ablating, forward)
     what = f"{NAMES[model]}: time of a survey with `--engine transformers`, in forward passes"
