@@ -103,6 +103,7 @@ def test_likely_slips_in_a_prompt_are_pointed_out(cli, checkpoint, tmp_path, mon
     common = ("--model", checkpoint, "--store", "none")
     assert "give --file" in cli.run("explain", "p", *common)[2]
     assert "line break" in cli.run("explain", "--file", "p", *common)[2]
+    assert "ends with a space" in cli.run("explain", "the cat ", *common)[2]
 
 
 def test_explain_shows_the_tables_with_all(cli, checkpoint):

@@ -43,6 +43,8 @@ class PromptOptions:
         prompt = self._ways[0]
         if os.path.isfile(prompt):  # noqa: PTH113, since Path raises on a long prompt
             tell("The prompt is the name of a file, and is read as text. To read the file, give --file.")
+        elif prompt.endswith(" ") and prompt.strip() and not self.chat:
+            tell("The prompt ends with a space. Most words carry their space in front, so that changes the prediction.")
         return prompt
 
     def read_if_given(self) -> "PromptLike | None":

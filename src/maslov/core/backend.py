@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from maslov.core import fused
+from maslov.core import fused, recycling
 from maslov.core.activations import GATE_POLYNOMIALS, gelu_in_place, silu_in_place
 from maslov.core.errors import InputError, missing_extra
 from maslov.core.threads import loaded_blas, map_on_cores, numpys_blas
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 PIECE = 1 << 16  # elements that stay in cache through a chain of elementwise steps
 SMALLEST_GROUP = 3  # columns; with smaller groups, `top` gains nothing by taking their maxima first
 MOST_BY_INSERTION = 64  # the fused `top` keeps its columns in order as it goes, which suits only a few
-CPU_BATCH_BYTES = 256 << 20
+CPU_BATCH_BYTES = 350 << 20
 
 
 class Backend:
@@ -57,7 +57,7 @@ class Backend:
 
     def empty(self, *shape: int) -> Array:
         """A float32 array whose values are not set."""
-        return np.empty(shape, np.float32)
+        return recycling.empty(*shape)
 
     def copy(self, array: Array) -> Array:
         return array.copy()
@@ -70,6 +70,12 @@ class Backend:
     def dots(self, a: Array, b: Array) -> Array:
         """Inner products along the last axis."""
         return np.vecdot(a, b)
+
+    def product(self, a: Array, b: Array) -> Array:
+        """[..., inputs] @ [inputs, outputs]."""
+        if a.dtype != np.float32:
+            return a @ b
+        return np.matmul(a, b, out=self.empty(*a.shape[:-1], b.shape[1]))
 
     def product_into(self, out: Array, a: Array, b: Array) -> None:
         """Write a @ b into `out`, which may be some columns of a larger array."""

@@ -84,6 +84,9 @@ class TorchBackend(Backend):
     def dots(self, a: Array, b: Array) -> Array:
         return torch.linalg.vecdot(a, b)
 
+    def product(self, a: Array, b: Array) -> Array:
+        return a @ b
+
     def product_into(self, out: Array, a: Array, b: Array) -> None:
         out.copy_(a @ b)
 

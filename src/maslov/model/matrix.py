@@ -100,7 +100,7 @@ class DenseMatrix(Matrix):
         return DenseMatrix(self.backend, self.on_device[part])
 
     def apply(self, x: Array, inputs: slice = ALL) -> Array:
-        return x @ self.on_device[:, inputs].T
+        return self.backend.product(x, self.on_device[:, inputs].T)
 
     def pull_back(self, directions: Array, inputs: slice = ALL) -> Array:
         return directions @ self.on_device[:, inputs]

@@ -12,6 +12,7 @@ from maslov.model.taps import Tap
 from maslov.text.contexts import Contexts
 
 FLOAT_BYTES = 4
+VECTORS_READ = 48  # about how many the readout holds for a decision: its top circuits' writes, and its rivals' rows
 FEWEST_POSITIONS = 272  # so that a chunk of the default length always fits, with its BOS
 MOST_POSITIONS = 8192
 
@@ -21,7 +22,8 @@ def positions_at_once(spec: Spec, batch_bytes: int) -> int:
     neurons = sum(spec.active_neurons_in(layer) for layer in range(spec.layers))
     recorded = neurons + spec.layers * (spec.query_width + 2 * spec.width)
     attributions = neurons + spec.layers * spec.heads
-    floats = recorded + attributions + spec.vocabulary
+    largest = max(attributions, spec.vocabulary)  # a survey lets go of the logits before it makes the attributions
+    floats = recorded + largest + VECTORS_READ * spec.width
     return int(np.clip(batch_bytes // (FLOAT_BYTES * floats), FEWEST_POSITIONS, MOST_POSITIONS))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from maslov.core.backend import row_slices
 from maslov.core.errors import InputError, argument
+from maslov.core.recycling import Recycler
 from maslov.interventions.flips import FlipTests
 from maslov.interventions.runner import DecidingPositions
 from maslov.interventions.runners import runner_for
@@ -47,6 +48,7 @@ class Measurer:
         self._watched = [model.sources.find(name) for name in options.watch]
         self._options = options
         self._reader = Reader(model.unembedding, model.sources, options.convention, keeps_logits=False)
+        self._recycler = Recycler()
         self._batch_bytes = model.backend.batch_bytes()
         self.positions = batch_positions(model, options, self._batch_bytes)
 
@@ -54,9 +56,10 @@ class Measurer:
         """A batch that does not fit in memory is run in smaller parts, and so are all after it."""
         while True:
             try:
-                with self._model.backend.computing():
+                with self._model.backend.computing(), self._recycler.in_use():
                     return self._measure_in_groups(contexts)
             except MemoryError as error:
+                self._recycler = Recycler()  # which lets go of the old one's memory
                 self.positions = min(self.positions, contexts.tokens.size) // 2
                 if not self.positions:
                     raise InputError(

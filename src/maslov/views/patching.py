@@ -22,6 +22,7 @@ REMARK_HEADINGS = {
     "id_answer": "Kept, with numbers as token ids",
     "model_is_wrong": "Kept, though the model gets them wrong",
 }
+MOSTLY_KEPT = 0.5  # a faithfulness
 
 
 def show_patching(screen: Screen, patching: Patching, everything: bool = False) -> None:
@@ -158,6 +159,12 @@ def _show_subgraph(screen: Screen, patching: Patching, subgraph: Subgraph) -> No
     elif patching.n > 1:
         screen.say("There are too few pairs to hold any out from the search, so that may flatter it.")
     screen.say(f"Random sets of as many {part}s have {_share(subgraph.control)}.")
+    with_none = next((point.faithfulness for point in subgraph.curve if point.size == 0), None)
+    if with_none is not None and with_none >= MOSTLY_KEPT:
+        screen.say(
+            f"With no {part} kept it is already {_share(with_none)}, so {part}s carry little of this behaviour. "
+            "Patching by block shows what does."
+        )
     screen.note("  faithfulness: 1 is the clean gap, and 0 is the corrupt one.")
 
     screen.gap()

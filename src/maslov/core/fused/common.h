@@ -29,6 +29,25 @@ INLINE index_t smaller(index_t a, index_t b) {
     return a < b ? a : b;
 }
 
+/* Compilers vectorise a maximum of integers, but not of floats. With all but its sign bit flipped if it is negative,
+   a float's bits are an integer in the same order. Flipping them again gives the float back. */
+INLINE int32_t flipped(int32_t bits) {
+    return bits < 0 ? bits ^ INT32_MAX : bits;
+}
+
+INLINE float largest_of(const float *x, index_t count) {
+    int32_t largest = INT32_MIN;
+    for (index_t i = 0; i < count; i++) {
+        int32_t bits;
+        memcpy(&bits, x + i, sizeof bits);
+        largest = flipped(bits) > largest ? flipped(bits) : largest;
+    }
+    largest = flipped(largest);
+    float value;
+    memcpy(&value, &largest, sizeof value);
+    return value;
+}
+
 /* e^x, within two units in the last place. Unlike expf, it can be vectorised.
    It is 0 below e^-87, stays at e^88 above that, and passes a NaN on. */
 INLINE float exponential(float x) {

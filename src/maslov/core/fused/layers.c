@@ -101,15 +101,15 @@ VECTORISED void causal_softmax(
         float *x = scores + row * keys;
         index_t stop = places[row % queries] + 1;
         index_t start = stop - smaller(stop, window);
-
-        /* Every loop runs over the whole row, since a ragged end would be done one number at a time. */
-        float largest = -INFINITY;
-#pragma omp simd reduction(max : largest)
-        for (int32_t key = 0; key < keys; key++) {
-            x[key] = key >= (int32_t)start && key < (int32_t)stop ? x[key] : -INFINITY;
-            largest = x[key] > largest ? x[key] : largest;
+        for (index_t key = 0; key < start; key++) {
+            x[key] = -INFINITY;
+        }
+        for (index_t key = stop; key < keys; key++) {
+            x[key] = -INFINITY;
         }
 
+        /* These loops run over the whole row, since a ragged end would be done one number at a time. */
+        float largest = largest_of(x, keys);
         float total = 0;
 #pragma omp simd reduction(+ : total)
         for (index_t key = 0; key < keys; key++) {

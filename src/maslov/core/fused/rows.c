@@ -2,7 +2,7 @@
 
 #include "common.h"
 
-#define GLANCE 64  /* numbers that are tested together, where hardly any pass */
+#define GLANCE 256 /* numbers that are tested together, where hardly any pass */
 #define TERMS 2048 /* numbers that are summed as floats, before their sum joins a double */
 
 /* A NaN counts as the largest of all, so that the caller sees it. */
