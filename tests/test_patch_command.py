@@ -222,3 +222,12 @@ def test_the_page_draws_maps_and_the_graph_and_keeps_text_as_text(cli, checkpoin
 def test_a_column_named_correct_is_no_misspelling_of_corrupt(model):
     rows = [{"clean": clean, "answer": 1, "wrong": 2, "correct": True} for clean in (CLEAN, CORRUPT)]
     assert maslov.patch(model, rows, confirm=0).n == 2
+
+
+def test_it_says_when_heads_carry_little(cli, tmp_path):
+    live = tiny.live("llama")
+    for layer in live.model.layers:
+        layer.self_attn.o_proj.weight *= 1e-3
+    (tmp_path / "pairs.jsonl").write_text(as_json_lines([GOOD | {"corrupt": [*CLEAN[:-1], 9]}]))
+    shown = cli("patch", tmp_path / "pairs.jsonl", "--model", tiny.save(live, tmp_path / "model"))
+    assert "so heads carry little of this behaviour" in " ".join(shown.split())

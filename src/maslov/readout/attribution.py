@@ -7,25 +7,14 @@ Building d for every head and neuron would cost too much. So u is pulled back in
 each block's out matrix, to where it meets the activations.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from maslov.core import fused
-from maslov.core.backend import Array, Backend
+from maslov.core.backend import Array
 from maslov.model.matrix import Selection
 from maslov.model.recording import MixtureRecord, Recording, SublayerRecord
 from maslov.model.source import Source
 from maslov.model.unembedding import Unembedding
-
-
-@dataclass(frozen=True, eq=False)
-class CircuitWrites:
-    """Some heads and neurons of each decision, with what they wrote."""
-
-    circuits: np.ndarray  # [decisions, k], their numbers
-    writes: Array  # [decisions, k, width], after the final norm
-    strengths: Array  # [decisions, k], a neuron's activation; 0 for a head
 
 
 def logit_parts(recording: Recording, unembedding: Unembedding, tokens: Array, centred: bool) -> np.ndarray:
@@ -41,7 +30,7 @@ def lead_parts(recording: Recording, unembedding: Unembedding, tokens: Array, ri
 
 
 def block_parts(recording: Recording, directions: Array, logit_biases: Array | float) -> Array:
-    """The same on the device, along each decision's own direction. `logit_biases` is [decisions], or 0."""
+    """The same on the device, along [decisions, width] `directions`. `logit_biases` is [decisions], or 0."""
     backend = recording.backend
     pulled = recording.final_norm.pull_back(directions)
     parts = [backend.dots(write, pulled) for write in recording.writes]
@@ -119,61 +108,3 @@ def _summed_by_head(recording: Recording, sublayer: SublayerRecord, worth: Array
     """Each activation times its worth, [decisions, heads * head_width], summed to [decisions, heads]."""
     by_head = (len(recording), recording.sources.units_in(sublayer.source), -1)
     return recording.backend.dots(worth.reshape(by_head), sublayer.scaled_activations.reshape(by_head))
-
-
-def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
-    """The vectors of a few circuits of each decision, given by their places in the recording: [decisions, k]."""
-    backend = recording.backend
-    circuits = recording.circuits_at(places)
-    count, k = circuits.shape
-
-    # An entry is a pair of a decision and a circuit. In the order of their places, those of a block are one run, and
-    # so are those of a head.
-    entries = np.argsort(places, axis=None, kind="stable")
-    sorted_places = places.ravel()[entries]
-    _, units = recording.sources.locate(circuits.ravel()[entries])
-    device_entries, device_places = backend.put_all(entries, sorted_places)
-    decisions = device_entries // k
-
-    writes = backend.empty(count * k, recording.final.shape[1])
-    strengths = backend.xp.zeros_like(writes[:, 0])
-    for sublayer in recording.sublayers:
-        own_places = recording.places[sublayer.source]
-        run = slice(*np.searchsorted(sorted_places, [own_places.start, own_places.stop]).tolist())
-        if run.start == run.stop:
-            continue
-        if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
-            writes[device_entries[run]] = _head_writes(recording, sublayer, decisions[run], units[run])
-        else:
-            neurons = device_places[run] - own_places.start  # among those that were recorded
-            if isinstance(sublayer, MixtureRecord):
-                columns = _expert_columns(backend, sublayer, units[run])
-            else:
-                columns = sublayer.out.matrix.columns(neurons)
-            strength = sublayer.scaled_activations[decisions[run], neurons]
-            writes[device_entries[run]] = sublayer.with_gain(columns) * strength[:, None]
-            strengths[device_entries[run]] = strength
-
-    return CircuitWrites(
-        circuits=circuits,
-        writes=recording.final_norm.apply(writes.reshape(count, k, -1)),
-        strengths=strengths.reshape(count, k),
-    )
-
-
-def _head_writes(recording: Recording, sublayer: SublayerRecord, decisions: Array, heads: np.ndarray) -> Array:
-    """What heads[i] wrote at decisions[i]: [entries, width]. `heads` is in rising order."""
-    activations = sublayer.scaled_activations
-    head_width = activations.shape[1] // recording.sources.units_in(sublayer.source)
-    writes = []
-    for head, first, count in np.transpose(np.unique(heads, return_index=True, return_counts=True)).tolist():
-        inputs = slice(head * head_width, (head + 1) * head_width)
-        outputs = activations[decisions[first : first + count], inputs]
-        writes.append(sublayer.out.matrix.apply(outputs, inputs))
-    return sublayer.with_gain(recording.backend.xp.concatenate(writes))
-
-
-def _expert_columns(backend: Backend, sublayer: MixtureRecord, neurons: np.ndarray) -> Array:
-    """What each of a mixture's neurons writes when it is 1: [neurons, width]."""
-    distinct, which = np.unique(neurons, return_inverse=True)
-    return sublayer.block.columns(distinct)[backend.put(which)]

@@ -25,7 +25,7 @@ from maslov.core import fused
 from maslov.core.backend import Array, is_accelerator, row_slices
 from maslov.model.matrix import DenseMatrix
 from maslov.model.unembedding import Unembedding
-from maslov.readout.attribution import CircuitWrites
+from maslov.readout.circuit_writes import CircuitWrites
 
 WRITES_AT_ONCE = 256
 FIRST_STRETCH = 512  # tokens

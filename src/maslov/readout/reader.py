@@ -10,7 +10,8 @@ from maslov.core.errors import require_choice
 from maslov.model.recording import Recording
 from maslov.model.source_index import SourceIndex
 from maslov.model.unembedding import Unembedding
-from maslov.readout.attribution import block_parts, circuit_writes, unscaled_circuit_attributions
+from maslov.readout.attribution import block_parts, unscaled_circuit_attributions
+from maslov.readout.circuit_writes import circuit_writes
 from maslov.readout.columns import Columns, safe_ratio
 from maslov.readout.competition import Competition, read_competition
 from maslov.readout.conventions import score_circuits

@@ -13,7 +13,7 @@ from maslov.core.errors import InputError, argument
 from maslov.model.recording import MixtureRecord, Recording
 from maslov.model.source import SHARED, Source
 from maslov.model.source_index import SourceIndex
-from maslov.readout.attribution import circuit_writes
+from maslov.readout.circuit_writes import circuit_writes
 from maslov.readout.columns import Columns, activation_column, attribution_column
 
 

@@ -69,9 +69,8 @@ async def answer(
             return refusal(TOO_LARGE, f"the request has more than {MOST_BYTES:,} bytes; send a shorter text")
         body = msgspec.json.decode(text, type=kind)
     except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
-        return refusal(
-            BAD_REQUEST, f"the request is not as this address takes it ({first_line(error)}); see docs/api.md"
-        )
+        cause = f"the request is not as this address takes it ({first_line(error)})"
+        return refusal(BAD_REQUEST, f"{cause}; docs/api.md lists its fields")
     except ClientDisconnect:
         return Response(status_code=GONE_AWAY)
 

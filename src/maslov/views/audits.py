@@ -64,9 +64,7 @@ def _show_recitations(screen: Screen, audit: Audit, most_rows: int) -> None:
     screen.heading("Recitations")
     if not audit.recitations:
         screen.say(f"The model writes no run of {counted(audit.thresholds.min_length, 'token')} of this text.")
-        screen.note(
-            "  A lower --min shows shorter runs. Line breaks that the model did not learn also cut a run short."
-        )
+        screen.note("  A lower --min shows shorter runs. An unfamiliar line break is enough to end one.")
         return
 
     has_sources = audit.store is not None or any(found.kind == "copied" for found in audit.recitations)
