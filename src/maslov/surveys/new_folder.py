@@ -52,7 +52,8 @@ def write_folder(
             raise InputError(f"no document is as long as the window of {options.window} tokens; give longer ones")
 
         (draft / DECISIONS_FOLDER).mkdir()
-        write_table(draft / DECISIONS_FOLDER / EMPTY_SHARD, schema.empty_table())
+        no_rows = pa.Table.from_batches([], schema)  # `empty_table` imports pandas, while the other cores stand idle
+        write_table(draft / DECISIONS_FOLDER / EMPTY_SHARD, no_rows)
 
         run = _run_file(inputs, text_counts, plan, shard_size)
         write_json(draft / RUN_FILE, asdict(run) | own_fields)
