@@ -85,6 +85,12 @@ class FrozenNorm:
             factors = factors[:, None]
         return self.norm.centre(writes) * factors
 
+    def apply_in_place(self, writes: Array) -> None:
+        """The same for [rows, sources, width], where new arrays would cost more than the arithmetic."""
+        if self.norm.centres:
+            writes -= writes.mean(axis=-1, keepdims=True)
+        writes *= (self.norm.gain * self.scale)[:, None]
+
     def pull_back(self, directions: Array) -> Array:
         """Directions after the norm to directions before it, each [rows, width]."""
         return self.norm.pull_back_unscaled(directions) * self.scale

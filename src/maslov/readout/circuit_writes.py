@@ -28,7 +28,8 @@ def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
     entries = np.argsort(places, axis=None, kind="stable")
     sorted_places = places.ravel()[entries]
     _, units = recording.sources.locate(circuits.ravel()[entries])
-    device_entries, device_places = backend.put_all(entries, sorted_places)
+    distinct, which = np.unique(sorted_places, return_inverse=True)  # many decisions share a neuron
+    device_entries, device_distinct, device_which = backend.put_all(entries, distinct, which)
     decisions = device_entries // k
 
     writes = backend.empty(count * k, recording.final.shape[1])
@@ -41,20 +42,19 @@ def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
         if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
             writes[device_entries[run]] = _head_writes(recording, sublayer, decisions[run], units[run])
         else:
-            neurons = device_places[run] - own_places.start  # among those that were recorded
+            own_neurons = device_distinct - own_places.start  # among those that the block recorded
             if isinstance(sublayer, MixtureRecord):
                 columns = _expert_columns(backend, sublayer, units[run])
             else:
-                columns = sublayer.out.matrix.columns(neurons)
-            strength = sublayer.scaled_activations[decisions[run], neurons]
+                first, last = which[[run.start, run.stop - 1]].tolist()
+                columns = sublayer.out.matrix.columns(own_neurons[first : last + 1])[device_which[run] - first]
+            strength = sublayer.scaled_activations[decisions[run], own_neurons[device_which[run]]]
             writes[device_entries[run]] = sublayer.with_gain(columns) * strength[:, None]
             strengths[device_entries[run]] = strength
 
-    return CircuitWrites(
-        circuits=circuits,
-        writes=recording.final_norm.apply(writes.reshape(count, k, -1)),
-        strengths=strengths.reshape(count, k),
-    )
+    writes = writes.reshape(count, k, -1)
+    recording.final_norm.apply_in_place(writes)
+    return CircuitWrites(circuits, writes, strengths.reshape(count, k))
 
 
 def _head_writes(recording: Recording, sublayer: SublayerRecord, decisions: Array, heads: np.ndarray) -> Array:

@@ -68,6 +68,7 @@ VECTORISED void round_rows(
 #define VECTORS 4
 #define CLAIMS (LANES * VECTORS)
 #define RIVALS 6
+#define CACHE_LINE 64
 
 typedef int32_t Sums __attribute__((vector_size(4 * LANES)));
 
@@ -179,8 +180,9 @@ BYTE_PRODUCTS void screen(
     index_t width, /* a multiple of GROUP */
     index_t start,
     index_t stop,
-    int8_t *packed /* room for CLAIMS * width */
+    int8_t *room /* CLAIMS * width + CACHE_LINE bytes */
 ) {
+    int8_t *packed = room + -(uintptr_t)room % CACHE_LINE; /* so that no load straddles two lines */
     for (index_t first = 0; first < count; first += CLAIMS) {
         Claims claims = {0};
         for (int lane = 0; lane < CLAIMS; lane++) {

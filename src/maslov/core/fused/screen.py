@@ -15,6 +15,7 @@ from maslov.core.fused.library import call, floats, indices, takes
 # As in screen.c.
 GROUP = 4
 CLAIMS = 64
+CACHE_LINE = 64
 
 
 class Screen:
@@ -44,5 +45,5 @@ class Screen:
         unbeaten = np.ones(len(writes), bool)
         claims = (writes, indices(tokens, len(writes), vocabulary), len(writes))
         table = (self._rows, self._mean, self._levels, self._roundings, width)
-        call("screen", unbeaten, *claims, *table, start, stop, np.zeros(CLAIMS * width, np.int8))
+        call("screen", unbeaten, *claims, *table, start, stop, np.zeros(CLAIMS * width + CACHE_LINE, np.int8))
         return unbeaten
