@@ -61,7 +61,8 @@ def explain(
     from maslov.views.terminal import Screen
     from maslov.views.trace import show_after_capture, show_before_capture, show_trace
 
-    given_prompt = PromptOptions(prompt, file, ids, messages, encoding, chat).read()
+    typed = PromptOptions(prompt, file, ids, messages, encoding, chat)
+    given_prompt = typed.read()
     given_caps = caps_from(caps)
     loaded = loading.load(model, plan)
     explain_prompt = partial(
@@ -81,11 +82,13 @@ def explain(
 
     if store is not None or as_json or not needs_capture(loaded):
         trace = explain_prompt(store=store, detail=html is not None)  # only the page shows the details
+        typed.remark_on_last_space()
         present(trace, partial(show_trace, everything=everything), as_json=as_json, html=html)
         return
 
     # A capture is slow, so the user first gets all that needs no store.
     trace = explain_prompt(store="none", detail=False)
+    typed.remark_on_last_space()
     with printing():
         show_before_capture(Screen(), trace, everything)
     tell("")  # sets the capture's remarks apart

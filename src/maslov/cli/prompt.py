@@ -43,9 +43,12 @@ class PromptOptions:
         prompt = self._ways[0]
         if os.path.isfile(prompt):  # noqa: PTH113, since Path raises on a long prompt
             tell("The prompt is the name of a file, and is read as text. To read the file, give --file.")
-        elif prompt.endswith(" ") and prompt.strip() and not self.chat:
-            tell("The prompt ends with a space. Most words carry their space in front, so that changes the prediction.")
         return prompt
+
+    def remark_on_last_space(self) -> None:
+        """For after the model has taken the prompt, so that a refusal stays one line."""
+        if self.text is not None and self.text.endswith(" ") and self.text.strip() and not self.chat:
+            tell("The prompt ends with a space. Most words carry their space in front, so that changes the prediction.")
 
     def read_if_given(self) -> "PromptLike | None":
         return self.read() if self.is_given else None

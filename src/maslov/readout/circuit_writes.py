@@ -42,13 +42,14 @@ def circuit_writes(recording: Recording, places: np.ndarray) -> CircuitWrites:
         if isinstance(sublayer, SublayerRecord) and sublayer.source.is_attention:
             writes[device_entries[run]] = _head_writes(recording, sublayer, decisions[run], units[run])
         else:
-            own_neurons = device_distinct - own_places.start  # among those that the block recorded
+            own_distinct = slice(int(which[run.start]), int(which[run.stop - 1]) + 1)
+            neurons = device_distinct[own_distinct] - own_places.start  # [distinct], among those that were recorded
+            which_neuron = device_which[run] - own_distinct.start  # [entries]
             if isinstance(sublayer, MixtureRecord):
                 columns = _expert_columns(backend, sublayer, units[run])
             else:
-                first, last = which[[run.start, run.stop - 1]].tolist()
-                columns = sublayer.out.matrix.columns(own_neurons[first : last + 1])[device_which[run] - first]
-            strength = sublayer.scaled_activations[decisions[run], own_neurons[device_which[run]]]
+                columns = sublayer.out.matrix.columns(neurons)[which_neuron]
+            strength = sublayer.scaled_activations[decisions[run], neurons[which_neuron]]
             writes[device_entries[run]] = sublayer.with_gain(columns) * strength[:, None]
             strengths[device_entries[run]] = strength
 
