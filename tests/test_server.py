@@ -320,17 +320,20 @@ def test_a_full_queue_is_refused_and_work_that_nobody_waits_for_is_cancelled(ser
 
 def test_a_stream_that_is_dropped_stops_being_written(server, monkeypatch):
     written = []
+    on_next_token = threading.Event()
 
     def slowly(*arguments):
         for token in continue_greedily(*arguments):
             written.append(token)
             yield token
+            on_next_token.set()
             assert current_signal.get().wait(60)
 
     monkeypatch.setattr(continuation, "continue_greedily", slowly)
     request = {"prompt": "cat", "generate": 50}
     with closing(send(server, "/api/explain", request)) as connection, connection.getresponse() as response:
         assert json.loads(response.readline())["token"]["token_id"] == written[0]
+        assert on_next_token.wait(60)  # a drop before this would stop it one token sooner
         assert status_of(server)["busy"]
     wait_until(lambda: not status_of(server)["busy"])
     assert len(written) == 2
