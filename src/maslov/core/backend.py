@@ -75,11 +75,16 @@ class Backend:
         """[..., inputs] @ [inputs, outputs]."""
         if a.dtype != np.float32:
             return a @ b
-        return np.matmul(a, b, out=self.empty(*a.shape[:-1], b.shape[1]))
+        out = self.empty(*a.shape[:-1], b.shape[1])
+        self.product_into(out, a, b)
+        return out
 
     def product_into(self, out: Array, a: Array, b: Array) -> None:
         """Write a @ b into `out`, which may be some columns of a larger array."""
-        np.matmul(a, b, out=out)
+        if fused.suits_product(a, b.T):
+            fused.product(a, b.T, out)
+        else:
+            np.matmul(a, b, out=out)
 
     def take(self, values: Array, columns: Array) -> Array:
         """From each row of `values` [rows, width], that row's own `columns` [rows, k]. The result is [rows, k]."""

@@ -1,4 +1,4 @@
-"""Loops in C, each of which does in one pass what takes NumPy several. Matrix products stay with BLAS.
+"""Loops in C, which pass over memory fewer times than NumPy would.
 
 They only save time. Every use has this form, so the plain code is there to be read, and runs on PyTorch and wherever
 maslov was installed without a compiler:
@@ -21,6 +21,7 @@ from maslov.core.fused.loops import (
     top,
     within_reach,
 )
+from maslov.core.fused.products import product, suits_product
 from maslov.core.fused.screen import Screen
 
 __all__ = [
@@ -31,8 +32,10 @@ __all__ = [
     "multiply_rows",
     "normalise",
     "participation_sums",
+    "product",
     "rotate",
     "softmax_sums",
+    "suits_product",
     "takes",
     "takes_view",
     "top",

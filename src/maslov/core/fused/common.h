@@ -25,6 +25,13 @@ typedef int64_t index_t;
 /* 1.5 * 2^23. Adding it rounds a small float to an integer, which then lies in the sum's lowest bits. */
 #define ROUNDER 12582912.0f
 
+#define CACHE_LINE 64 /* bytes */
+
+/* The first address from this one at which a cache line starts, so that no vector straddles two. */
+INLINE void *cache_aligned(void *room) {
+    return (char *)room + -(uintptr_t)room % CACHE_LINE;
+}
+
 INLINE index_t smaller(index_t a, index_t b) {
     return a < b ? a : b;
 }

@@ -68,7 +68,6 @@ VECTORISED void round_rows(
 #define VECTORS 4
 #define CLAIMS (LANES * VECTORS)
 #define RIVALS 6
-#define CACHE_LINE 64
 
 typedef int32_t Sums __attribute__((vector_size(4 * LANES)));
 
@@ -182,7 +181,7 @@ BYTE_PRODUCTS void screen(
     index_t stop,
     int8_t *room /* CLAIMS * width + CACHE_LINE bytes */
 ) {
-    int8_t *packed = room + -(uintptr_t)room % CACHE_LINE; /* so that no load straddles two lines */
+    int8_t *packed = cache_aligned(room);
     for (index_t first = 0; first < count; first += CLAIMS) {
         Claims claims = {0};
         for (int lane = 0; lane < CLAIMS; lane++) {
