@@ -1,6 +1,7 @@
 """GGUF files as models, and `convert` to them. test_gguf_llama_cpp.py holds the same files against llama.cpp."""
 
 import logging
+from dataclasses import replace
 
 import gguf
 import numpy as np
@@ -15,6 +16,7 @@ from maslov.checkpoints.gguf.header import read_file
 from maslov.checkpoints.gguf.reader import open_gguf
 from maslov.checkpoints.gguf.writer import plan_tensors, write_gguf
 from maslov.text.chat import render_chat
+from maslov.text.conversation import Conversation
 from tiny_gguf import rewrite
 
 IDS = tiny.random_ids(40).tolist()
@@ -158,6 +160,17 @@ def test_a_template_keeps_a_token_that_the_format_has_no_place_for(tmp_path):
     model.tokenizer.settings |= {"chat_template": "{{ messages[0].content }}{{ eot_token }}", "eot_token": '<"é">'}
     path = maslov.convert(model, tmp_path / "model.gguf").path
     assert render_chat(maslov.load_tokenizer(path), "the cat") == 'the cat<"é">'
+
+
+def test_the_template_for_tools_comes_through(tmp_path):
+    model = maslov.load(tiny.live("llama"), tiny.tokenizer())
+    model.tokenizer.settings |= {"chat_template": "plain", "tool_use_template": "{{ tools[0].name }}"}
+    path = maslov.convert(model, tmp_path / "model.gguf").path
+    assert gguf.GGUFReader(path).fields["tokenizer.chat_template.tool_use"].contents() == "{{ tools[0].name }}"
+
+    tokenizer = maslov.load_tokenizer(path)
+    assert render_chat(tokenizer, "the cat") == "plain"
+    assert render_chat(tokenizer, replace(Conversation.of_user("the cat"), tools=[{"name": "purr"}])) == "purr"
 
 
 def test_the_shared_experts_router_may_be_a_vector(tmp_path):

@@ -35,6 +35,8 @@ SPECIAL_IDS = {
     "pad_token": "ggml.padding_token_id",
     "mask_token": "ggml.mask_token_id",
 }
+# For each of a tokenizer's chat templates, the setting that holds it.
+TEMPLATES = {"chat_template": "chat_template", "tool_use_template": "chat_template.tool_use"}
 SENTENCEPIECE_IDS = {"ggml.unknown_token_id": 0, "ggml.bos_token_id": 1, "ggml.eos_token_id": 2}  # unless set
 END_IDS = ("ggml.eos_token_id", "ggml.eot_token_id", "ggml.eom_token_id")
 # llama.cpp also stops at these tokens, which many files do not mark.
@@ -222,9 +224,10 @@ def _chat_settings(settings: Settings, tokens: _Tokens) -> dict[str, str]:
         token_id = tokens.id_in(key)
         if token_id is not None:
             chat_settings[name] = tokens.texts[token_id]
-    template = settings.optional("chat_template", str)
-    if template:
-        chat_settings["chat_template"] = template
+    for name, key in TEMPLATES.items():
+        template = settings.optional(key, str)
+        if template:
+            chat_settings[name] = template
     return chat_settings
 
 

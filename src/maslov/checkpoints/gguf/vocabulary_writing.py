@@ -48,8 +48,9 @@ def describe_vocabulary(tokenizer: Tokenizer, end_ids: tuple[int, ...], name: st
         settings["ggml.scores"] = _scores(texts, merges)
         settings["ggml.add_space_prefix"] = tokenizer.decode(tokenizer.encode("a")) == " a"
     settings |= _special_ids(tokenizer, end_ids)
-    if "chat_template" in tokenizer.settings:
-        settings["chat_template"] = _chat_template(tokenizer)
+    for kind, key in vocabulary.TEMPLATES.items():
+        if kind in tokenizer.settings:
+            settings[key] = _with_tokens_defined(tokenizer.settings[kind], tokenizer)
 
     described = {f"tokenizer.{key}": value for key, value in settings.items()}
     described["general.name"] = _name(tokenizer, name)
@@ -120,9 +121,8 @@ def _special_ids(tokenizer: Tokenizer, end_ids: tuple[int, ...]) -> dict[str, An
     return ids | {"ggml.add_bos_token": bool(tokenizer.bos), "ggml.add_eos_token": bool(tokenizer.eos)}
 
 
-def _chat_template(tokenizer: Tokenizer) -> str:
+def _with_tokens_defined(template: str, tokenizer: Tokenizer) -> str:
     """llama.cpp tells a template only of the BOS and the EOS, so any other token that it reads is defined in it."""
-    template = tokenizer.settings["chat_template"]
     for name, text in tokenizer.settings.items():
         is_other_token = name.endswith("_token") and name.isidentifier() and name not in ("bos_token", "eos_token")
         if is_other_token and re.search(rf"\b{name}\b", template):
