@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import scipy.special
+from threadpoolctl import threadpool_limits
 
 import maslov
 import tiny
@@ -130,6 +131,42 @@ def test_the_screen_gives_a_tie_to_the_lowest_id():
     best = (writes @ rows[:10].T).argmax(1)
     assert screen.unbeaten(writes, best, slice(None)).all()
     assert not screen.unbeaten(writes, best + 10, slice(None)).any()
+
+
+@pytest.fixture
+def one_core():
+    with threadpool_limits(1):
+        if not fused.suits_product(normal(2, 2), normal(2, 2)):
+            pytest.skip("this processor has no AVX-512")
+        yield
+
+
+@pytest.mark.parametrize("rows", [2, 16, 17, 40, 63, 65, 272, 273, 530])  # around a vector, a panel and a slab
+@pytest.mark.parametrize(("outputs", "inputs"), [(1, 1), (7, 17), (48, 768), (101, 769), (50, 1600)])
+def test_a_product_fills_its_own_columns_and_no_others(rows, outputs, inputs, one_core):
+    x = normal(rows, inputs)
+    weights = normal(outputs, inputs, seed=1)
+    expected = np.full((rows + 1, outputs + 20), np.nan)
+    expected[:rows, 3:-17] = x.astype(float) @ weights.T.astype(float)
+
+    larger = np.full(expected.shape, np.nan, np.float32)
+    fused.product(x, weights, out=larger[:rows, 3:-17])
+    np.testing.assert_allclose(larger, expected, atol=1e-5 * inputs**0.5)
+
+
+def test_a_row_that_is_not_finite_spoils_no_other(one_core):
+    x = normal(300, 20)
+    x[[5, 299], 0] = [np.nan, np.inf]
+    is_finite = np.isfinite(Backend().product(x, normal(30, 20).T))
+    np.testing.assert_array_equal(np.flatnonzero(~is_finite.all(1)), [5, 299])
+
+
+def test_the_model_is_the_same_with_the_products_of_blas(pair, one_core, monkeypatch):
+    _, model = pair
+    ids = list(range(70))
+    ours = model.logits(ids)
+    monkeypatch.setattr(fused, "suits_product", lambda x, weights: False)
+    np.testing.assert_allclose(ours, model.logits(ids), atol=1e-4)
 
 
 def test_a_library_that_cannot_be_loaded_is_done_without(cli, model, tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 """The product of a batch with a weight matrix, for a thread that has one core.
 
 BLAS first copies the weights into a layout of its own, anew for every product. A batch has only a few hundred rows, so
-that copy takes about a sixth of the time. products.c rearranges the batch instead, and reads the weights where they lie.
+that copy is a large part of the time. products.c rearranges the batch instead, and reads the weights where they lie.
 """
 
 import numpy as np
