@@ -162,8 +162,7 @@ def test_it_says_why_not(line, case, words_for, cli, tmp_path, monkeypatch):
     assert ("splits only into blocks" if lacks_circuits else "native engine") in cause
     assert remedy
     assert refusal.endswith(case.remedy or "")
-    if line != REPRODUCE:  # which opens its folder before it loads a model
-        assert list(tmp_path.iterdir()) == []
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.engine == "auto"], ids=name_of)

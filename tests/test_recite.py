@@ -114,6 +114,13 @@ def test_the_runs_are_those_that_greedy_decoding_writes(live, model, documents, 
     assert len(maslov.recite(model, texts, min_length=10).recitations) == 2
 
 
+def test_without_a_recitation_it_gives_the_longest_run(cli, checkpoint, texts):
+    assert cli.json("recite", texts, "--model", checkpoint)["longest_run"] == 14
+    shown = cli("recite", texts, "--model", checkpoint, "--limit", 16)
+    assert "Its longest has 10." in shown  # the run that starts at token 6
+    assert "where the limit stopped it" in shown
+
+
 def test_figures(live, model, documents, texts):
     audit = maslov.recite(model, texts, min_length=9, min_k=25)
     all_logprobs = []

@@ -126,11 +126,16 @@ def load_tokenizer(
         >>> maslov.load_tokenizer("gpt2").encode("The cat")
         [464, 3797]
     """
-    base, found = base_and_adapter(model, revision, adapter, _open_tokenizer)
+    return tokenizer_under("auto", model, revision, adapter)
+
+
+def tokenizer_under(engine: str, model: PathLike, revision: str | None, adapter: PathLike | None) -> Tokenizer:
+    """`load_tokenizer`, which also refuses a checkpoint that this engine does not run."""
+    base, found = base_and_adapter(model, revision, adapter, partial(_open_tokenizer, engine=engine))
     return base if found is None else adapted_tokenizer(base, found, adapted_rows(base, found))
 
 
-def _open_tokenizer(model: PathLike, revision: str | None) -> Tokenizer | Adapter:
+def _open_tokenizer(model: PathLike, revision: str | None, engine: str) -> Tokenizer | Adapter:
     name = os.fspath(model)
     _check_name(name, revision)
     if _is_bundle(name):
@@ -145,7 +150,7 @@ def _open_tokenizer(model: PathLike, revision: str | None) -> Tokenizer | Adapte
     checkpoint = Checkpoint.find(name, revision)
     if checkpoint.is_adapter:
         return read_adapter(name, checkpoint)
-    layout = native_layout(checkpoint.config(), "auto")
+    layout = native_layout(checkpoint.config(), engine)
     if layout is None:
         from maslov.checkpoints.for_transformers import hooked_tokenizer
 

@@ -70,9 +70,13 @@ def keeps_stored(name: str, weights: str, size: Size, device: str) -> bool:
         return True
 
     place = "memory"
-    if device.startswith("cuda") and (on_gpu := _free_on_gpu(device)) < free:
-        free = on_gpu
-        place = f"the memory of {device}"
+    if device.startswith("cuda"):
+        from maslov.core.torch_backend import free_on_accelerator
+
+        on_gpu = free_on_accelerator(device)
+        if on_gpu < free:
+            free = on_gpu
+            place = f"the memory of {device}"
     needed = FLOAT32_BYTES * size.parameters
     if needed <= free:
         return False
@@ -91,12 +95,6 @@ def keeps_stored(name: str, weights: str, size: Size, device: str) -> bool:
 def require_float32_room(name: str, parameters: int, device: str) -> None:
     """For a model whose weights can be held in no other way."""
     keeps_stored(name, "float32", Size(parameters, FLOAT32_BYTES * parameters, can_be_mapped=False), device)
-
-
-def _free_on_gpu(device: str) -> int:
-    from maslov.core.torch_backend import free_on_accelerator
-
-    return free_on_accelerator(device)
 
 
 def parameters_of(spec: Spec, tied: bool) -> int:

@@ -11,7 +11,7 @@ from maslov.cli import headings, options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.option_groups import with_sampling_options
 from maslov.cli.output import present, resumable
-from maslov.cli.values import caps_from
+from maslov.cli.values import caps_from, store_from
 
 if TYPE_CHECKING:
     from maslov.surveys.arguments import Sampling
@@ -59,6 +59,7 @@ def compare(
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     given_caps = caps_from(caps)
+    given_store = store_from(store)
     loading = loading.beside(cluster)
 
     with resumable(is_kept=out is not None):
@@ -69,7 +70,7 @@ def compare(
             changed,
             corpus,
             out=out,
-            store=store,
+            store=given_store,
             caps=given_caps,
             rules=rules,
             sampling=sampling,

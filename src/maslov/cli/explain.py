@@ -10,7 +10,7 @@ from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, printing, tell
 from maslov.cli.prompt import PromptOptions
-from maslov.cli.values import caps_from
+from maslov.cli.values import caps_from, store_from
 from maslov.core import defaults
 
 
@@ -64,6 +64,7 @@ def explain(
     typed = PromptOptions(prompt, file, ids, messages, encoding, chat)
     given_prompt = typed.read()
     given_caps = caps_from(caps)
+    given_store = store_from(store)
     loaded = loading.load(model, plan)
     explain_prompt = partial(
         maslov.explain,
@@ -81,7 +82,7 @@ def explain(
     )
 
     if store is not None or as_json or not needs_capture(loaded):
-        trace = explain_prompt(store=store, detail=html is not None)  # only the page shows the details
+        trace = explain_prompt(store=given_store, detail=html is not None)  # only the page shows the details
         typed.remark_on_last_space()
         present(trace, partial(show_trace, everything=everything), as_json=as_json, html=html)
         return

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import maslov
 from maslov.cli import options
 from maslov.cli.option_groups import Decorator, with_options
-from maslov.core.errors import InputError, NotInKernel
+from maslov.core.errors import InputError, kernel_needed_by
 
 if TYPE_CHECKING:
     from maslov.model.model import Model
@@ -42,11 +42,8 @@ class Loading:
         """These options with the native engine, which refuses a model by its config, before any weights are fetched."""
         if self.engine == "transformers":
             raise InputError(f"{job} needs the native engine; leave out --engine")
-        try:
+        with kernel_needed_by(job):
             yield replace(self, engine="native")
-        except NotInKernel as lack:
-            cause, _, _ = str(lack).partition(";")  # "... is not supported by the native engine", without its remedy
-            raise InputError(f"{cause}, which {job} needs; use a model that this engine runs") from None
 
     def keywords(self, *left_out: str) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name not in left_out}

@@ -10,7 +10,7 @@ import maslov
 from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, resumable, tell
-from maslov.cli.values import caps_from, pairs_from, size_from
+from maslov.cli.values import caps_from, pairs_from, size_from, store_from
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument
 
@@ -125,13 +125,14 @@ def quantize(
     elif bits is not None and plan is None:
         require_width(argument("bits"), bits, whole=False)  # before the slow loading of the model
         given_weights = pairs_from(route_weights, float, flag="--route-weights", example=ROUTE_WEIGHTS_EXAMPLE)
+        given_store = store_from(store)
         loaded = loading.load_native(model, "quantize")
         new_plan = maslov.quantize(
             loaded,
             corpus,
             bits,
             out=out,
-            store=store,
+            store=given_store,
             route_weights=given_weights,
             sample=defaults.PLANNING_SAMPLE if sample is None else sample,
             chunk=chunk,
@@ -143,12 +144,13 @@ def quantize(
             tell(f"Wrote {out}")
     elif plan is not None and not asks_for_new_plan:
         given_plan = maslov.PrecisionPlan.load(plan)
+        given_store = store_from(store)
         loaded = loading.load_native(model, "quantize")
         cost = maslov.evaluate_plan(
             loaded,
             corpus,
             given_plan,
-            store=store,
+            store=given_store,
             random_plans=random_plans,
             sample=defaults.COSTING_SAMPLE if sample is None else sample,
             chunk=chunk,

@@ -9,6 +9,7 @@ import maslov
 from maslov.cli import headings, options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, resumable
+from maslov.cli.values import store_from
 from maslov.core import defaults
 
 
@@ -69,13 +70,14 @@ def recite(
     from maslov.views.audits import show_audit
 
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
+    given_store = store_from(store)
     cluster = maslov.Cluster(workers=workers, scheduler=scheduler, worker_device=loading.device, shard_size=shard_size)
 
     with resumable(is_kept=out is not None):
         audit = maslov.recite(
             loading.beside(cluster).load(model),
             corpus,
-            store=store,
+            store=given_store,
             min_length=min_length,
             min_span=min_span,
             min_k=min_k,

@@ -11,7 +11,7 @@ import maslov
 from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.output import present, tell
-from maslov.cli.values import caps_from
+from maslov.cli.values import caps_from, store_from
 from maslov.core import defaults
 from maslov.core.errors import arguments_as_flags
 
@@ -49,6 +49,7 @@ def serve(
 
     # These are refused before the slow loading of the model.
     given_caps = caps_from(caps)
+    store_from(store)  # the server is given its path, which the Python that it shows needs
     listening_socket(port).close()
     opened = [open_result(path) for path in results or []]
     if model is None and opened:

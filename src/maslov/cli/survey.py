@@ -10,7 +10,7 @@ from maslov.cli import options
 from maslov.cli.loading import DEFAULT_LOADING, Loading, with_loading_options
 from maslov.cli.option_groups import with_sampling_options
 from maslov.cli.output import present, resumable
-from maslov.cli.values import caps_from, source_names_from
+from maslov.cli.values import caps_from, source_names_from, store_from
 from maslov.core import defaults
 
 if TYPE_CHECKING:
@@ -112,13 +112,14 @@ def survey(
 
     corpus = maslov.TextFiles(files, field=field, encoding=encoding, read_as=read_as)
     given_caps = caps_from(caps)
+    given_store = store_from(store)
     with resumable():
         loaded = loading.beside(cluster).load(model, plan)
         result = maslov.survey(
             loaded,
             corpus,
             out=out,
-            store=store,
+            store=given_store,
             convention=convention,
             caps=given_caps,
             rules=rules,

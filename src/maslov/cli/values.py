@@ -1,4 +1,4 @@
-"""Turns what the user typed into what the Python functions take: a corpus, ids, names, a size, or name=value pairs."""
+"""Turns what the user typed into what the Python functions take: a corpus, a store, ids, names, a size or pairs."""
 
 import re
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from maslov.core.errors import InputError
 
 if TYPE_CHECKING:
     from maslov.retrieval.routes import Caps
+    from maslov.retrieval.starter import StoreLike
     from maslov.text.files import TextFiles
 
 Number = TypeVar("Number", int, float)
@@ -25,6 +26,13 @@ def corpus_from(
     from maslov.text.files import TextFiles
 
     return TextFiles(paths, field=field, encoding=encoding, read_as=read_as) if paths else None
+
+
+def store_from(text: str | None) -> "StoreLike":
+    """A path is opened at once, so that a wrong one is refused before the slow loading of a model."""
+    from maslov.retrieval.store import Store
+
+    return text if text is None or text == "none" else Store.load(text)
 
 
 def items_from(text: str) -> list[str]:

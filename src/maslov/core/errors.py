@@ -27,6 +27,16 @@ class NotInKernel(InputError):
 
 
 @contextmanager
+def kernel_needed_by(job: str) -> Iterator[None]:
+    """Within this, a model that the kernel lacks is refused without the advice to use the other engine."""
+    try:
+        yield
+    except NotInKernel as lack:
+        cause, _, _ = str(lack).partition(";")  # "... is not supported by the native engine", without its remedy
+        raise InputError(f"{cause}, which {job} needs; use a model that this engine runs") from None
+
+
+@contextmanager
 def arguments_as_flags(flags: Mapping[str, str] | None) -> Iterator[None]:
     """Within this, `argument` spells flags. One that `flags` lacks is the argument's own name, with dashes.
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from maslov.core.atomic_files import contents, is_vacant, new_folder, write_json
 from maslov.core.errors import InputError
-from maslov.core.json_files import Count, check_format, read_object, reading_fields, typed
+from maslov.core.json_files import Count, check_format, read_object, reading_fields, require_header, typed
 from maslov.core.lazy_rows import Rows, pieces_of
 from maslov.core.version import __version__
 
@@ -136,8 +136,7 @@ class FlatFormat:
 
     def read(self, path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The whole manifest, and read-only views of the arrays by name."""
-        if not (path / MANIFEST).is_file():
-            raise InputError(f"{path} is not a maslov {self.kind}: it has no {MANIFEST}; check the path")
+        require_header(path, MANIFEST, self.kind)
         manifest = read_object(path / MANIFEST)
         check_format(manifest, self.kind, self.version, path)
         index = typed(manifest, BlobIndex, path)

@@ -9,7 +9,7 @@ from maslov.core.backend import Array, Backend, row_slices
 from maslov.core.errors import InputError
 from maslov.core.progress import progress_bar
 from maslov.interventions.ablations import Fills, ablated_sites
-from maslov.model.model import Model
+from maslov.model.model import Model, room_for_text
 from maslov.model.source import Source
 from maslov.model.taps import SiteTap, block_at
 from maslov.text.corpus_reader import CorpusReader
@@ -50,7 +50,7 @@ def means_of_sums(backend: Backend, by_text: Iterable[tuple[int, dict[Source, np
 def chunks_of_files(model: Model, files: TextFiles, progress: bool) -> Iterator[np.ndarray]:
     """The files' text as the model would read it in a survey, one chunk of ids at a time."""
     tokenizer = model.tokenizer
-    chunk = min(defaults.CHUNK, model.spec.context - len(tokenizer.bos))
+    chunk = min(defaults.CHUNK, room_for_text(model))
 
     # All of it is read first, so that a bad row is found, and the bar has a total, before the model runs.
     reader = CorpusReader(tokenizer, files)

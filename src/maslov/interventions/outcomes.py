@@ -114,7 +114,7 @@ def standings(model: Model, finals: Array, watched_ids: list[int], against_ids: 
     followed = None
     for part in row_slices(len(finals), ROWS_AT_ONCE):
         logits = model.forward.unembed(finals[part])  # [rows, vocabulary]
-        rows = backend.put(np.arange(len(logits)))
+        rows = backend.arange(0, len(logits))
         tokens = logits.argmax(1)
         best = logits[rows, tokens]
         logits[rows, tokens] = -np.inf  # only until the runners-up are found

@@ -104,7 +104,7 @@ def _compare_with_first(model: Model, finals: list[Array], next_ids: np.ndarray)
     """[3, models, decisions], from each model's final residuals, [decisions, width]."""
     backend = model.backend
     xp = backend.xp
-    rows = backend.put(np.arange(len(next_ids)))
+    rows = backend.arange(0, len(next_ids))
     targets = backend.put(next_ids)
 
     measures = np.empty((3, len(finals), len(next_ids)))

@@ -40,7 +40,7 @@ class WholePassRunner:
         while len(waiting):
             length = length_to_read(self._engine.spec, contexts, columns[waiting])
             chosen, waiting = np.split(waiting, [max(1, self._batch_tokens // length)])
-            deciding = (backend.put(np.arange(len(chosen))), backend.put(columns[chosen]))
+            deciding = (backend.arange(0, len(chosen)), backend.put(columns[chosen]))
             edit = experiments.edit(chosen)
             tap = edit.tap if self._scope == "all" else _only_at(deciding, edit.tap)
             finals[backend.put(chosen)] = self._finals(contexts.tokens[texts[chosen], :length], edit, tap)[deciding]

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from maslov.core.backend import Array, Backend, is_accelerator, row_slices
-from maslov.core.lazy_rows import parts_of
+from maslov.core.lazy_rows import ALL, parts_of
 
-ALL = slice(None)
 WEIGHTS_IN_AN_ACCELERATORS_PIECE = 1 << 25  # it wants few calls
 
 Selection = Array | slice | int  # indices on the device, a run, or one index

@@ -328,6 +328,11 @@ def _as_held(weight: Weight, backend: Backend) -> Weight:
     return weight
 
 
+def room_for_text(model: Model) -> int:
+    """The most tokens of a text that the model can read at once, after any BOS."""
+    return model.spec.context - len(model.tokenizer.bos)
+
+
 def require_loaded(model: object, name: str = "model") -> None:
     """The command line takes a model's name, so it is an easy slip to give one in Python too."""
     if isinstance(model, str | os.PathLike):

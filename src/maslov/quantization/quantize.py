@@ -10,6 +10,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError, argument
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
+from maslov.core.json_files import plain_number
 from maslov.interventions.rounding import require_width
 from maslov.interventions.trials import route_masks, trial_positions
 from maslov.model.model import Model, require_kernel
@@ -70,6 +71,7 @@ def quantize(
         >>> plan = maslov.quantize(model, "train.txt", 4.5, out="plan.json")
     """
     require_kernel(model, "quantize")
+    bits = plain_number(bits)
     require_width(argument("bits"), bits, whole=False)
     route_weights = _with_defaults(route_weights)
     if out is not None:

@@ -37,7 +37,7 @@ def watched_columns(recording: Recording, source: Source, towards_token: Array) 
     sublayer = recording.sublayer(source.block)
     units, is_active = _units(recording, source)
 
-    decisions = backend.put(np.arange(len(recording)))
+    decisions = backend.arange(0, len(recording))
     if source.is_attention:
         by_head = sublayer.activations.reshape(len(recording), recording.sources.units_in(source.block), -1)
         outputs = by_head[:, source.unit]  # [decisions, head_width]

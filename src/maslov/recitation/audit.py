@@ -12,6 +12,7 @@ from maslov.core import defaults
 from maslov.core.errors import InputError
 from maslov.core.input_files import PathLike
 from maslov.core.intervals import Bootstrap, Estimate, Share, widen_to_wilson
+from maslov.core.json_files import plain_number
 from maslov.core.progress import progress_bar
 from maslov.core.result_page import ResultWithPage
 from maslov.recitation.findings import Findings, Recitation, Thresholds
@@ -36,6 +37,7 @@ class Audit(ResultWithPage):
         thresholds: The `min_length`, `min_span` and `min_k` with which the rows were read.
         tokens: How many tokens were read.
         recitations: Each `Recitation`, in reading order.
+        longest_run: The most tokens in a row that the model writes, even if that is fewer than `min_length`.
         spans: Each `Span` that stands in the store's corpus, in reading order.
         documents: An `AuditedDocument` for each document.
         memorised: The share of all tokens that are in memorised runs.
@@ -60,6 +62,7 @@ class Audit(ResultWithPage):
                 findings.add(document, rows)
                 bar.update(findings.documents[-1].tokens)
         self.recitations = findings.recitations
+        self.longest_run = findings.longest_run
         self.spans = findings.spans
         self.documents = findings.documents
 
@@ -102,7 +105,8 @@ class Audit(ResultWithPage):
         folder = AuditFolder(Path(path))
         if folder.shards.missing():
             raise InputError(f"the audit in {path} is unfinished; run the same recite again to finish it")
-        return cls(folder, searchable_store(store, folder.tokenizer), thresholds, progress)
+        opened_store = searchable_store(store, folder.tokenizer, folder.header.model["name"])
+        return cls(folder, opened_store, thresholds, progress)
 
     def __repr__(self) -> str:
         return f"<Audit of {self.model}: {len(self.recitations):,} recitations in {self.tokens:,} tokens>"
@@ -135,12 +139,13 @@ class Audit(ResultWithPage):
     def to_json(self) -> dict[str, Any]:
         """Everything but the rows, as plain values. `share`, `low` and `high` are those of `memorised`."""
         header = self.folder.header
+        thresholds = {name: plain_number(value) for name, value in asdict(self.thresholds).items()}
         return {
             "path": None if self.path is None else str(self.path),
             "model": self.model,
             "engine": header.model.get("engine"),
             "store": None if self.store is None else self.store.info().to_json(),
-            "options": asdict(self.thresholds) | {"chunk": header.chunk, "limit": header.limit},
+            "options": thresholds | {"chunk": header.chunk, "limit": header.limit},
             "tokens": self.tokens,
             "share": self.memorised.share,
             "low": self.memorised.low,
@@ -152,6 +157,7 @@ class Audit(ResultWithPage):
             "min_k": asdict(self.min_k),
             "documents": [asdict(document) for document in self.documents],
             "recitations": [asdict(recitation) for recitation in self.recitations],
+            "longest_run": self.longest_run,
             "spans": [asdict(span) for span in self.spans],
         }
 
@@ -178,12 +184,12 @@ class Audit(ResultWithPage):
         return replace(mean, n=int(is_predicted.sum()))
 
 
-def searchable_store(store: StoreLike, tokenizer: Tokenizer) -> Store | None:
+def searchable_store(store: StoreLike, tokenizer: Tokenizer, model_name: str) -> Store | None:
     """The store that a `store` argument names, if it has a corpus to search. There is none by default."""
     if store is None or store == "none":
         return None
     opened = store if isinstance(store, Store) else Store.load(store)
-    opened.check_fits(tokenizer)
+    opened.check_fits(tokenizer, model_name)
     if opened.index is None:
         log.warning("No sources are named, since %s.", opened.why_no_index())
         return None

@@ -8,7 +8,7 @@ from maslov.core import defaults
 from maslov.core.errors import require_at_least, require_within
 from maslov.readout.columns import Columns
 from maslov.recitation.folder import AuditFolder
-from maslov.recitation.runs import Run, earlier_start, is_copied, longest_copy, runs_of
+from maslov.recitation.runs import Run, earlier_start, is_copied, longest_copy, longest_run, runs_of
 from maslov.retrieval.index.spans import source_spans
 from maslov.retrieval.index.suffix_index import Index, Place
 
@@ -122,12 +122,14 @@ class Findings:
         self.recitations: list[Recitation] = []
         self.spans: list[Span] = []
         self.documents: list[AuditedDocument] = []
+        self.longest_run = 0
 
     def add(self, document: int, rows: Columns) -> None:
         """Each of `rows` is [decisions], which is one fewer than the document's tokens."""
         tokens = len(self._folder.corpus.ids(document))
         spans = self._spans_in(document, Run(0, tokens), self._thresholds.min_span)
-        runs = runs_of(rows["token_id"] == rows["next_id"], self._thresholds.min_length)
+        is_recited = rows["token_id"] == rows["next_id"]
+        runs = runs_of(is_recited, self._thresholds.min_length)
         recitations = [self._recitation(document, run, rows["copied_length"]) for run in runs]
 
         logprobs = rows["next_logprob"]
@@ -143,6 +145,7 @@ class Findings:
             loss=float(-logprobs.mean()) if len(logprobs) else None,
             min_k=min_k_percent(logprobs, self._thresholds.min_k) if len(logprobs) else None,
         )
+        self.longest_run = max(self.longest_run, longest_run(is_recited))
         self.spans += spans
         self.recitations += recitations
         self.documents.append(figures)

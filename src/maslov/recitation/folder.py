@@ -18,8 +18,7 @@ import pyarrow as pa
 from msgspec import Meta
 
 from maslov.core.arrow_tables import schema_of
-from maslov.core.errors import InputError
-from maslov.core.json_files import Count, check_format, read_object, reading_fields, typed
+from maslov.core.json_files import Count, check_format, read_object, reading_fields, require_header, typed
 from maslov.readout.columns import Columns, concatenate_columns
 from maslov.recitation.chunks import ChunkPlan
 from maslov.recitation.scores import ScoreRow
@@ -53,8 +52,7 @@ class AuditFile:
 
 class AuditFolder:
     def __init__(self, path: Path) -> None:
-        if not (path / AUDIT_FILE).is_file():
-            raise InputError(f"{path} is not an audit: it has no {AUDIT_FILE}; check the path")
+        require_header(path, AUDIT_FILE, "audit")
         self.path = path
         self.scratch: object = None  # keeps a temporary audit's folder alive
         header = read_object(path / AUDIT_FILE)

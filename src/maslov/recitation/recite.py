@@ -14,7 +14,7 @@ from maslov.core.errors import InputError, argument
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.progress import progress_bar
-from maslov.model.model import Model, require_loaded
+from maslov.model.model import Model, require_loaded, room_for_text
 from maslov.model.recorder import positions_at_once
 from maslov.readout.columns import concatenate_columns
 from maslov.recitation.audit import Audit, searchable_store
@@ -77,7 +77,7 @@ def recite(
     cluster = checked_cluster(cluster)
     check_device(computing_device(model, cluster))
     inputs = AuditInputs(model, as_text_files(files), _chunk_length(model, chunk), limit)
-    opened_store = searchable_store(store, model.tokenizer)
+    opened_store = searchable_store(store, model.tokenizer, model.name)
 
     scratch = None
     if out is None:
@@ -90,7 +90,7 @@ def recite(
 
 def _chunk_length(model: Model, chunk: int | None) -> int:
     bos_length = len(model.tokenizer.bos)
-    room = model.spec.context - bos_length
+    room = room_for_text(model)
     if chunk is None:
         # Past `long_after` a text has another rope throughout, unlike what generation from its start would use.
         return int(min(room, model.spec.long_after - bos_length, defaults.RECITE_CHUNK))

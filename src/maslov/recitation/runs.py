@@ -27,11 +27,22 @@ class Run:
 
 def runs_of(is_recited: np.ndarray, min_length: int) -> list[Run]:
     """The maximal runs of at least `min_length` decisions that pick the text's token. `is_recited` is [decisions]."""
+    starts, stops = _starts_and_stops(is_recited)
+    is_long = stops - starts >= min_length
+    return [Run(start, stop) for start, stop in zip(starts[is_long].tolist(), stops[is_long].tolist())]
+
+
+def longest_run(is_recited: np.ndarray) -> int:
+    """The length of the longest of them, or 0."""
+    starts, stops = _starts_and_stops(is_recited)
+    return int((stops - starts).max(initial=0))
+
+
+def _starts_and_stops(is_recited: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     edges = np.diff(is_recited.astype(np.int8), prepend=0, append=0)
     starts = np.flatnonzero(edges > 0) + 1  # a decision's token comes one after it
     stops = np.flatnonzero(edges < 0) + 1
-    is_long = stops - starts >= min_length
-    return [Run(start, stop) for start, stop in zip(starts[is_long].tolist(), stops[is_long].tolist())]
+    return starts, stops
 
 
 def is_copied(run: Run, copied_lengths: np.ndarray) -> bool:

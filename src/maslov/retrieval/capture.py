@@ -13,7 +13,7 @@ from maslov.core.backend import is_accelerator, row_slices
 from maslov.core.cancellation import stop_if_cancelled
 from maslov.core.progress import progress_bar
 from maslov.model.generation import sample
-from maslov.model.model import Model
+from maslov.model.model import Model, room_for_text
 from maslov.model.unembedding import require_finite
 from maslov.retrieval.store_writer import Observed
 from maslov.text.corpus_reader import CorpusReader
@@ -50,7 +50,7 @@ def captured(
 
 def over_samples(model: Model, tokens: int, seed: int, bar: Any) -> Iterator[Observed]:
     """Let the model sample short texts, `tokens` tokens in all, and observe its greedy token at each step."""
-    length = min(SAMPLE_LENGTH, model.spec.context - len(model.tokenizer.bos))
+    length = min(SAMPLE_LENGTH, room_for_text(model))
     text_count = math.ceil(tokens / length)
     openings = _opening_tokens(model)
 
@@ -128,7 +128,7 @@ class _ReadChunk:
 
 def over_corpus(model: Model, documents: Iterable[Document], bar: Any) -> Iterator[Observed]:
     """Let the model read the documents in chunks, and observe its greedy token after each position."""
-    length = min(defaults.CHUNK, model.spec.context - len(model.tokenizer.bos))
+    length = min(defaults.CHUNK, room_for_text(model))
 
     def read(chunk: _Chunk) -> _ReadChunk:
         greedy = _greedy_tokens(model, chunk)

@@ -34,7 +34,7 @@ def resolve_store(model: Model, store: StoreLike, progress: bool = True) -> Stor
     if store is None:
         return starter_store(model, progress)
     opened = store if isinstance(store, Store) else Store.load(store)
-    opened.check_fits(model.tokenizer)
+    opened.check_fits(model.tokenizer, model.name)
     return opened
 
 

@@ -365,20 +365,21 @@ class Store:
             raise InputError(f"{job} needs an index, but {self.why_no_index()}")
         return self.index
 
-    def check_fits(self, tokenizer: Tokenizer) -> None:
+    def check_fits(self, tokenizer: Tokenizer, model_name: str = "this model") -> None:
         """Raise an InputError unless the store's ids mean the same tokens to this tokenizer.
 
         Args:
             tokenizer: The tokenizer of the model that the store is to be used with.
+            model_name: What the error calls that model.
 
         Example:
             store.check_fits(model.tokenizer)
         """
         remedy = f"give the {argument('model')} that it was made for, or build one with this {argument('model')}"
         if self.has_corpus and not self._was_made_with(tokenizer):
-            raise InputError(f"the store {self.name} was made with another tokenizer; {remedy}")
+            raise InputError(f"the store {self.name} was made with another tokenizer than {model_name} has; {remedy}")
         if self._largest_id >= tokenizer.rows:
-            raise InputError(f"the store {self.name} holds ids that this model lacks; {remedy}")
+            raise InputError(f"the store {self.name} holds ids that {model_name} lacks; {remedy}")
 
     def _was_made_with(self, tokenizer: Tokenizer) -> bool:
         # Comparing the files comes first, because a fingerprint has to sort the whole vocabulary.

@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from maslov.core.arrow_tables import schema_of
-from maslov.core.errors import InputError, require_choice
-from maslov.core.json_files import check_format, read_object, reading_fields, typed
+from maslov.core.errors import require_choice
+from maslov.core.json_files import check_format, read_object, reading_fields, require_header, typed
 from maslov.readout.columns import (
     AblationColumns,
     QuantColumns,
@@ -86,8 +86,7 @@ class SurveyFolder:
     _schema_for = staticmethod(survey_schema)
 
     def __init__(self, path: Path) -> None:
-        if not (path / RUN_FILE).is_file():
-            raise InputError(f"{path} is not a {self._kind}: it has no {RUN_FILE}; check the path")
+        require_header(path, RUN_FILE, self._kind)
         self.path = path
         self.run = read_object(path / RUN_FILE)
         check_format(self.run, self._kind, self._format_version, path)

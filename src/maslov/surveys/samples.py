@@ -5,7 +5,7 @@ import numpy as np
 from maslov.core import defaults
 from maslov.core.drafts import ScratchFolder
 from maslov.core.errors import InputError, argument
-from maslov.model.model import Model
+from maslov.model.model import Model, room_for_text
 from maslov.surveys.corpus_folder import CORPUS, read_corpus, tokenise_files
 from maslov.surveys.options import SurveyOptions
 from maslov.surveys.shard_plan import ShardPlan
@@ -32,7 +32,7 @@ def sampled_chunks(
     A sample with fewer than `fewest` decisions is refused.
     """
     tokenizer = model.tokenizer
-    room = model.spec.context - len(tokenizer.bos)
+    room = room_for_text(model)
     if chunk is None:
         chunk = min(defaults.SAMPLED_CHUNK, room)
     options = SurveyOptions(chunk=chunk, sample=sample, seed=seed, passages=passages).fitted(room)

@@ -8,7 +8,7 @@ from typing import Unpack
 from maslov.core.backend import check_device
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
-from maslov.model.model import Model, require_loaded, require_tap_fits
+from maslov.model.model import Model, require_loaded, require_tap_fits, room_for_text
 from maslov.model.taps import Tap
 from maslov.readout.watching import watched_names
 from maslov.retrieval.routes import DEFAULT_CAPS, Caps, check_rules
@@ -107,7 +107,7 @@ def survey(
     )
     if tap is not None:
         require_tappable(probes, cluster)
-    room = model.spec.context - len(model.tokenizer.bos)
+    room = room_for_text(model)
     survey_options = with_checked_types(asked.fitted(room))
     require_measurable(model, survey_options)
 

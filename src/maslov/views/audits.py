@@ -17,7 +17,9 @@ EXCERPT_TOKENS = 64  # enough for that many characters
 
 def show_audit(screen: Screen, audit: Audit) -> None:
     most_rows = MOST_ROWS_ON_A_PAGE if screen.illustrated else MOST_ROWS
-    screen.say(f"Audit: {counted(audit.tokens, 'token')} in {counted(len(audit.documents), 'document')}", style="bold")
+    size = f"{counted(audit.tokens, 'token')} in {counted(len(audit.documents), 'document')}"
+    stopped = ", where the limit stopped it" if audit.tokens == audit.folder.header.limit else ""
+    screen.say(f"Audit: {size}{stopped}", style="bold")
     screen.say(f"Model: {audit.model}, reading up to {counted(audit.folder.header.chunk, 'token')} at once")
     screen.say(f"Store: {'none, so no sources are named' if audit.store is None else audit.store.info()}")
 
@@ -63,7 +65,8 @@ def _figure_text(figure: Share | Estimate, with_interval: bool) -> str:
 def _show_recitations(screen: Screen, audit: Audit, most_rows: int) -> None:
     screen.heading("Recitations")
     if not audit.recitations:
-        screen.say(f"The model writes no run of {counted(audit.thresholds.min_length, 'token')} of this text.")
+        wanted = counted(audit.thresholds.min_length, "token")
+        screen.say(f"The model writes no run of {wanted} of this text. Its longest has {audit.longest_run:,}.")
         screen.note("  A lower --min shows shorter runs. An unfamiliar line break is enough to end one.")
         return
 

@@ -124,7 +124,9 @@ def _show_decisions(screen: Screen, comparison: Comparison, heading: str, decisi
         return
     rows: list[list[Cell]] = []
     for decision in decisions if screen.illustrated else decisions[:TOKENS_SHOWN]:
-        context = decision.context if screen.illustrated else decision.context[-CONTEXT_SHOWN:]
+        context = decision.context
+        if not screen.illustrated and len(context) > CONTEXT_SHOWN:
+            context = "…" + context[1 - CONTEXT_SHOWN :]
         token_b = "the same" if decision.token_b == decision.token_a else quoted(decision.token_b)
         written = "" if decision.next_token is None else quoted(decision.next_token)
         row: list[Cell] = [quoted(context), quoted(decision.token_a), token_b, written]

@@ -11,10 +11,11 @@ import numpy as np
 import torch
 
 from maslov.core.backend import Array, Backend, row_slices
+from maslov.core.lazy_rows import ALL
 from maslov.core.torch_backend import TorchBackend
 from maslov.model.hooked.float32 import Float32Arithmetic, has_half_weights
 from maslov.model.hooked.hooks import Hooks, Module, PassOver, Tensor
-from maslov.model.matrix import ALL, Matrix, Selection
+from maslov.model.matrix import Matrix, Selection
 
 WIDENED_AT_ONCE = 1 << 24  # weights
 INTEGERS_BY_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}

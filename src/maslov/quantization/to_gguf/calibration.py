@@ -7,7 +7,7 @@ import numpy as np
 
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least
-from maslov.model.model import Model
+from maslov.model.model import Model, room_for_text
 from maslov.surveys.samples import held_out, sampled_chunks
 from maslov.text.batch import Batch
 from maslov.text.files import TextFiles
@@ -31,7 +31,7 @@ class Calibration:
         """About `sample` decisions that count alike, in whole chunks that are spread over the files."""
         require_at_least("sample", sample, 1)
         if chunk is None:
-            chunk = min(defaults.CHUNK, model.spec.context - len(model.tokenizer.bos))
+            chunk = min(defaults.CHUNK, room_for_text(model))
         with_held_back = max(sample + sample // (HOLD_BACK_EVERY - 1), sample + chunk)
         drawn = sampled_chunks(model, files, with_held_back, chunk, seed, POSITIONS_IN_A_BATCH, progress, passages=1)
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from maslov.core.backend import Array, Backend
+from maslov.core.lazy_rows import ALL
 from maslov.model.kernel import Kernel
-from maslov.model.matrix import ALL, Matrix, Selection
+from maslov.model.matrix import Matrix, Selection
 
 Run = tuple[str, range]  # a weight's name, and those of its rows that were used together: all, or one expert's
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from maslov.core.defaults import CONVENTIONS
 from maslov.core.errors import InputError
+from maslov.model.model import room_for_text
 from maslov.surveys.result import Survey
 from maslov.surveys.survey import survey
 from maslov.text.files import TextFiles
@@ -30,7 +31,7 @@ def other_convention(convention: str) -> str:
 def gather_evidence(setup: ProbeSetup, out: Path) -> Evidence:
     """Run the surveys and the studies, in the model's own folder under `out`."""
     model = setup.model
-    longest_context = model.spec.context - len(model.tokenizer.bos)
+    longest_context = room_for_text(model)
     if longest_context < WINDOW:
         raise InputError(
             f"{model.name} reads {longest_context} tokens, and the paper's windows have {WINDOW}; name another model"

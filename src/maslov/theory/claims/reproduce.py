@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from maslov.checkpoints.load import LoadOptions, load, load_tokenizer
+from maslov.checkpoints.load import LoadOptions, load, tokenizer_under
 from maslov.core import defaults
 from maslov.core.atomic_files import write_json
 from maslov.core.backend import check_device
 from maslov.core.cluster import check_cluster, local_cluster
-from maslov.core.errors import InputError, argument, require_at_least, require_choice
+from maslov.core.errors import InputError, argument, kernel_needed_by, require_at_least, require_choice
 from maslov.core.idle_arguments import warns_of_idle
 from maslov.core.input_files import PathLike
 from maslov.core.result_page import ResultWithPage
@@ -190,12 +190,20 @@ def _check_texts_given(train: Files | None, holdout: Files | None, store: Store 
 def _check_model(
     model: Model | PathLike, revision: str | None, adapter: PathLike | None, store: Store | None, texts: Texts
 ) -> None:
-    """Check that the model exists, fits the store, and finds a whole window in each holdout. No weights are loaded."""
-    tokenizer = (
-        model.tokenizer if isinstance(model, Model) else load_tokenizer(model, revision=revision, adapter=adapter)
-    )
+    """Check that the kernel runs it, that it fits the store, and that it finds a whole window in each holdout.
+
+    No weights are loaded.
+    """
+    if isinstance(model, Model):
+        require_kernel(model, "reproduce")
+        name = model.name
+        tokenizer = model.tokenizer
+    else:
+        name = os.fspath(model)
+        with kernel_needed_by("reproduce"):
+            tokenizer = tokenizer_under("native", model, revision, adapter)
     if store:
-        store.check_fits(tokenizer)
+        store.check_fits(tokenizer, name)
     require_window(tokenizer, texts, WINDOW)
 
 

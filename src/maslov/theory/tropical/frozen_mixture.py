@@ -10,8 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from maslov.core.backend import Backend
+from maslov.core.lazy_rows import ALL
 from maslov.model.experts import Expert, MixtureBlock
-from maslov.model.matrix import ALL, Selection
+from maslov.model.matrix import Selection
 from maslov.model.spec import Spec
 from maslov.theory.tropical.frozen_sublayers import NormedResidual
 from maslov.theory.tropical.link import Link

@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from maslov.core.backend import Backend
-from maslov.model.matrix import ALL, Selection
+from maslov.core.lazy_rows import ALL
+from maslov.model.matrix import Selection
 from maslov.model.norm import FrozenNorm, Norm
 from maslov.model.spec import Spec
 from maslov.model.weights import Block

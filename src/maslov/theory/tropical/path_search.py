@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maslov.algebra.tropical import tropical_product
-from maslov.model.matrix import ALL
+from maslov.core.lazy_rows import ALL
 from maslov.model.source import EMBED
 from maslov.theory.tropical.flows import Flows
 from maslov.theory.tropical.frozen_mixture import FrozenMixture
