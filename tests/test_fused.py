@@ -136,7 +136,7 @@ def test_the_screen_gives_a_tie_to_the_lowest_id():
 @pytest.fixture
 def one_core():
     with threadpool_limits(1):
-        if not fused.suits_product(normal(2, 2), normal(2, 2)):
+        if not fused.suits_product(normal(2, 2), normal(2, 2), normal(2, 2)):
             pytest.skip("this processor has no AVX-512")
         yield
 
@@ -150,8 +150,21 @@ def test_a_product_fills_its_own_columns_and_no_others(rows, outputs, inputs, on
     expected[:rows, 3:-17] = x.astype(float) @ weights.T.astype(float)
 
     larger = np.full(expected.shape, np.nan, np.float32)
-    fused.product(x, weights, out=larger[:rows, 3:-17])
+    fused.product_into(larger[:rows, 3:-17], x, weights)
     np.testing.assert_allclose(larger, expected, atol=1e-5 * inputs**0.5)
+
+
+def test_a_product_that_the_loop_cannot_take_goes_to_blas(one_core):
+    x = normal(20, 800)
+    weights = normal(800, 800, seed=1)
+    out = np.zeros_like(x)
+    assert fused.suits_product(out, x, weights)
+    assert not fused.suits_product(x, x, weights)
+    assert not fused.suits_product(out, x, weights.T)
+    assert not fused.suits_product(out, x, weights.astype(np.float16))
+    assert not fused.suits_product(out.astype(float), x, weights)
+    assert not fused.suits_product(out, x, weights[1:])
+    assert not fused.suits_product(out, x[:, :0], weights[:, :0])
 
 
 def test_a_row_that_is_not_finite_spoils_no_other(one_core):
@@ -165,7 +178,7 @@ def test_the_model_is_the_same_with_the_products_of_blas(pair, one_core, monkeyp
     _, model = pair
     ids = list(range(70))
     ours = model.logits(ids)
-    monkeypatch.setattr(fused, "suits_product", lambda x, weights: False)
+    monkeypatch.setattr(fused, "suits_product", lambda out, x, weights: False)
     np.testing.assert_allclose(ours, model.logits(ids), atol=1e-4)
 
 

@@ -118,7 +118,7 @@ def test_without_a_recitation_it_gives_the_longest_run(cli, checkpoint, texts):
     assert cli.json("recite", texts, "--model", checkpoint)["longest_run"] == 14
     shown = cli("recite", texts, "--model", checkpoint, "--limit", 16)
     assert "Its longest has 10." in shown  # the run that starts at token 6
-    assert "where the limit stopped it" in shown
+    assert "as many as the limit allows" in shown
 
 
 def test_figures(live, model, documents, texts):

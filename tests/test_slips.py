@@ -65,3 +65,9 @@ def test_numpys_numbers_serve_as_arguments(model, book, tmp_path):
 
     maslov.quantize(model, book, np.int64(4), store="none", sample=64, out=tmp_path / "plan.json")
     assert maslov.PrecisionPlan.load(tmp_path / "plan.json").target_bits == 4
+
+
+def test_reproduce_refuses_the_other_engine_before_it_makes_a_folder(checkpoint, store, book, tmp_path):
+    with pytest.raises(maslov.InputError, match="needs the native engine; leave out `engine`"):
+        maslov.reproduce(checkpoint, store=store, holdout=book, out=tmp_path / "out", engine="transformers")
+    assert not (tmp_path / "out").exists()

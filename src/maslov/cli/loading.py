@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import maslov
 from maslov.cli import options
 from maslov.cli.option_groups import Decorator, with_options
-from maslov.core.errors import InputError, kernel_needed_by
+from maslov.core.errors import kernel_needed_by
 
 if TYPE_CHECKING:
     from maslov.model.model import Model
@@ -40,9 +40,7 @@ class Loading:
     @contextmanager
     def native_for(self, job: str) -> Iterator["Loading"]:
         """These options with the native engine, which refuses a model by its config, before any weights are fetched."""
-        if self.engine == "transformers":
-            raise InputError(f"{job} needs the native engine; leave out --engine")
-        with kernel_needed_by(job):
+        with kernel_needed_by(job, self.engine):
             yield replace(self, engine="native")
 
     def keywords(self, *left_out: str) -> dict[str, Any]:

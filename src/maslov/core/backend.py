@@ -81,8 +81,8 @@ class Backend:
 
     def product_into(self, out: Array, a: Array, b: Array) -> None:
         """Write a @ b into `out`, which may be some columns of a larger array."""
-        if fused.suits_product(a, b.T):
-            fused.product(a, b.T, out)
+        if fused.suits_product(out, a, b.T):
+            fused.product_into(out, a, b.T)
         else:
             np.matmul(a, b, out=out)
 

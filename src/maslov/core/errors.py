@@ -27,8 +27,13 @@ class NotInKernel(InputError):
 
 
 @contextmanager
-def kernel_needed_by(job: str) -> Iterator[None]:
-    """Within this, a model that the kernel lacks is refused without the advice to use the other engine."""
+def kernel_needed_by(job: str, engine: str) -> Iterator[None]:
+    """Within this, a model that the kernel lacks is refused without the advice to use the other engine.
+
+    `engine` is the one that the user asked for.
+    """
+    if engine == "transformers":
+        raise InputError(f"{job} needs the native engine; leave out {argument('engine')}")
     try:
         yield
     except NotInKernel as lack:

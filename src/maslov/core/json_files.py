@@ -17,7 +17,7 @@ Document = TypeVar("Document")
 Count = Annotated[int, msgspec.Meta(ge=0)]  # for a field of a typed document
 
 MOST_SETTINGS = 1 << 26  # characters in a config, a manifest, an index, a plan or a certificate
-HEADER_FILES = ("run.json", "audit.json", "manifest.json", "reproduction.json")  # each kind of folder has one
+FILES_THAT_NAME_A_KIND = ("run.json", "audit.json", "manifest.json", "reproduction.json")
 
 
 def parse_json(text: str, name: object) -> Any:
@@ -79,7 +79,7 @@ def require_header(folder: Path, name: str, kind: str) -> None:
     """Refuse a folder that lacks the file `name`, which every one of this `kind` has. Say what it is instead."""
     if (folder / name).is_file():
         return
-    for other_name in HEADER_FILES:
+    for other_name in FILES_THAT_NAME_A_KIND:
         try:
             its_kind = _kind_of(read_object(folder / other_name))
         except InputError:  # it is absent, or another program's

@@ -49,16 +49,16 @@ def numpys_blas() -> ThreadpoolController:
     return loaded_blas()
 
 
-def cores_of(blas: ThreadpoolController) -> int:
-    """How many cores a matrix product would use now."""
-    return min((library.num_threads for library in blas.lib_controllers), default=1)
+def cores_of(blas: ThreadpoolController) -> int | None:
+    """How many cores a matrix product would use now, or None for a library that does not say."""
+    return min((library.num_threads for library in blas.lib_controllers), default=None)
 
 
 def map_on_cores(
     work: Callable[[Job], Result], jobs: Iterable[Job], blas: ThreadpoolController
 ) -> Generator[Result, None, None]:
     """Like `map`, but on the cores that `blas` would use, so that OMP_NUM_THREADS limits both."""
-    cores = cores_of(blas)
+    cores = cores_of(blas) or 1
 
     # Look at the first few jobs: where there are fewer jobs than cores, BLAS keeps the spare cores.
     later_jobs = iter(jobs)

@@ -33,7 +33,7 @@ def runs_of(is_recited: np.ndarray, min_length: int) -> list[Run]:
 
 
 def longest_run(is_recited: np.ndarray) -> int:
-    """The length of the longest of them, or 0."""
+    """The length of the longest run, however short it is. `is_recited` is [decisions]."""
     starts, stops = _starts_and_stops(is_recited)
     return int((stops - starts).max(initial=0))
 

@@ -41,7 +41,7 @@ class Sample:
         self._table = survey.folder.read(survey.shards)
         self._arrays: dict[str, np.ndarray] = {}
         if store and survey.n:
-            store.check_fits(survey.folder.tokenizer)
+            store.check_fits(survey.folder.tokenizer, survey.model)
             if self.rules != "paper":
                 check_rules(store, self.rules)
             self._reroute(store)

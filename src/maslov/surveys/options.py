@@ -4,11 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, get_type_hints
 
 import msgspec
-import numpy as np
 
 from maslov.core import defaults
 from maslov.core.errors import InputError, argument, require_at_least, require_choice, require_seconds
-from maslov.core.json_files import typed
+from maslov.core.json_files import plain_number, typed
 from maslov.interventions.edit import SCOPES
 from maslov.interventions.rounding import require_width
 from maslov.readout.decomposition import LEVELS
@@ -210,7 +209,7 @@ def with_checked_types(options: SurveyOptions) -> SurveyOptions:
     plain: dict[str, Any] = {}
     for name, kind in get_type_hints(SurveyOptions).items():
         value = getattr(options, name)
-        plain[name] = value.item() if isinstance(value, np.generic) else value
+        plain[name] = plain_number(value)
         try:
             msgspec.convert(plain[name], kind)
         except msgspec.ValidationError as error:

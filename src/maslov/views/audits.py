@@ -18,7 +18,7 @@ EXCERPT_TOKENS = 64  # enough for that many characters
 def show_audit(screen: Screen, audit: Audit) -> None:
     most_rows = MOST_ROWS_ON_A_PAGE if screen.illustrated else MOST_ROWS
     size = f"{counted(audit.tokens, 'token')} in {counted(len(audit.documents), 'document')}"
-    stopped = ", where the limit stopped it" if audit.tokens == audit.folder.header.limit else ""
+    stopped = ", as many as the limit allows" if audit.tokens == audit.folder.header.limit else ""
     screen.say(f"Audit: {size}{stopped}", style="bold")
     screen.say(f"Model: {audit.model}, reading up to {counted(audit.folder.header.chunk, 'token')} at once")
     screen.say(f"Store: {'none, so no sources are named' if audit.store is None else audit.store.info()}")

@@ -1,7 +1,7 @@
 """Loops in C, which pass over memory fewer times than NumPy would.
 
-They only save time. Every use has this form, so the plain code is there to be read, and runs on PyTorch and wherever
-maslov was installed without a compiler:
+They only save time. Every use has about this form, so the plain code is there to be read, and runs on PyTorch and
+wherever maslov was installed without a compiler:
 
     if fused.takes(x):
         return fused.something(x)
@@ -21,7 +21,7 @@ from maslov.core.fused.loops import (
     top,
     within_reach,
 )
-from maslov.core.fused.products import product, suits_product
+from maslov.core.fused.products import product_into, suits_product
 from maslov.core.fused.screen import Screen
 
 __all__ = [
@@ -32,7 +32,7 @@ __all__ = [
     "multiply_rows",
     "normalise",
     "participation_sums",
-    "product",
+    "product_into",
     "rotate",
     "softmax_sums",
     "suits_product",

@@ -1,7 +1,10 @@
 /* y = x W^T for a batch of rows, on one core. products.py says why this is not left to BLAS.
 
-   The rows of x are cut into panels, and each is transposed, so that a vector holds one input of 16 rows. A weight is
-   then read where it lies, and multiplies a whole vector. The sums come out transposed, and are turned back. */
+   x is transposed, so that a vector holds one input of 16 rows. A weight is then read where it lies, and multiplies a
+   whole vector. The sums come out transposed, and are turned back.
+
+   All else keeps the work in cache. The rows of x are cut into slabs, those into panels, and those into vectors. The
+   outputs are cut into blocks, and those into tiles. The inputs come DEPTH at a time, and each later run adds to y. */
 
 #include "common.h"
 
@@ -11,13 +14,16 @@
 
 #define WIDE __attribute__((target("avx512f")))
 
-#define LANES 16
-#define VECTORS 4
+#define LANES 16                /* floats in a vector, which is also a cache line */
+#define VECTORS 4               /* in a panel */
 #define PANEL (LANES * VECTORS) /* rows of x */
-#define SLAB 256                /* rows of x; with DEPTH inputs each, they fit in a cache of 1 MB */
-#define DEPTH 768
-#define TILE 6   /* outputs; their sums for one panel fill 24 of the 32 vector registers */
-#define BLOCK 48 /* outputs, whose weights stay in cache while every panel meets them */
+#define DEPTH 768               /* inputs */
+#define SLAB 256                /* rows of x; at that depth they fit in a cache of 1 MB */
+#define TILE 6                  /* outputs; their sums for one panel fill 24 of the 32 vector registers */
+#define BLOCK 48                /* outputs, whose weights stay in cache while every panel meets them */
+
+/* A few last rows join the slab before them, which spares a pass over all the weights. */
+#define TALLEST_SLAB (SLAB + LANES)
 
 typedef struct {
     float *values;
@@ -26,7 +32,7 @@ typedef struct {
     index_t stride;
 } Matrix;
 
-int can_multiply(void) {
+int has_avx512(void) {
     return __builtin_cpu_supports("avx512f");
 }
 
@@ -41,8 +47,8 @@ INLINE Matrix part_of(Matrix whole, index_t row, index_t rows, index_t column, i
     return (Matrix){row_of(whole, row) + column, rows, columns, whole.stride};
 }
 
-/* Start to bring a line into cache. One past the end of an array does no harm. */
-INLINE void fetch(const float *address) {
+/* Start to bring a line into cache. It never faults, so the address may lie outside any array. */
+INLINE void prefetch(const float *address) {
     _mm_prefetch(address, _MM_HINT_T1);
 }
 
@@ -87,41 +93,43 @@ WIDE INLINE void add_tile(
     const float *weights[TILE], /* each [depth] */
     const float *panel,         /* [depth, PANEL] */
     index_t depth,
-    int vectors,       /* how many of the panel's are in use */
-    index_t next_block /* how far on its weights lie, which are fetched meanwhile */
+    int vectors,       /* how many of the panel's vectors hold rows */
+    index_t next_block /* the distance to the same weights in the next block, which are fetched meanwhile */
 ) {
-    __m512 own[TILE][VECTORS] = {0};
+    __m512 tile_sums[TILE][VECTORS] = {0};
     for (index_t line = 0; line < depth; line += LANES) {
         for (int t = 0; t < TILE; t++) {
-            fetch(weights[t] + line + next_block);
+            prefetch(weights[t] + line + next_block);
         }
         for (index_t input = line; input < smaller(line + LANES, depth); input++) {
             const __m512 *x = (const __m512 *)(panel + input * PANEL);
             for (int t = 0; t < TILE; t++) {
                 __m512 weight = _mm512_set1_ps(weights[t][input]);
                 for (int v = 0; v < vectors; v++) {
-                    own[t][v] = _mm512_fmadd_ps(weight, x[v], own[t][v]);
+                    tile_sums[t][v] = _mm512_fmadd_ps(weight, x[v], tile_sums[t][v]);
                 }
             }
         }
     }
     for (int t = 0; t < TILE; t++) {
         for (int v = 0; v < vectors; v++) {
-            *(__m512 *)(sums + t * PANEL + v * LANES) += own[t][v];
+            *(__m512 *)(sums + t * PANEL + v * LANES) += tile_sums[t][v];
         }
     }
 }
 
 /* Write to y, or add to it, one panel's products with a block of outputs. */
-WIDE static void multiply_block(Matrix y, const float *panel, Matrix weights, int adds) {
+WIDE static void multiply_block(Matrix y, const float *panel, Matrix weights, int adds_to_y) {
     _Alignas(CACHE_LINE) float sums[BLOCK * PANEL] = {0};
     Matrix transposed = {sums, y.columns, y.rows, PANEL};
-    if (adds) {
+    if (adds_to_y) {
         transpose(transposed, y);
     }
+
+    /* y is written at the end, so fetch it now. A row that is not aligned touches one line more. */
     for (index_t row = 0; row < y.rows; row++) {
         for (index_t column = 0; column <= BLOCK; column += LANES) {
-            fetch(row_of(y, row) + column);
+            prefetch(row_of(y, row) + column);
         }
     }
 
@@ -147,7 +155,7 @@ WIDE static void multiply_block(Matrix y, const float *panel, Matrix weights, in
 }
 
 /* The same for as much of x as stays in cache, while all the weights stream past it. */
-WIDE static void multiply_slab(Matrix y, Matrix x, Matrix weights, int adds, float *panels) {
+WIDE static void multiply_slab(Matrix y, Matrix x, Matrix weights, int adds_to_y, float *panels) {
     index_t depth = x.columns;
     for (index_t row = 0; row < x.rows; row += PANEL) {
         Matrix rows = part_of(x, row, PANEL, 0, depth);
@@ -156,9 +164,15 @@ WIDE static void multiply_slab(Matrix y, Matrix x, Matrix weights, int adds, flo
     for (index_t output = 0; output < weights.rows; output += BLOCK) {
         Matrix block = part_of(weights, output, BLOCK, 0, depth);
         for (index_t row = 0; row < x.rows; row += PANEL) {
-            multiply_block(part_of(y, row, PANEL, output, BLOCK), panels + row * depth, block, adds);
+            multiply_block(part_of(y, row, PANEL, output, BLOCK), panels + row * depth, block, adds_to_y);
         }
     }
+}
+
+/* The floats that `multiply` needs for its panels, with a line to spare for aligning them. */
+int room_for_panels(index_t rows, index_t inputs) {
+    index_t panels = (smaller(rows, TALLEST_SLAB) + PANEL - 1) / PANEL;
+    return panels * PANEL * smaller(inputs, DEPTH) + LANES;
 }
 
 WIDE void multiply(
@@ -169,24 +183,26 @@ WIDE void multiply(
     index_t rows,
     index_t outputs,
     index_t inputs,
-    float *room /* zeros: enough for a slab in whole panels, and LANES more */
+    float *room /* zeros, since the spare lanes of a last vector are multiplied too */
 ) {
     Matrix all_y = {y, rows, outputs, y_stride};
     Matrix all_x = {x, rows, inputs, inputs};
     Matrix all_weights = {weights, outputs, inputs, inputs};
+    float *panels = cache_aligned(room);
     for (index_t input = 0; input < inputs; input += DEPTH) {
-        Matrix their_weights = part_of(all_weights, 0, outputs, input, DEPTH);
+        Matrix weights_of_these_inputs = part_of(all_weights, 0, outputs, input, DEPTH);
         for (index_t row = 0, height; row < rows; row += height) {
-            height = rows - row > SLAB + LANES ? SLAB : rows - row; /* a few last rows join the slab before them */
+            height = rows - row > TALLEST_SLAB ? SLAB : rows - row;
             Matrix slab = part_of(all_x, row, height, input, DEPTH);
-            multiply_slab(part_of(all_y, row, height, 0, outputs), slab, their_weights, input > 0, cache_aligned(room));
+            Matrix results = part_of(all_y, row, height, 0, outputs);
+            multiply_slab(results, slab, weights_of_these_inputs, input > 0, panels);
         }
     }
 }
 
 #else
 
-int can_multiply(void) {
+int has_avx512(void) {
     return 0;
 }
 

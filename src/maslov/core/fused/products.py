@@ -9,31 +9,31 @@ import numpy as np
 from maslov.core.fused.library import call, takes, takes_view
 from maslov.core.threads import cores_of, numpys_blas
 
-# As in products.c.
-LANES = 16
-PANEL = 64
-SLAB = 256
-DEPTH = 768
-
 FEWEST_ROWS = 2  # for one row, BLAS copies nothing
 MOST_ROWS = 1024  # beside the products of more, its copy costs little
 
 
-def suits_product(x: np.ndarray, weights: np.ndarray) -> bool:
-    """Whether `product` can take these, and should. It needs AVX-512, and cannot use a second core as BLAS would."""
-    if not (takes(x) and takes(weights) and x.ndim == 2 and FEWEST_ROWS <= len(x) <= MOST_ROWS):
+def suits_product(out: np.ndarray, x: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether `product_into` can take these, and should. It cannot use a second core, as BLAS would."""
+    if not _takes_product(out, x, weights) or not FEWEST_ROWS <= len(x) <= MOST_ROWS:
         return False
-    return bool(call("can_multiply")) and cores_of(numpys_blas()) == 1
+    return cores_of(numpys_blas()) == 1
 
 
-def product(x: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def product_into(out: np.ndarray, x: np.ndarray, weights: np.ndarray) -> None:
     """Write x @ weights.T into `out`, which may be some columns of a larger array.
 
     `x` is [rows, inputs], `weights` is [outputs, inputs], and `out` is [rows, outputs].
     """
+    assert _takes_product(out, x, weights)
     rows, inputs = x.shape
-    outputs = len(weights)
-    assert weights.shape == (outputs, inputs) and out.shape == (rows, outputs) and inputs > 0
-    assert takes_view(out) and out.flags.writeable
-    room = np.zeros((min(rows, SLAB) + PANEL) * min(inputs, DEPTH) + LANES, np.float32)
-    call("multiply", out, out.strides[0] // out.itemsize, x, weights, rows, outputs, inputs, room)
+    room = np.zeros(call("room_for_panels", rows, inputs), np.float32)
+    call("multiply", out, out.strides[0] // out.itemsize, x, weights, rows, len(weights), inputs, room)
+
+
+def _takes_product(out: np.ndarray, x: np.ndarray, weights: np.ndarray) -> bool:
+    if not (takes(x) and takes(weights) and takes_view(out) and x.ndim == weights.ndim == 2):
+        return False
+    shapes_fit = x.size > 0 and x.shape[1] == weights.shape[1] and out.shape == (len(x), len(weights))
+    overlaps = np.may_share_memory(out, x) or np.may_share_memory(out, weights)
+    return shapes_fit and out.flags.writeable and not overlaps and bool(call("has_avx512"))

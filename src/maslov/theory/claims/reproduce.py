@@ -131,7 +131,7 @@ def reproduce(
         if is_version_1(folder):
             texts = texts.as_version_1_read()
         for model in given:  # so that a wrong name stops the run at once, and not an hour into it
-            _check_model(model, revision, load_options.get("adapter"), given_store, texts)
+            _check_model(model, revision, load_options, given_store, texts)
         open_folder(folder, _settings(texts, given_store, quick, convention, seed))
 
         if workers:
@@ -141,7 +141,6 @@ def reproduce(
             """A function of its own, so that each model's weights are freed before the next is loaded."""
             if not isinstance(model, Model):
                 model = load(model, revision=revision, device="cpu" if scheduler else device, **load_options)
-            require_kernel(model, "reproduce")
             setup = ProbeSetup(
                 model=model,
                 store=given_store or _counted_store(model, texts, folder, progress),
@@ -188,7 +187,7 @@ def _check_texts_given(train: Files | None, holdout: Files | None, store: Store 
 
 
 def _check_model(
-    model: Model | PathLike, revision: str | None, adapter: PathLike | None, store: Store | None, texts: Texts
+    model: Model | PathLike, revision: str | None, load_options: LoadOptions, store: Store | None, texts: Texts
 ) -> None:
     """Check that the kernel runs it, that it fits the store, and that it finds a whole window in each holdout.
 
@@ -200,8 +199,8 @@ def _check_model(
         tokenizer = model.tokenizer
     else:
         name = os.fspath(model)
-        with kernel_needed_by("reproduce"):
-            tokenizer = tokenizer_under("native", model, revision, adapter)
+        with kernel_needed_by("reproduce", load_options.get("engine", "auto")):
+            tokenizer = tokenizer_under("native", model, revision, load_options.get("adapter"))
     if store:
         store.check_fits(tokenizer, name)
     require_window(tokenizer, texts, WINDOW)
