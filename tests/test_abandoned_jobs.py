@@ -10,14 +10,13 @@ from maslov.core.threads import map_on_cores
 
 
 def test_ctrl_c_cancels_the_jobs_that_are_running():
-    two_cores = MagicMock()
-    two_cores.info.return_value = [{"num_threads": 2}]
+    two_cores = MagicMock(lib_controllers=[MagicMock(num_threads=2)])
     started = threading.Event()
     cancelled = []
 
     def work(job):
         if job == "interrupted":
-            started.wait()
+            started.wait(timeout=30)
             raise KeyboardInterrupt
         started.set()
         cancelled.append(current_signal.get().wait(timeout=30))
