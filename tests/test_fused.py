@@ -96,9 +96,10 @@ def test_top_breaks_ties_by_column_and_shows_a_nan(width):
     assert np.isnan(fused.softmax_sums(x, np.zeros(9))).all()
 
 
-@pytest.mark.parametrize("kind", ["plain", "far from the origin", "one loud input", "near twins", "tiny"])
+@pytest.mark.parametrize("kind", ["plain", "far from the origin", "one loud input", "near twins", "tiny", "top levels"])
 @pytest.mark.parametrize("width", [4, 36, 512])
-def test_the_screen_is_exact(kind, width):
+@pytest.mark.parametrize("may_use_vnni", [True, False])
+def test_the_screen_is_exact(kind, width, may_use_vnni):
     rows = normal(1003, width) * np.linspace(0.3, 1, 1003, dtype=np.float32)[:, None]
     writes = normal(150, width, seed=1)
     if kind == "far from the origin":
@@ -110,10 +111,14 @@ def test_the_screen_is_exact(kind, width):
         rows[500:1000] = rows[:500] + 1e-3 * normal(500, width, seed=2)
     if kind == "tiny":
         writes *= 1e-25
+    if kind == "top levels":  # whose products overflow most easily
+        rows = np.sign(rows) + 0.01 * rows
+        writes = np.sign(writes) + 0.01 * writes
     if not fused.Screen.is_possible(rows):
         pytest.skip("this processor does not multiply bytes")
 
     screen = fused.Screen(rows, rows.mean(0))
+    screen.with_vnni &= may_use_vnni
     logits = writes.astype(float) @ rows.T.astype(float)
     best, second = np.argsort(-logits, 1)[:, :2].T
     assert screen.unbeaten(writes, best, slice(None)).all()
